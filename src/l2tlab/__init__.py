@@ -1,0 +1,1 @@
+"""Experiments on pre-training objectives, from one study file to a report."""
