@@ -1,0 +1,188 @@
+"""From a document to training examples: choose a task, cut chunks that fit, and flatten."""
+
+import bisect
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from random import Random
+from typing import Annotated
+
+from pydantic import Field
+
+from l2tlab.errors import UserError
+from l2tlab.objectives.documents import WORD, Block, Document, one_line
+from l2tlab.objectives.exercise import Chunk, Exercise, Skip
+from l2tlab.objectives.language import Language
+from l2tlab.objectives.registry import Task, failure_in
+from l2tlab.values import Count, Settings
+
+_LETTER_PREFIXES = ["A:", "(A)", "A)", "A."]
+_SAFETY = 0.9  # aim below the sequence length, so that few examples have to be made twice
+
+
+class ExampleSettings(Settings):
+    """A study's `examples` key."""
+
+    instructions: bool = False
+    line_breaks: bool = True
+    chunk_tokens: Annotated[Count, Field(ge=16)] = 512
+    min_words: Annotated[Count, Field(ge=2)] | None = None
+
+
+@dataclass(frozen=True)
+class Example:
+    objective: str
+    document: str
+    source: str
+    input: str
+    target: str
+    text: str
+
+
+def estimate_tokens(text: str) -> int:
+    """Stands in for a tokenizer in previews and probes."""
+    return math.ceil(len(text) / 4)
+
+
+@dataclass
+class ExampleMaker:
+    """Makes one objective's examples, and counts in `counts` all that it makes and leaves out."""
+
+    tasks: list[Task]
+    settings: ExampleSettings
+    language: Language
+    seed: int
+    sequence_length: int
+    count_tokens: Callable[[str], int] = estimate_tokens
+    counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def min_words(self) -> int:
+        # The published 20 words would not fit a short row once masks have lengthened them.
+        return self.settings.min_words or max(2, min(20, self.sequence_length // 32))
+
+    def examples(self, texts: list[str]) -> Iterator[Example]:
+        """The examples of one block of documents."""
+        if not self.settings.line_breaks and self.tasks:
+            texts = [one_line(text) for text in texts]
+        block = Block([Document(text, self.language) for text in texts])
+        self.counts["documents"] += len(texts)
+        self.counts["characters"] += sum(map(len, texts))
+        if not self.tasks:
+            yield from (Example("raw", d.id, d.text, "", d.text, d.text) for d in block.documents)
+            return
+        sample = " ".join(text[:300] for text in texts[:32])
+        characters_per_token = len(sample) / max(1, self.count_tokens(sample))
+        longest = characters_per_token * min(self.settings.chunk_tokens, self.sequence_length)
+        for document in block.documents:
+            yield from self._document_examples(document, block, longest)
+
+    def _document_examples(self, document: Document, block: Block, longest: float) -> list[Example]:
+        # Each task has its own draw, so leaving one out moves no other task's documents.
+        by_draw = sorted(self.tasks, key=lambda task: self._rng(document, task, "draw").random())
+        for task in by_draw:
+            skipped: Counter[str] = Counter()
+            examples = list(self._task_examples(task, document, block, longest, skipped))
+            if examples:
+                self.counts[f"examples/{task.name}"] += len(examples)
+                self.counts.update({f"chunks_skipped/{why}": n for why, n in skipped.items()})
+                used = sum(len(example.source.split()) for example in examples)
+                self.counts["words_skipped"] += len(document.text.split()) - used
+                return examples
+        reason = skipped.most_common(1)[0][0] if skipped else "too few words"
+        self.counts[f"documents_skipped/{reason}"] += 1
+        self.counts["words_skipped"] += len(document.text.split())
+        return []
+
+    def _task_examples(
+        self, task: Task, document: Document, block: Block, longest: float, skipped: Counter[str]
+    ) -> Iterator[Example]:
+        """Walk through the document, learning from each example how long a chunk may be."""
+        position, budget, overflowed = 0, longest, False
+        while word := WORD.search(document.text, position):
+            start = word.start()
+            chunk = self._chunk(document, block, start, budget)
+            try:
+                if len(chunk.words) < self.min_words:
+                    raise Skip("does not fit a row" if overflowed else "too few words")
+                example = self._example(task, chunk, self._rng(document, task, start))
+            except Skip as reason:
+                skipped[str(reason)] += 1
+                budget = longest
+            else:
+                room = self.sequence_length / self.count_tokens(example.text)
+                budget = min(longest, len(chunk.text) * room * _SAFETY)
+                if room < 1:
+                    overflowed = True
+                    continue
+                yield example
+            position, overflowed = start + len(chunk.text), False
+
+    def _chunk(self, document: Document, block: Block, start: int, budget: float) -> Chunk:
+        """Whole sentences if they can be had, in equal shares of what is left of the document."""
+        text, sentences = document.text, document.sentences
+        left = sentences[-1][1] - start
+        ideal = start + left / math.ceil(left / budget)
+        first = bisect.bisect_right(sentences, start, key=lambda span: span[1])
+        stop = bisect.bisect_right(sentences, start + budget, key=lambda span: span[1])
+        ends = [end for _, end in sentences[first:stop]]
+        end = min(ends, key=lambda end: abs(end - ideal), default=start)
+        if len(text[start:end].split()) < self.min_words:
+            end = max(ends, default=start)
+        if len(text[start:end].split()) < self.min_words:
+            # The next sentence is too long to take whole: cut it between words.
+            for word in WORD.finditer(text, start):
+                if word.end() > start + budget and end > start:
+                    break
+                end = max(end, word.end())
+        spans = [
+            (max(begin, start) - start, min(finish, end) - start)
+            for begin, finish in sentences[first : stop + 1]
+            if begin < end
+        ]
+        return Chunk(text[start:end], spans, self.min_words, document, block)
+
+    def _example(self, task: Task, chunk: Chunk, rng: Random) -> Example:
+        exercise = _call(task, chunk, rng)
+        if isinstance(exercise, str):
+            if not exercise.strip():
+                raise Skip("empty answer")
+            return Example(task.name, chunk.document.id, chunk.text, "", exercise, exercise)
+        if exercise.input == exercise.target:
+            raise Skip("the input equals the answer")
+        if not exercise.target.strip():
+            raise Skip("empty answer")
+        letters = [] if exercise.labelled else _LETTER_PREFIXES
+        prefix = rng.choice([*self.language.phrases["answer"], *letters, ""])
+        shown = exercise.input
+        if exercise.needs_instruction or self.settings.instructions:
+            instruction = rng.choice(self._instructions(task, exercise))
+            shown = "\n\n".join(rng.choice([(instruction, shown), (shown, instruction)]))
+        text = f"{shown}\n\n{prefix}{' ' if prefix else ''}{exercise.target}"
+        return Example(task.name, chunk.document.id, chunk.text, shown, exercise.target, text)
+
+    def _instructions(self, task: Task, exercise: Exercise) -> list[str]:
+        if task.is_built_in:
+            return self.language.instructions[exercise.instruction or task.name]
+        own = exercise.instruction or (inspect.getdoc(task.function) or "").partition("\n")[0]
+        if not own:
+            raise UserError(f"objective '{task.name}' needs a docstring, to be its instruction")
+        return [own]
+
+    def _rng(self, document: Document, task: Task, purpose: object) -> Random:
+        return Random(f"{self.seed} {document.id} {task.name} {purpose}")
+
+
+def _call(task: Task, chunk: Chunk, rng: Random) -> Exercise | str:
+    try:
+        result = task.function(chunk, rng, **dict(task.settings))
+    except Exception as error:
+        if task.is_built_in or isinstance(error, Skip):
+            raise
+        raise failure_in(inspect.getfile(task.function), error) from error
+    texts = [result.input, result.target] if isinstance(result, Exercise) else [result]
+    if not all(isinstance(text, str) for text in texts):
+        raise UserError(f"objective '{task.name}' must return a string, or an Exercise of two")
+    return result

@@ -1,0 +1,92 @@
+"""What an objective is given, and what it gives back."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+
+from l2tlab.objectives.documents import WORD, Block, Document, Span
+from l2tlab.objectives.language import Language
+
+MASKS = ("[MASK]", "___", "@@@", "###", "+++", "<<>>", "(())", "$$$")
+LABEL_SERIES = (("1", "2", "3"), ("A", "B", "C"), ("a", "b", "c"), ("i", "ii", "iii"))
+LABEL_STYLES = ("{}.", "{}:", "{})", "({})")
+
+
+class Skip(Exception):
+    """Raised by an objective that cannot use a chunk. The reason is counted in the report."""
+
+
+@dataclass(frozen=True)
+class Exercise:
+    input: str
+    target: str
+    # Your own objective's instruction, in place of its docstring. A built-in task gives a key of
+    # the language file, where that is not its name.
+    instruction: str = ""
+    # True where the answer cannot be told without the instruction, which is then always shown.
+    needs_instruction: bool = False
+    # True where the input has labels such as "(A)", which an answer prefix must not resemble.
+    labelled: bool = False
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive sentences of one document, as written."""
+
+    text: str
+    sentence_spans: list[Span]
+    min_words: int
+    document: Document
+    block: Block
+
+    @property
+    def language(self) -> Language:
+        return self.document.language
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        return [self.text[start:end] for start, end in self.sentence_spans]
+
+    @cached_property
+    def word_spans(self) -> list[Span]:
+        return [match.span() for match in WORD.finditer(self.text)]
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The strings between white space, with their punctuation attached."""
+        return self.text.split()
+
+    def foreign_sentences(self, rng: Random) -> Iterator[str]:
+        """A few random sentences that occur in other documents and not in this one."""
+        return self.block.foreign_sentences(self.document, rng, longest=max(len(self.text), 200))
+
+    def with_words(self, replacements: Mapping[int, str]) -> str:
+        """The text with the words at some positions replaced, and all white space kept."""
+        return self._replaced(self.word_spans, replacements)
+
+    def with_sentences(self, replacements: Mapping[int, str]) -> str:
+        return self._replaced(self.sentence_spans, replacements)
+
+    def _replaced(self, spans: list[Span], replacements: Mapping[int, str]) -> str:
+        pieces, position = [], 0
+        for index in sorted(replacements):
+            start, end = spans[index]
+            pieces += [self.text[position:start], replacements[index]]
+            position = end
+        return "".join(itertools.chain(pieces, [self.text[position:]]))
+
+    def masks(self) -> list[str]:
+        """The mask symbols that cannot be mistaken for this chunk's own text."""
+        free = [mask for mask in MASKS if mask not in self.text]
+        if not free:
+            raise Skip("every mask symbol occurs in the text")
+        return free
+
+
+def pick(candidates: list[int], rate: tuple[float, float], rng: Random) -> list[int]:
+    """A share of the candidates, drawn from the range `rate`, and at least one."""
+    if not candidates:
+        raise Skip("nothing to corrupt")
+    return rng.sample(candidates, max(1, round(rng.uniform(*rate) * len(candidates))))

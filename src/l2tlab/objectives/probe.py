@@ -1,0 +1,61 @@
+"""An objective's behaviour, as a hash of what it makes of a fixed text.
+
+A refactor leaves the hash alone and so keeps finished work. A changed rule, rate or wording
+changes it, and so reruns the streams of that objective and what was trained on them.
+"""
+
+import hashlib
+import json
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from l2tlab.errors import UserError
+from l2tlab.objectives.examples import ExampleMaker, ExampleSettings
+from l2tlab.objectives.language import Language, load_language
+from l2tlab.objectives.registry import Options, Task, tasks_of
+
+# Enough draws to reach every wording and layout, with rows that do and do not force small chunks.
+_TRIALS = [(seed, length) for seed in range(12) for length in (2048, 128)]
+_behaviours: dict[object, str] = {}
+
+
+def describe(
+    objective: str, options: Options, settings: ExampleSettings, language: str
+) -> dict[str, Any]:
+    """All that a stream's fingerprint needs to know about its objective."""
+    tasks = tasks_of(objective, options)
+    description: dict[str, Any] = {}
+    for task in tasks:
+        description[task.name] = {
+            "behaviour": _behaviour([task], settings, load_language(language)),
+            **({"settings": task.settings.changed()} if task.settings.changed() else {}),
+            **({} if task.is_built_in else {"source": task.source_hash()}),
+        }
+    if len(tasks) > 1:
+        draw = _behaviour(tasks, settings, load_language(language))
+        description[objective] = {"behaviour": draw}
+    return description
+
+
+def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
+    key = (settings, language.code, *((t.function, t.settings.model_dump_json()) for t in tasks))
+    if key not in _behaviours:
+        behaviour = _probe(tasks, settings, language)
+        own = [task.name for task in tasks if not task.is_built_in]
+        if own and behaviour != _probe(tasks, settings, language):
+            raise UserError(
+                f"objective '{own[0]}' gives different examples each time. "
+                "Draw every random choice from its `rng` argument."
+            )
+        _behaviours[key] = behaviour
+    return _behaviours[key]
+
+
+def _probe(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
+    texts = (Path(__file__).parent / "probe.txt").read_text("utf-8").strip().split("\n=====\n")
+    digest = hashlib.sha256()
+    for seed, length in _TRIALS if len(tasks) == 1 else _TRIALS[:4]:
+        for example in ExampleMaker(tasks, settings, language, seed, length).examples(texts):
+            digest.update(json.dumps(astuple(example)).encode())
+    return digest.hexdigest()[:12]

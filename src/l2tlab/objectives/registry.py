@@ -1,0 +1,169 @@
+"""Objectives by name: the built-in ones, a study's own files, and entry points."""
+
+import ast
+import functools
+import hashlib
+import inspect
+import sys
+import traceback
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ValidationError, create_model
+
+from l2tlab.errors import UserError, unknown
+from l2tlab.objectives import characters, discourse, sentences, words
+from l2tlab.objectives.exercise import Exercise
+from l2tlab.values import AnyCase, OneOrMore, Settings
+
+Function = Callable[..., Exercise | str]
+Options = Mapping[str, Mapping[str, Any]]  # a study's `objectives` key
+
+_BY_LEVEL: dict[str, list[Function]] = {
+    "character": [characters.char_count, characters.masked_char, characters.space, characters.typo],
+    "word": [words.last, words.masked_word, words.random, words.shuffle, words.token_type],
+    "sentence": [sentences.deletion, sentences.reordering],
+    "discourse": [discourse.fill_middle, discourse.half, discourse.one],
+}
+LEVELS = {level: [task.__name__ for task in tasks] for level, tasks in _BY_LEVEL.items()}
+TASKS = {task.__name__: task for tasks in _BY_LEVEL.values() for task in tasks}
+ENTRY_POINTS = "l2tlab.objectives"
+
+
+class Mixture(Settings):
+    """The settings of `l2t`."""
+
+    tasks: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = list(TASKS)
+    without: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    function: Function
+    settings: Settings
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in TASKS
+
+    def source_hash(self) -> str:
+        """A hash of the file that defines the function, less comments and layout."""
+        return _source_hash(inspect.getfile(inspect.unwrap(self.function)))
+
+
+def objective_names(options: Options) -> list[str]:
+    own = [name for name, settings in options.items() if "file" in settings]
+    return ["raw", "l2t", *TASKS, *own, *_installed()]
+
+
+def tasks_of(objective: str, options: Options) -> list[Task]:
+    """The tasks that an objective draws from: none for `raw`, many for `l2t`, else itself."""
+    if objective not in objective_names(options):
+        raise UserError(unknown("objective", objective, objective_names(options)))
+    if objective == "raw":
+        _validated(Settings, "raw", options.get("raw", {}))
+        return []
+    if objective != "l2t":
+        return [_task(objective, options.get(objective, {}))]
+    mixture = _validated(Mixture, "l2t", options.get("l2t", {}))
+    choices = set(objective_names(options)) - {"raw", "l2t"}
+    for name in mixture.tasks + mixture.without:
+        if name not in choices:
+            raise UserError(f"objectives.l2t: {unknown('task', name, choices)}")
+    names = sorted(set(mixture.tasks) - set(mixture.without))
+    if not names:
+        raise UserError("objectives.l2t: no task is left")
+    return [_task(name, options.get(name, {})) for name in names]
+
+
+def _task(name: str, options: Mapping[str, Any]) -> Task:
+    settings = dict(options)
+    if "file" in settings:
+        if name in TASKS:
+            raise UserError(f"objectives.{name}: a built-in task has this name. Choose another.")
+        function = _load_function(Path(str(settings.pop("file"))).expanduser().resolve(), name)
+    else:
+        function = TASKS.get(name) or _installed()[name].load()
+    return Task(name, function, _validated(_settings_model(function), name, settings))
+
+
+_Model = typing.TypeVar("_Model", bound=Settings)
+
+
+def _validated(model: type[_Model], name: str, values: Mapping[str, Any]) -> _Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        key = error["loc"][0]
+        if error["type"] == "extra_forbidden":
+            problem = unknown("setting", key, model.model_fields)
+            raise UserError(f"objectives.{name}: {problem}") from None
+        problem = error["msg"].removeprefix("Value error, ")
+        raise UserError(f"objectives.{name}.{key}: {problem}") from None
+
+
+@functools.cache
+def _settings_model(function: Function) -> type[Settings]:
+    hints = typing.get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # Without a type, YAML's reading of `3e-4` as a string would reach the function.
+            plain = type(default) if isinstance(default, bool | int | float | str) else Any
+            fields[name] = (hints.get(name, plain), default)
+    return create_model("TaskSettings", __base__=Settings, **fields)
+
+
+@functools.cache
+def _installed() -> dict[str, Any]:
+    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+
+
+def _load_function(path: Path, name: str) -> Function:
+    if not path.is_file():
+        raise UserError(f"objectives.{name}.file: {path} does not exist")
+    function = getattr(_load_module(path, path.read_bytes()), name, None)
+    if not callable(function):
+        raise UserError(f"{path} defines no function '{name}'. It must have its objective's name.")
+    return function
+
+
+@functools.cache
+def _load_module(path: Path, source: bytes) -> types.ModuleType:
+    # Compiled from source, as a cached .pyc can miss an edit made within the same second.
+    module = types.ModuleType(f"l2tlab_objective_{hashlib.sha256(source).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(source, path, "exec"), module.__dict__)
+    except Exception as error:
+        raise failure_in(str(path), error) from error
+    return module
+
+
+def failure_in(path: str, error: Exception) -> UserError:
+    """Report an exception in a user's file by that file's line."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
+    line = frames[-1].lineno if frames else getattr(error, "lineno", None)
+    where = f"{path}, line {line}" if line else path
+    return UserError(f"{where}: {type(error).__name__}: {error}")
+
+
+def _source_hash(path: str) -> str:
+    def shape(node: object) -> object:
+        # Not ast.dump, whose text changes with the version of Python.
+        if isinstance(node, ast.AST):
+            fields = [(k, shape(v)) for k, v in ast.iter_fields(node) if v is not None and v != []]
+            return [type(node).__name__, fields]
+        return [shape(item) for item in node] if isinstance(node, list) else node
+
+    tree = shape(ast.parse(Path(path).read_bytes()))
+    return hashlib.sha256(ascii(tree).encode()).hexdigest()[:12]

@@ -1,0 +1,36 @@
+"""The sentence-level tasks."""
+
+from random import Random
+from typing import Annotated, Literal
+
+from l2tlab.objectives.exercise import Chunk, Exercise, Skip
+from l2tlab.values import AnyCase
+
+Answer = Annotated[Literal["intruder", "original", "both"], AnyCase]
+
+
+def deletion(chunk: Chunk, rng: Random, *, answer: Answer = "intruder") -> Exercise:
+    if len(chunk.document.sentences) < 2:
+        raise Skip("fewer than 2 sentences")
+    intruder = next(chunk.foreign_sentences(rng), None)
+    if intruder is None:
+        raise Skip("no other document offers a sentence")
+    gap = rng.randrange(len(chunk.sentences) + 1)
+    if gap < len(chunk.sentences):
+        shown = chunk.with_sentences({gap: f"{intruder} {chunk.sentences[gap]}"})
+    else:
+        shown = f"{chunk.text} {intruder}"
+    form = rng.choice(["intruder", "original"]) if answer == "both" else answer
+    target = intruder if form == "intruder" else chunk.text
+    return Exercise(shown, target, f"deletion.{form}", needs_instruction=answer == "both")
+
+
+def reordering(chunk: Chunk, rng: Random) -> Exercise:
+    if len(chunk.document.sentences) < 3:
+        raise Skip("fewer than 3 sentences")
+    if len(set(chunk.sentences)) < 2:
+        raise Skip("the chunk has one distinct sentence")
+    order = list(chunk.sentences)
+    while order == chunk.sentences:
+        rng.shuffle(order)
+    return Exercise(chunk.with_sentences(dict(enumerate(order))), chunk.text)

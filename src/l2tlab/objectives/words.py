@@ -1,0 +1,122 @@
+"""The word-level tasks."""
+
+import unicodedata
+from random import Random
+
+from l2tlab.objectives.documents import WORD
+from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise, Skip, pick
+from l2tlab.objectives.language import Language
+from l2tlab.values import Rate
+
+_OPTION_LABELS = [
+    *((series, style) for series in LABEL_SERIES for style in LABEL_STYLES),
+    *((series, "[{}]") for series in LABEL_SERIES[1:3]),
+]
+
+
+def last(chunk: Chunk, rng: Random) -> Exercise:
+    if len(chunk.sentences) < 2:
+        raise Skip("fewer than 2 sentences")
+    final = chunk.sentences[-1]
+    ending = _ending(final, chunk.language)
+    foreign = (_ending(sentence, chunk.language) for sentence in chunk.foreign_sentences(rng))
+    distractor = next((other for other in foreign if _letters(other) != _letters(ending)), None)
+    if distractor is None:
+        raise Skip("no other document offers a different ending")
+
+    phrases = chunk.language.phrases
+    earlier = chunk.text[: -len(final)]
+    if rng.random() < 0.5:
+        earlier = f"{earlier.rstrip()}\n\n{rng.choice(phrases['question'])} "
+    question = earlier + final[: -len(ending)] + rng.choice(chunk.masks()) + rng.choice(["", "?"])
+    heading = rng.choice([[], [rng.choice(phrases["options"])]])
+    right = rng.randrange(2)
+    options = [distractor, ending] if right else [ending, distractor]
+    labelled = rng.random() < 0.5
+    if labelled:
+        series, style = rng.choice(_OPTION_LABELS)
+        options = [f"{style.format(series[n])} {option}" for n, option in enumerate(options)]
+    shown = question + "\n\n" + "\n".join(heading + options)
+    return Exercise(shown, options[right], labelled=labelled)
+
+
+def masked_word(
+    chunk: Chunk, rng: Random, *, rate: Rate = (0.15, 0.15), digits: bool = False
+) -> Exercise:
+    masks = chunk.masks()
+    hidden = pick(_corruptible(chunk, digits), rate, rng)
+    return Exercise(chunk.with_words({index: rng.choice(masks) for index in hidden}), chunk.text)
+
+
+def random(
+    chunk: Chunk, rng: Random, *, rate: Rate = (0.05, 0.10), digits: bool = False
+) -> Exercise:
+    if len(chunk.block.words) < 2:
+        raise Skip("the corpus offers too few words")
+    replacements = {}
+    for index in pick(_corruptible(chunk, digits), rate, rng):
+        original = chunk.words[index]
+        drawn, spare = rng.sample(chunk.block.words, 2)
+        word = spare if _letters(drawn) == _letters(original) else drawn
+        replacements[index] = word.capitalize() if original[0].isupper() else word
+    return Exercise(chunk.with_words(replacements), chunk.text)
+
+
+def shuffle(
+    chunk: Chunk, rng: Random, *, rate: Rate = (0.05, 0.10), digits: bool = False
+) -> Exercise:
+    # As published, the rate counts swaps, so twice that share of the words moves.
+    waiting = _corruptible(chunk, digits)
+    swaps = max(1, round(rng.uniform(*rate) * len(waiting)))
+    rng.shuffle(waiting)
+    moved: dict[int, str] = {}
+    while waiting and len(moved) < 2 * swaps:
+        first = waiting.pop()
+        second = next((i for i in reversed(waiting) if chunk.words[i] != chunk.words[first]), None)
+        if second is None:
+            break
+        waiting.remove(second)
+        moved |= {first: chunk.words[second], second: chunk.words[first]}
+    return Exercise(chunk.with_words(moved), chunk.text)
+
+
+def token_type(chunk: Chunk, rng: Random) -> Exercise:
+    category = rng.choice(["content", "stop", "number", "punctuation"])
+    count = count_token_type(chunk.text, category, chunk.language)
+    return Exercise(chunk.text, str(count), f"token_type.{category}", needs_instruction=True)
+
+
+def count_token_type(text: str, category: str, language: Language) -> int:
+    marks = "".join(char for char in set(text) if unicodedata.category(char).startswith("P"))
+    if category == "punctuation":
+        return sum(map(text.count, marks))
+    no_marks = str.maketrans("", "", marks)
+
+    def classify(word: str) -> str:
+        if language.is_stop_word(word.strip(marks)):  # inner marks stay, for "don't"
+            return "stop"
+        if word.translate(no_marks).isdecimal():
+            return "number"
+        return "content" if any(map(str.isalnum, word)) else "no word"
+
+    return sum(classify(word) == category for word in text.split())
+
+
+def _corruptible(chunk: Chunk, digits: bool) -> list[int]:
+    return [
+        index
+        for index, word in enumerate(chunk.words)
+        if digits or not any(map(str.isdigit, word))
+    ]
+
+
+def _ending(sentence: str, language: Language) -> str:
+    """From the last stop word on, or else the last word. An option must fit on one line."""
+    line = sentence.splitlines()[-1]
+    words = list(WORD.finditer(line))
+    first = next((word for word in reversed(words) if language.is_stop_word(word[0])), words[-1])
+    return line[first.start() :]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).casefold()
