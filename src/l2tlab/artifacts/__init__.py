@@ -1,0 +1,1 @@
+"""The store: jobs, manifests, locks and downloads. Imports no torch."""

@@ -1,0 +1,83 @@
+"""Files by URL and checksum, taken from the mirror folder if it has them."""
+
+import functools
+import logging
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from l2tlab.artifacts.files import sha256_of
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    licence: str
+    citation: str
+    base_url: str
+    files: dict[str, str]  # name -> sha256
+
+
+@functools.cache
+def catalogue() -> dict[str, Entry]:
+    text = (Path(__file__).parent / "catalogue.yaml").read_text(encoding="utf-8")
+    return {name: Entry(**entry) for name, entry in yaml.safe_load(text).items()}
+
+
+def mirror_folder() -> Path | None:
+    return Path(folder) if (folder := os.environ.get("L2TLAB_MIRROR")) else None
+
+
+def fetch(url: str, sha256: str, target: Path) -> None:
+    """Make `target` a file with this checksum, or leave nothing."""
+    import pooch
+    import requests
+
+    if target.exists() and sha256_of(target) == sha256:
+        return
+    mirror = mirror_folder()
+    if mirror and (mirror / sha256).exists():
+        if sha256_of(mirror / sha256) != sha256:
+            raise UserError(f"the mirror's file {mirror / sha256} is damaged. Delete it.")
+        copy_whole(mirror / sha256, target)
+        return
+    log.info("downloading %s", url)
+    pooch.get_logger().setLevel(logging.WARNING)
+    try:
+        pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent)
+    except requests.HTTPError as error:
+        status = f"{error.response.status_code} {error.response.reason}"
+        raise UserError(f"cannot download {url}: the server answered {status}") from None
+    except requests.exceptions.ChunkedEncodingError:
+        raise UserError(f"the download of {url} was cut short. Run again to retry.") from None
+    except requests.RequestException as error:
+        raise UserError(
+            f"cannot download {url} ({type(error).__name__}). With no internet here, run "
+            "`l2tlab fetch` where there is, and set L2TLAB_MIRROR to the folder that it fills."
+        ) from None
+    except ValueError as error:
+        found = str(error).partition("but got ")[2][:64]
+        raise UserError(f"{url} has the wrong checksum: sha256 {found}, not {sha256}") from None
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}")
+    shutil.copyfile(source, partial)
+    partial.replace(target)
+
+
+def download_urls(job: Job, store: Store) -> dict[str, Any]:
+    folder = store.folder(job.id) / "files"
+    for name, sha256 in job.settings["files"].items():
+        fetch(job.local["urls"][name], sha256, folder / name)
+    return {"files": len(job.settings["files"]), "urls": job.local["urls"]}

@@ -1,0 +1,74 @@
+"""A job: what one stage is to make, and the fingerprint that names its folder."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+
+class Kind(NamedTuple):
+    rule: str
+    version: int  # raise it when the same settings give another result
+    function: str
+
+
+KINDS = {
+    "urls": Kind("download", 1, "l2tlab.artifacts.downloads:download_urls"),
+    "dataset": Kind("download", 1, "l2tlab.corpus.sources:download_dataset"),
+    "model": Kind("download", 1, "l2tlab.artifacts.hub:download_model"),
+    "grammar": Kind("download", 1, "l2tlab.corpus.grammar.stage:write_grammar"),
+    "shards": Kind("shard", 1, "l2tlab.corpus.shards:make_shards"),
+    "tokenizer": Kind("tokenizer", 1, "l2tlab.corpus.tokenizer:make_tokenizer"),
+    "stream": Kind("generate", 1, "l2tlab.streams.generate:generate"),
+    "run": Kind("pretrain", 1, "l2tlab.cluster.launch:pretrain"),
+    "pairs": Kind("evaluate", 1, "l2tlab.evaluation.minimal_pairs:evaluate_pairs"),
+    "held_out": Kind("evaluate", 1, "l2tlab.evaluation.held_out:evaluate_held_out"),
+    "contamination": Kind("evaluate", 1, "l2tlab.evaluation.contamination:find_contamination"),
+}
+
+
+def fingerprint(value: object) -> str:
+    """A short hash of plain data. Key order does not count, and any other type is refused."""
+    text = json.dumps(value, sort_keys=True, allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: str
+    name: str
+    # These three decide the result, and make the fingerprint.
+    version: int
+    settings: dict[str, Any]
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    # These say where things are and how the job runs.
+    files: dict[str, str] = field(default_factory=dict)  # path -> sha256
+    local: dict[str, Any] = field(default_factory=dict)
+    resources: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rule(self) -> str:
+        return KINDS[self.kind].rule
+
+    @cached_property
+    def id(self) -> str:
+        """The artifact's folder within the store."""
+        inputs = {role: [id[-12:] for id in ids] for role, ids in self.inputs.items()}
+        digest = fingerprint([self.kind, self.version, self.settings, inputs])
+        return f"{self.rule}/{self.name}-{digest}"
+
+    @property
+    def input_ids(self) -> list[str]:
+        return [id for ids in self.inputs.values() for id in ids]
+
+
+def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted key."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, dict) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        elif value != {}:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,0 +1,27 @@
+"""A run's `metrics.jsonl`, which the job appends to and others read while it runs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from l2tlab.artifacts.files import write_text
+
+_FILE = "metrics.jsonl"
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    if not (run / _FILE).exists():
+        return []
+    # The last piece is empty, or a line that is still being written.
+    return [json.loads(line) for line in (run / _FILE).read_text().split("\n")[:-1]]
+
+
+def append_metrics(run: Path, record: dict[str, Any]) -> None:
+    with (run / _FILE).open("a") as file:
+        file.write(json.dumps(record) + "\n")
+
+
+def roll_back_metrics(run: Path, step: int) -> None:
+    """Forget the steps after `step`, which are about to be trained again."""
+    kept = [record for record in read_metrics(run) if record["step"] <= step]
+    write_text(run / _FILE, "".join(json.dumps(record) + "\n" for record in kept))

@@ -1,0 +1,100 @@
+"""The store that all studies share: one folder per artifact, finished once it has a manifest."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from l2tlab.artifacts.files import cached_digests, read_json, write_json
+from l2tlab.artifacts.job import KINDS, Job
+from l2tlab.errors import UserError
+
+FORMAT = 1  # of job.json, manifest.json and plan.json
+
+RESULTS = Path("results")
+JOB_FILE = "job.json"
+MANIFEST = "manifest.json"
+# Snakemake deletes a job's declared output before it runs the job. Declaring this marker, and
+# not the manifest, means that no slip of Snakemake's can cost a finished artifact.
+DONE = "done"
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    record: dict[str, Any] = read_json(path)
+    if record.pop("format") > FORMAT:
+        raise UserError(f"{path} was written by a newer l2tlab. Upgrade l2tlab to read it.")
+    return record
+
+
+def write_versioned(path: Path, record: dict[str, Any]) -> None:
+    write_json(path, {"format": FORMAT, **record})
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path = RESULTS / "_store"
+
+    def folder(self, id: str) -> Path:
+        return self.root / id
+
+    def input_folder(self, job: Job, role: str) -> Path:
+        (id,) = job.inputs[role]
+        return self.folder(id)
+
+    def log_file(self, id: str) -> Path:
+        return self.root / "logs" / f"{id}.log"
+
+    def is_finished(self, id: str) -> bool:
+        return (self.root / id / MANIFEST).exists()
+
+    def manifest(self, id: str) -> dict[str, Any]:
+        return read_versioned(self.folder(id) / MANIFEST)
+
+    def summary(self, id: str) -> dict[str, Any]:
+        summary: dict[str, Any] = self.manifest(id)["summary"]
+        return summary
+
+    def job(self, id: str) -> Job:
+        return Job(**read_versioned(self.folder(id) / JOB_FILE))
+
+    def write_job(self, job: Job) -> None:
+        write_versioned(self.folder(job.id) / JOB_FILE, dataclasses.asdict(job))
+
+    def ids(self) -> list[str]:
+        rules = sorted({kind.rule for kind in KINDS.values()})
+        return [f"{rule}/{path.name}" for rule in rules for path in self._folders(rule)]
+
+    def _folders(self, rule: str) -> list[Path]:
+        return sorted(path for path in (self.root / rule).glob("*") if path.is_dir())
+
+    def digests(self, paths: Iterable[Path]) -> dict[str, str]:
+        return cached_digests(paths, self.root / "digests.json")
+
+    @contextlib.contextmanager
+    def lock(self, id: str, wait: float = 0, part: str = "") -> Iterator[None]:
+        """Be the artifact's only writer. The lock goes when its process ends, in whatever way."""
+        path = self.root / "locks" / f"{id}{part}.lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(path).acquire(timeout=wait)
+        except Timeout:
+            raise Busy(f"another process is writing {self.folder(id)}") from None
+        with held:
+            yield
+
+    def is_being_written(self, id: str) -> bool:
+        if not (self.root / "locks" / f"{id}.lock").exists():
+            return False
+        try:
+            with self.lock(id):
+                return False
+        except Busy:
+            return True
+
+
+class Busy(UserError):
+    """Another process holds the lock."""

@@ -1,0 +1,148 @@
+"""Grids: a few lines of a study that stand for many arms."""
+
+import copy
+import itertools
+import math
+import re
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from l2tlab.errors import UserError, unknown
+from l2tlab.objectives.registry import LEVELS, TASKS
+from l2tlab.study.schema import Arm, Corpus, Grid, Model, Overrides, Tokenizer
+from l2tlab.values import Fraction, Number
+
+MAX_ARMS = 5000
+
+# Applied in this order, and after the plain keys, since `task` renames what `task_share` weighs.
+_AXES = ("task_share", "level", "without", "task")
+_ALL = {"task": list(TASKS), "without": list(TASKS), "level": list(LEVELS)}
+_ONE_OF = {"corpus": Corpus, "tokenizer": Tokenizer, "model": Model}
+
+
+def merge(base: Overrides, overrides: Overrides) -> Overrides:
+    """An arm's settings on top of the study's. A mix is replaced whole, and so is a choice."""
+    merged = dict(base)
+    if overrides.keys() & {"mix", "curriculum"}:
+        merged = {key: value for key, value in base.items() if key not in ("mix", "curriculum")}
+    for key, value in overrides.items():
+        inherited = merged.get(key)
+        if key in _ONE_OF and isinstance(value, dict) and isinstance(inherited, dict):
+            inherited = _without_other_choice(key, inherited, value)
+        merged[key] = _deep_merge(inherited, value)
+    return merged
+
+
+def _without_other_choice(key: str, inherited: Overrides, value: Overrides) -> Overrides:
+    choices = set(_ONE_OF[key].choices)
+    dropped = set()
+    if value.keys() & choices - inherited.keys():
+        dropped = choices | {"config", "citation"}
+    if value.keys() & choices:
+        dropped.add("revision")
+    return {name: setting for name, setting in inherited.items() if name not in dropped}
+
+
+def _deep_merge(base: Any, value: Any) -> Any:
+    if isinstance(base, dict) and isinstance(value, dict):
+        return base | {key: _deep_merge(base.get(key), item) for key, item in value.items()}
+    return value
+
+
+def expand(name: str, grid: Grid) -> dict[str, Overrides]:
+    """The arms of a grid, each named after the grid and its value on every axis."""
+    axes = {key: _values(key, values) for key, values in grid.vary.items()}
+    size = math.prod(map(len, axes.values()))
+    if size > MAX_ARMS:
+        raise UserError(f"this grid has {size:,} arms, and the limit is {MAX_ARMS:,}")
+    exclusions = [_exclusion(rule, axes) for rule in grid.exclude]
+    arms: dict[str, Overrides] = {}
+    for positions in itertools.product(*(range(len(values)) for values in axes.values())):
+        point = {key: axes[key][n] for key, n in zip(axes, positions, strict=True)}
+        if any(all(_plain(point[k]) in values for k, values in e.items()) for e in exclusions):
+            continue
+        labels = [_label(value, n) for value, n in zip(point.values(), positions, strict=True)]
+        arm_name = "-".join([name, *labels])
+        if arm_name in arms:
+            raise UserError(f"two arms would be called '{arm_name}'. Is a value listed twice?")
+        arms[arm_name] = _arm(grid.arm, point)
+    if not arms:
+        raise UserError("no arm is left in this grid")
+    return arms
+
+
+def _values(key: str, values: list[Any]) -> list[Any]:
+    keys = [*_AXES, *Arm.model_fields]
+    if key.split(".")[0] not in keys or (key.split(".")[0] in _AXES and "." in key):
+        raise UserError(unknown("axis", key, keys))
+    return _ALL[key] if key in _ALL and list(map(_plain, values)) == ["all"] else values
+
+
+def _plain(value: Any) -> Any:
+    """A value in one spelling, so that `3e-4` excludes `0.0003`."""
+    try:
+        return TypeAdapter(Number).validate_python(value) if isinstance(value, str) else value
+    except ValidationError:
+        return value.lower()
+
+
+def _exclusion(rule: Overrides, axes: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    exclusion = {}
+    for key, values in rule.items():
+        if key not in axes:
+            raise UserError(f"exclude: {unknown('axis', key, axes)}")
+        on_axis = list(map(_plain, axes[key]))
+        exclusion[key] = [_plain(v) for v in (values if isinstance(values, list) else [values])]
+        for value in exclusion[key]:
+            if value not in on_axis:
+                raise UserError(f"exclude: {unknown(key, value, map(str, axes[key]))}")
+    return exclusion
+
+
+def _label(value: Any, position: int) -> str:
+    if isinstance(value, dict | list):
+        return str(position + 1)
+    return re.sub(r"[^a-z0-9_.+-]+", "_", str(value).lower()).strip("_") or str(position + 1)
+
+
+def _arm(shared: Overrides, point: dict[str, Any]) -> Overrides:
+    arm = copy.deepcopy(shared)
+    for key, value in point.items():
+        if key not in _AXES:
+            for part in reversed(key.split(".")):
+                value = {part: value}
+            # `mix.raw` sets one weight, where `mix` replaces them all.
+            arm = _deep_merge(arm, value) if key.startswith("mix.") else merge(arm, value)
+    for axis in _AXES:
+        if axis in point:
+            arm = _along(axis, point[axis], copy.deepcopy(arm))
+    return arm
+
+
+def _along(axis: str, value: Any, arm: Overrides) -> Overrides:
+    if axis == "task_share":
+        try:
+            share = TypeAdapter(Fraction).validate_python(value)
+        except ValidationError:
+            raise UserError(f"task_share: {value} is not a share from 0 to 1") from None
+        if arm.keys() & {"mix", "curriculum"}:
+            raise UserError("`task_share` makes the mix, so leave the mix out of `arm`")
+        return arm | {"mix": {"raw": 1 - share, "l2t": share}}
+    stages = arm.get("curriculum") if isinstance(arm.get("curriculum"), list) else [arm]
+    mixes = [stage.get("mix") for stage in stages or [] if isinstance(stage, dict)]
+    with_l2t = [mix for mix in mixes if isinstance(mix, dict) and "l2t" in mix]
+    if not with_l2t:
+        raise UserError(f"`{axis}` acts on the mix's `l2t`. Add, say, `arm: {{mix: {{l2t: 1}}}}`.")
+    value = str(value).lower()
+    if axis == "task":
+        for mix in with_l2t:
+            if value != "l2t" and value in mix:
+                raise UserError(f"task: '{value}' is in the mix already")
+            mix[value] = mix.pop("l2t")
+        return arm
+    if axis == "without":
+        return merge(arm, {"objectives": {"l2t": {"without": LEVELS.get(value, [value])}}})
+    if value not in LEVELS:
+        raise UserError(unknown("level", value, LEVELS))
+    return merge(arm, {"objectives": {"l2t": {"tasks": LEVELS[value]}}})

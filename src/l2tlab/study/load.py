@@ -1,0 +1,197 @@
+"""From a study file to checked arms, each with all its settings and its baseline."""
+
+import graphlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from l2tlab.artifacts.downloads import catalogue
+from l2tlab.artifacts.job import flatten
+from l2tlab.errors import UserError, unknown
+from l2tlab.objectives.language import load_language
+from l2tlab.objectives.registry import tasks_of
+from l2tlab.study.grids import MAX_ARMS, expand, merge
+from l2tlab.study.published import published_scores
+from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
+from l2tlab.study.source import Key, Source, read_source
+
+MAX_RUNS = 20_000
+
+
+@dataclass(frozen=True)
+class Study:
+    file: StudyFile
+    arms: dict[str, Arm]
+    baselines: dict[str, str]  # of each arm that has one
+    grids: dict[str, dict[str, dict[str, Any]]]  # grid -> arm -> its overrides
+
+
+def load_study(path: Path, data: Mapping[str, Any] | None = None) -> Study:
+    """Read and check a study. `data` replaces the file's content, for Snakemake's `--config`."""
+    source = read_source(path)
+    if data is not None:
+        source.data = dict(data)
+    return check_study(source)
+
+
+def check_study(source: Source) -> Study:
+    # A key whose lines are all commented out is the same as no key.
+    data = {key: value for key, value in source.data.items() if value is not None}
+    try:
+        file = StudyFile.model_validate(data)
+    except ValidationError as errors:
+        raise source.explain(errors, StudyFile, []) from None
+    _check_shared_keys(file, source)
+
+    written: dict[str, tuple[Key, Overrides]] = {
+        name: (["arms", name], overrides) for name, overrides in file.arms.items()
+    }
+    grids = {}
+    for grid_name, grid in file.grids.items():
+        try:
+            grids[grid_name] = expand(grid_name, grid)
+        except UserError as error:
+            raise source.error(["grids", grid_name], error) from None
+        for name, overrides in grids[grid_name].items():
+            if name in written:
+                raise source.error(["grids", grid_name], f"the arm name '{name}' is taken")
+            written[name] = (["grids", grid_name], overrides)
+        if len(written) > MAX_ARMS:
+            raise source.error(["grids"], f"a study has at most {MAX_ARMS:,} arms")
+    if len(written) * len(file.seeds) > MAX_RUNS:
+        raise source.error(["seeds"], f"a study has at most {MAX_RUNS:,} runs (arms x seeds)")
+    if len({name.lower() for name in written}) < len(written):
+        raise source.error(["arms"], "two names differ only in case, and would share a folder")
+
+    shared = {key: value for key, value in data.items() if key in Setup.model_fields}
+    arms: dict[str, Arm] = {}
+    for name in _parents_first(written, source):
+        key, overrides = written[name]
+        arms[name] = _check_arm(shared, overrides, arms, file, key, source)
+    arms = {name: arms[name] for name in written}
+    for name, row in file.published.items():
+        if name not in arms:
+            raise source.error(["published", name], unknown("arm", name, arms))
+        if row not in published_scores():
+            raise source.error(["published", name], unknown("result", row, published_scores()))
+    return Study(file, arms, _baselines(file, arms, grids, source), grids)
+
+
+def _check_shared_keys(file: StudyFile, source: Source) -> None:
+    for name, pairs in file.evaluate.items():
+        datasets = ["grammar", *catalogue()]
+        if pairs.dataset and pairs.dataset not in datasets:
+            problem = unknown("dataset", pairs.dataset, datasets)
+            raise source.error(["evaluate", name, "dataset"], problem)
+    for name in file.objectives:
+        try:
+            tasks_of(name, file.objectives)
+        except UserError as error:
+            problem = str(error).removeprefix(f"objectives.{name}").lstrip(".: ")
+            raise source.error(["objectives", name], problem) from None
+
+
+def _parents_first(written: dict[str, tuple[Key, Overrides]], source: Source) -> list[str]:
+    parents = {}
+    for name, (key, overrides) in written.items():
+        parent = overrides.get("start_from")
+        if parent is not None and str(parent) not in written:
+            hint = " For a hub model, write `model: {pretrained: NAME}`."
+            raise source.error([*key, "start_from"], unknown("arm", parent, written) + hint)
+        parents[name] = [] if parent is None else [str(parent)]
+    try:
+        return list(graphlib.TopologicalSorter(parents).static_order())
+    except graphlib.CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise source.error(["arms"], f"`start_from` goes in a circle: {circle}") from None
+
+
+def _check_arm(
+    shared: Overrides,
+    overrides: Overrides,
+    arms: dict[str, Arm],
+    file: StudyFile,
+    key: Key,
+    source: Source,
+) -> Arm:
+    try:
+        arm = Arm.model_validate(merge(shared, overrides))
+    except ValidationError as errors:
+        raise source.explain(errors, Arm, key) from None
+    if arm.start_from:
+        if overrides.keys() & {"model", "tokenizer"}:
+            raise source.error(key, "with `start_from`, the model and tokenizer are that arm's")
+        parent = arms[arm.start_from]
+        arm = arm.model_copy(update={"model": parent.model, "tokenizer": parent.tokenizer})
+    elif arm.model.pretrained:
+        if "tokenizer" in overrides:
+            raise source.error([*key, "tokenizer"], "a pretrained model brings its own tokenizer")
+        own = {"train": None, "pretrained": arm.model.pretrained, "revision": arm.model.revision}
+        arm = arm.model_copy(update={"tokenizer": arm.tokenizer.model_copy(update=own)})
+    if arm.corpus and file.corpus and arm.corpus.held_out != file.corpus.held_out:
+        problem = "all arms hold out the same documents, so set it in the study's own `corpus`"
+        raise source.error([*key, "corpus", "held_out"], problem)
+    if arm.train and arm.stages:
+        processes = max(1, arm.resources.gpus) * arm.resources.nodes
+        if arm.train.batch_size < processes:
+            problem = f"{processes} devices cannot share a batch of {arm.train.batch_size} rows"
+            raise source.error([*key, "resources"], problem)
+    try:
+        load_language(arm.corpus.language if arm.corpus else "en")
+    except UserError as error:
+        raise source.error(["corpus", "language"], error) from None
+    for name in [*arm.objectives, *(name for stage in arm.stages for name in stage.mix)]:
+        try:
+            tasks_of(name, arm.objectives)
+        except UserError as error:
+            raise source.error(key, error) from None
+    return arm
+
+
+def _baselines(
+    file: StudyFile, arms: dict[str, Arm], grids: Mapping[str, Mapping[str, Any]], source: Source
+) -> dict[str, str]:
+    """Of several baselines, an arm gets the one it matches in all that tells them apart."""
+    candidates: list[str] = []
+    for name in file.baseline:
+        if name not in arms and name not in grids:
+            raise source.error(["baseline"], unknown("arm or grid", name, [*arms, *grids]))
+        candidates += [name] if name in arms else grids[name]
+
+    def settings(name: str) -> dict[str, Any]:
+        unmatched = {"resources", "baseline", "mix", "curriculum", "transition"}
+        return flatten(arms[name].model_dump(mode="json", exclude=unmatched))
+
+    of_candidates = {name: settings(name) for name in candidates}
+    telling = sorted(
+        key
+        for key in {key for flat in of_candidates.values() for key in flat}
+        if len({repr(flat.get(key)) for flat in of_candidates.values()}) > 1
+    )
+    baselines = {}
+    for name, arm in arms.items():
+        if arm.baseline:
+            if arm.baseline not in arms:
+                problem = unknown("arm", arm.baseline, arms)
+                raise source.error(["arms", name, "baseline"], problem)
+            if arm.baseline != name:
+                baselines[name] = arm.baseline
+        elif candidates and name not in candidates:
+            own = settings(name) if telling else {}
+            matches = [
+                candidate
+                for candidate, flat in of_candidates.items()
+                if all(flat.get(key) == own.get(key) for key in telling)
+            ]
+            if len(matches) != 1:
+                raise source.error(
+                    ["baseline"],
+                    f"{len(matches)} baselines match the arm '{name}' in "
+                    f"{', '.join(telling) or 'every setting but the mix'}. "
+                    "Add one that does, or give the arm a `baseline` of its own.",
+                )
+            baselines[name] = matches[0]
+    return baselines

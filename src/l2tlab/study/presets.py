@@ -1,0 +1,63 @@
+"""Model sizes by name. `100m`, `500m` and `1b` are those of the L2T paper."""
+
+from typing import Any
+
+from l2tlab.study.schema import Model
+
+_SHAPE = (
+    "num_hidden_layers",
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "num_key_value_heads",
+)
+_PRESETS = {
+    "tiny": (2, 128, 512, 2, 1),
+    "small": (6, 384, 1024, 6, 2),
+    "100m": (12, 768, 2560, 12, 2),
+    "500m": (24, 1024, 4864, 24, 2),
+    "1b": (30, 1728, 4752, 32, 4),
+}
+_QWEN2 = {
+    "model_type": "qwen2",
+    "tie_word_embeddings": True,
+    "rms_norm_eps": 1e-6,
+    "max_position_embeddings": 32768,
+    "initializer_range": 0.02,
+}
+
+
+def model_config(model: Model) -> dict[str, Any]:
+    """The arguments of a `transformers` configuration, less those that the tokenizer decides."""
+    own = {key: _as_typed(value) for key, value in model.config.items()}
+    if model.preset is None:
+        return own | {"model_type": model.architecture}
+    # The published base of 1e6 is meant for long rows; the laptop sizes take the usual one.
+    theta = 1e4 if model.preset in ("tiny", "small") else 1e6
+    rotary = {"rope_parameters": {"rope_type": "default", "rope_theta": theta}}
+    return _QWEN2 | rotary | dict(zip(_SHAPE, _PRESETS[model.preset], strict=True)) | own
+
+
+def _as_typed(value: Any) -> Any:
+    """YAML reads `1e-5` as a string, and no schema says here that a number was meant."""
+    if isinstance(value, dict):
+        return {key: _as_typed(item) for key, item in value.items()}
+    try:
+        return float(value) if isinstance(value, str) and value[:1].isdigit() else value
+    except ValueError:
+        return value
+
+
+def estimate_parameters(model: Model, vocabulary: int) -> int:
+    """Exact for presets. Otherwise a guess for cost estimates, made without transformers."""
+    config = model_config(model)
+    shape = [config.get(key) for key in _SHAPE]
+    layers = shape[0] or config.get("n_layer") or 12
+    width = shape[1] or config.get("n_embd") or 768
+    if not all(isinstance(size, int) and size > 0 for size in shape):
+        known = isinstance(layers, int) and isinstance(width, int)
+        return 12 * layers * width**2 + vocabulary * width if known else 100_000_000
+    _, _, feed_forward, heads, shared_heads = (config[key] for key in _SHAPE)
+    query, key_value = heads * (width // heads), shared_heads * (width // heads)
+    attention = (width + 1) * (query + 2 * key_value) + query * width
+    return int(layers * (attention + 3 * width * feed_forward + 2 * width) + (vocabulary + 1) * width)

@@ -1,0 +1,95 @@
+"""How often a run passes over each stream, and the refusal to repeat more than the study allows."""
+
+from pathlib import Path
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+from l2tlab.records import format_of, is_compressed
+from l2tlab.study.mix import Shares, Stage, mean_shares
+from l2tlab.study.plan import Plan
+from l2tlab.study.schema import Train
+from l2tlab.values import abbreviate
+
+
+def streams_of(run: Job) -> dict[str, list[str]]:
+    """The shards of each objective that a run reads."""
+    roles = sorted(role for role in run.inputs if role.startswith("stream:"))
+    return {role.removeprefix("stream:"): run.inputs[role] for role in roles}
+
+
+def stages_of(run: Job, sizes: dict[str, float]) -> list[Stage]:
+    """A run's mix over time, as shares of rows, given the size of each of its streams."""
+    if run.settings.get("mix_unit") == "documents":
+        # The shares have divided the documents already, and the run reads them all alike.
+        return [Stage(at=0, mix=sizes)]
+    stages = run.settings.get("curriculum") or [{"at": 0, "mix": run.settings["mix"]}]
+    return [Stage.model_validate(stage) for stage in stages]
+
+
+def tokens_needed(run: Job, sizes: dict[str, float]) -> Shares:
+    train = Train.model_validate(run.settings["train"])
+    shares = mean_shares(stages_of(run, sizes), run.settings.get("transition", "steps"))
+    return {name: share * train.steps * train.step_tokens for name, share in shares.items()}
+
+
+def stream_sizes(run: Job, store: Store) -> dict[str, float]:
+    """The token positions in each of the run's streams that is finished."""
+    return {
+        name: sum(store.summary(id)["positions"] for id in ids)
+        for name, ids in streams_of(run).items()
+        if all(map(store.is_finished, ids))
+    }
+
+
+def check_repetition(run: Job, sizes: dict[str, float], at_most: bool = False) -> None:
+    label, allowed = run.local["label"], run.local["max_passes"]
+    for name, size in sizes.items():
+        if size == 0:
+            raise UserError(
+                f"{label}: '{name}' made no example from its part of the corpus. "
+                "Use more or longer documents; `l2tlab preview` gives the reasons."
+            )
+    if run.settings.get("mix_unit") == "documents" and sizes.keys() < streams_of(run).keys():
+        return
+    for name, needed in tokens_needed(run, sizes).items():
+        if name in sizes and needed > allowed * sizes[name]:
+            raise UserError(
+                f"{label} needs {abbreviate(needed)} tokens of '{name}', which has "
+                f"{'at most ' * at_most}{abbreviate(sizes[name])}. That is "
+                f"{'at least ' * at_most}{needed / sizes[name]:.2f} passes, and train.max_passes "
+                f"allows {allowed:g}. Use more text (with `scenario: shared`, a larger "
+                "train.shared_source), train on fewer tokens, or raise train.max_passes."
+            )
+
+
+def check_plan(plan: Plan, store: Store) -> None:
+    """Refuse, before any job starts, what is already known to need too much repetition."""
+    seen = set()
+    for job in plan.jobs.values():
+        key = job.kind == "run" and repr((job.inputs, job.settings | {"seed": 0}, job.local))
+        if key and key not in seen and not store.is_finished(job.id):
+            seen.add(key)
+            check_repetition(job, stream_sizes(job, store))
+            if raw := streams_of(job).get("raw"):
+                bound = _most_raw_tokens(plan.jobs[raw[0]], len(raw), plan, store)
+                check_repetition(job, {"raw": bound} if bound else {}, at_most=True)
+
+
+def _most_raw_tokens(stream: Job, count: int, plan: Plan, store: Store) -> float | None:
+    """A token is at least a byte, and each document adds one of its own."""
+    shards = plan.jobs[stream.inputs["shards"][0]]
+    bounds = []
+    if store.is_finished(shards.id):
+        summary = store.summary(shards.id)
+        bounds.append(summary["training_bytes"] + summary["training_documents"])
+    elif "max_bytes" in shards.settings:
+        bounds.append(2 * shards.settings["max_bytes"])
+    elif shards.files:
+        paths = list(map(Path, shards.files))
+        if not any(is_compressed(path) or format_of(path) == "parquet" for path in paths):
+            bounds.append(sum(path.stat().st_size + 1 for path in paths))
+    if "source_tokens" in stream.settings:
+        bounds.append(count * stream.settings["source_tokens"])
+    padding = count * stream.settings["sequence_length"]
+    return min(bounds) + padding if bounds else None

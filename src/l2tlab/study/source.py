@@ -1,0 +1,105 @@
+"""A study file as text: reading it, and saying on which line a problem is."""
+
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from l2tlab.errors import UserError, unknown
+from l2tlab.records import read_lines
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000  # YAML's aliases let a small file stand for a huge one
+
+Key = Sequence[str | int]
+
+
+@dataclass
+class Source:
+    name: str
+    data: dict[str, Any]
+    lines: dict[tuple[str, ...], int] = field(default_factory=dict)
+
+    def locate(self, key: Key) -> str:
+        """The file, the line of the key or of its nearest parent, and the key."""
+        parts = tuple(map(str, key))
+        known = (self.lines.get(parts[:length]) for length in range(len(parts), 0, -1))
+        line = next(filter(None, known), None)
+        where = f"{self.name}, line {line}" if line else self.name
+        return f"{where}: {'.'.join(parts)}" if parts else where
+
+    def error(self, key: Key, problem: object) -> UserError:
+        return UserError(f"{self.locate(key)}: {problem}")
+
+    def explain(self, errors: ValidationError, model: type[BaseModel], under: Key) -> UserError:
+        problems = {}
+        # A misspelt key is also a missing one. The first says more.
+        found = [e for e in errors.errors() if e["type"] == "extra_forbidden"] or errors.errors()
+        for error in found[:5]:
+            # Pydantic's path also holds the branches of unions, such as "literal['run']".
+            key = [part for part in error["loc"] if "[" not in str(part)]
+            problem = error["msg"].removeprefix("Value error, ")
+            if error["type"] == "extra_forbidden":
+                problem = unknown("key", key[-1], _keys_at(model, key[:-1]))
+            elif error["type"] == "missing":
+                problem = "this key is required"
+            elif error["type"] in ("model_type", "dict_type"):
+                problem = f"expected keys and values, as in {{key: value}}, not {error['input']!r}"
+            elif error["type"] == "literal_error":
+                problem += f", not {error['input']!r}"
+            problems[self.locate([*under, *key])] = problem
+        return UserError("\n".join(f"{where}: {problem}" for where, problem in problems.items()))
+
+
+def read_source(path: Path) -> Source:
+    if not path.is_file():
+        raise UserError(f"the study file {path} does not exist")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit for a study file, {MAX_BYTES:,} bytes")
+    text = "".join(read_lines(path))
+    source = Source(str(path), {})
+    try:
+        _index_lines(yaml.compose(text, yaml.SafeLoader), (), source)
+        source.data = yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        line = f", line {mark.line + 1}" if mark else ""
+        hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        raise UserError(f"{path}{line}: not valid YAML: {problem}.{hint}") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UserError(f"{path}: not valid YAML: {error}") from None
+    if not isinstance(source.data, dict):
+        raise UserError(f"{path}: a study is a list of `key: value` lines, such as `study: name`")
+    return source
+
+
+def _index_lines(node: yaml.Node | None, key: tuple[str, ...], source: Source) -> None:
+    if len(source.lines) > MAX_VALUES:
+        raise UserError(f"{source.name} holds more than the limit of {MAX_VALUES:,} values")
+    children = []
+    if isinstance(node, yaml.MappingNode):
+        children = [(str(name.value), name, value) for name, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(str(n), item, item) for n, item in enumerate(node.value)]
+    for name, marked, child in children:
+        line = marked.start_mark.line + 1
+        if (*key, name) in source.lines:
+            raise source.error([*key, name], f"given again on line {line}")
+        source.lines[*key, name] = line
+        _index_lines(child, (*key, name), source)
+
+
+def _keys_at(annotation: Any, key: Key) -> list[str]:
+    """The keys that the schema allows at a path."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        if not key:
+            return list(annotation.model_fields)
+        known = annotation.model_fields.get(str(key[0]))
+        return _keys_at(known.annotation, key[1:]) if known else []
+    rest = key[1:] if typing.get_origin(annotation) in (dict, list) else key
+    return [name for argument in typing.get_args(annotation) for name in _keys_at(argument, rest)]
