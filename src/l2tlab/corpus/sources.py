@@ -1,0 +1,81 @@
+"""Documents from files, and from Hugging Face datasets."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from xopen import xopen
+
+from l2tlab.artifacts.hub import hub_errors, pinned_revision
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+from l2tlab.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read_records, text_field
+
+
+def read_documents(path: Path, column: str = "text", split: str = "file") -> Iterator[str]:
+    """A file's documents, trimmed and with `\\n` line ends. Empty ones are left in, to be counted."""
+    if format_of(path) == "text":
+        texts = _split_text(path, split)
+    else:
+        texts = (text_field(record, [column]) for record in read_records(path, [column]))
+    for text in texts:
+        yield text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").strip()
+
+
+def _split_text(path: Path, split: str) -> Iterator[str]:
+    lines = read_lines(path)
+    if split == "line":
+        yield from filter(str.strip, lines)
+    elif split == "paragraph":
+        for blank, paragraph in itertools.groupby(lines, key=str.isspace):
+            if not blank:
+                yield _joined(paragraph, path)
+    else:
+        yield _joined(lines, path)
+
+
+def _joined(lines: Iterator[str], path: Path) -> str:
+    kept, size = [], 0
+    for line in lines:
+        size += len(line)
+        if size > MAX_TEXT_CHARACTERS:
+            raise UserError(
+                f"{path}: a document is longer than the limit of {MAX_TEXT_CHARACTERS:,} "
+                "characters. Set corpus.text_split to `paragraph` or `line`."
+            )
+        kept.append(line)
+    return "".join(kept)
+
+
+def download_dataset(job: Job, store: Store) -> dict[str, Any]:
+    """Stream a dataset into one file, and stop at the size limit."""
+    import datasets
+
+    settings = job.settings
+    column, limit = settings.get("text_column", "text"), settings.get("max_bytes", float("inf"))
+    name, commit = job.local.get("folder") or settings["name"], None
+    if "folder" not in job.local:
+        commit = pinned_revision(store, "dataset", name, settings.get("revision"))
+    target = store.folder(job.id) / "files" / "documents.jsonl.zst"
+    target.parent.mkdir()
+
+    def rows() -> Iterator[dict[str, Any]]:
+        split = settings.get("split", "train")
+        with hub_errors(name):
+            yield from datasets.load_dataset(
+                name, settings.get("config"), split=split, revision=commit, streaming=True
+            )
+
+    documents = size = 0
+    with xopen(target, "wt", threads=0, encoding="utf-8") as file:
+        for row in rows():
+            values = {key.lower(): value for key, value in row.items()}
+            text = text_field((f"{name}, row {documents + 1}", values), [column])
+            if size + len(text.encode()) > limit:
+                break
+            file.write(json.dumps({column: text}, ensure_ascii=False) + "\n")
+            documents, size = documents + 1, size + len(text.encode())
+    return {"documents": documents, "bytes": size, "revision": commit}

@@ -1,0 +1,98 @@
+"""The tokenizer: trained on the training documents, or taken from a pretrained model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from l2tlab.artifacts.files import read_json, write_json
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.corpus.shards import training_texts, up_to
+from l2tlab.errors import UserError
+from l2tlab.study.schema import TokenizerTraining
+
+START = "<|endoftext|>"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A tokenizer artifact, loaded without transformers."""
+
+    tokenizer: Tokenizer
+    size: int
+    start_id: int  # opens every document and example
+    unknown_id: int | None
+
+
+def load_vocabulary(folder: Path) -> Vocabulary:
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer" / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a document is text
+    return Vocabulary(tokenizer, **read_json(folder / "vocabulary.json"))
+
+
+def make_tokenizer(job: Job, store: Store) -> dict[str, Any]:
+    folder = store.folder(job.id) / "tokenizer"
+    if "source" in job.inputs:
+        facts = _adopt(store.input_folder(job, "source") / "model", folder)
+    else:
+        settings = TokenizerTraining.model_validate(job.settings)
+        facts = _train(settings, store.input_folder(job, "shards"), folder)
+    write_json(folder.parent / "vocabulary.json", facts)
+    return facts
+
+
+def _train(settings: TokenizerTraining, shards: Path, folder: Path) -> dict[str, Any]:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=settings.vocab_size,
+        special_tokens=[START],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(up_to(settings.max_bytes, training_texts(shards)), trainer)
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    _write_config(folder, {"bos_token": START, "eos_token": START, "pad_token": START})
+    start_id = tokenizer.token_to_id(START)
+    return {"size": tokenizer.get_vocab_size(), "start_id": start_id, "unknown_id": None}
+
+
+def _adopt(source: Path, folder: Path) -> dict[str, Any]:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source)
+        backend = tokenizer.backend_tokenizer
+    except (OSError, ValueError, AttributeError) as error:
+        raise UserError(f"{source} holds no tokenizer that `tokenizers` can run: {error}") from None
+    start = tokenizer.bos_token or tokenizer.eos_token or tokenizer.cls_token
+    if start is None:
+        raise UserError(f"the tokenizer in {source} has no token to start a document with")
+    folder.mkdir()
+    backend.save(str(folder / "tokenizer.json"))
+    special = {"eos_token": start, **tokenizer.special_tokens_map, "bos_token": start}
+    _write_config(folder, special)
+    start_id, unknown_id = backend.token_to_id(start), tokenizer.unk_token_id
+    return {
+        "size": max(backend.get_vocab().values()) + 1,
+        "start_id": start_id,
+        "unknown_id": None if unknown_id == start_id else unknown_id,
+    }
+
+
+def _write_config(folder: Path, special_tokens: dict[str, Any]) -> None:
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        # Beside a Qwen2 model, AutoTokenizer ignores the class above and builds Qwen's tokenizer,
+        # which splits text differently and gives no warning. An `auto_map` turns that off; this
+        # one names no code.
+        "auto_map": {"AutoTokenizer": [None, None]},
+        "clean_up_tokenization_spaces": False,
+    }
+    write_json(folder / "tokenizer_config.json", config | special_tokens)

@@ -1,0 +1,1 @@
+"""Packed token rows on disk, and the batches mixed from them."""

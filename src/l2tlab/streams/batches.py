@@ -1,0 +1,66 @@
+"""Batches, mixed at load time. The batch at a step depends on the seed and the step alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.streams.rows import ANSWER, PADDING, START, Stream
+from l2tlab.streams.schedule import Schedule, shuffled_row
+from l2tlab.study.repetition import stages_of, streams_of
+from l2tlab.study.schema import Train
+
+IGNORE = -100
+
+
+@dataclass(frozen=True)
+class Batch:
+    ids: np.ndarray
+    targets: np.ndarray  # the next token at each position, or IGNORE
+    positions: np.ndarray | None  # restart at each example when attention stays within it
+    streams: np.ndarray  # of each row, as an index into `Loader.names`
+    tokens: np.ndarray  # of each row, without padding
+
+
+class Loader:
+    def __init__(self, run: Job, store: Store) -> None:
+        self.train = Train.model_validate(run.settings["train"])
+        self.seed = run.settings["seed"]
+        self.streams = {
+            name: Stream([(store.folder(id), store.summary(id)) for id in ids])
+            for name, ids in streams_of(run).items()
+        }
+        self.names = list(self.streams)
+        stages = stages_of(run, {name: len(stream) for name, stream in self.streams.items()})
+        transition = run.settings.get("transition", "steps")
+        self.schedule = Schedule(stages, transition, self.train.steps, self.train.batch_size)
+
+    def rows(self, step: int) -> list[tuple[str, int]]:
+        """The stream and row number of each row in the global batch of a step, counted from 0."""
+        before = self.schedule.rows_before(step * self.train.batch_size)
+        after = self.schedule.rows_before((step + 1) * self.train.batch_size)
+        return [
+            (name, shuffled_row(draw, len(self.streams[name]), f"{self.seed} {name}"))
+            for name in self.names
+            for draw in range(before[name], after[name])
+        ]
+
+    def batch(self, step: int, rank: int = 0, processes: int = 1) -> Batch:
+        """One process's share of the global batch."""
+        chosen = self.rows(step)[rank::processes]
+        rows = [self.streams[name][number] for name, number in chosen]
+        ids = np.stack([row.ids for row in rows]).astype(np.int64)
+        flags = np.stack([row.flags for row in rows])
+
+        is_text = flags & PADDING == 0
+        supervised = flags & ANSWER > 0 if self.train.loss == "answer" else is_text
+        targets = np.full_like(ids, IGNORE)
+        targets[:, :-1] = np.where(supervised, ids, IGNORE)[:, 1:]
+
+        positions = None
+        if self.train.attention == "within":
+            places = np.arange(ids.shape[1])
+            positions = places - np.maximum.accumulate(np.where(flags & START, places, 0), axis=1)
+        streams = np.array([self.names.index(name) for name, _ in chosen])
+        return Batch(ids, targets, positions, streams, is_text.sum(axis=1))

@@ -1,0 +1,133 @@
+"""The `generate` stage: one objective's rows from one part of one shard."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from tokenizers import Encoding
+
+from l2tlab.artifacts.files import write_json
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.corpus.shards import read_shard, shard_file, side_of
+from l2tlab.corpus.tokenizer import Vocabulary, load_vocabulary
+from l2tlab.errors import UserError
+from l2tlab.objectives.documents import in_blocks
+from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings
+from l2tlab.objectives.language import load_language
+from l2tlab.objectives.probe import describe
+from l2tlab.objectives.registry import tasks_of
+from l2tlab.streams.packing import cut_into_rows, pack_whole
+from l2tlab.streams.rows import ANSWER, START, Tokens, write_rows
+
+_SAMPLE_CHARACTERS = 1200
+_vocabulary = functools.lru_cache(maxsize=1)(load_vocabulary)
+
+
+def generate(job: Job, store: Store) -> dict[str, Any]:
+    _check_behaviour(job)
+    tokenizer_folder = store.input_folder(job, "tokenizer").resolve()
+    vocabulary = _vocabulary(tokenizer_folder)
+    counts: Counter[str] = Counter()
+    samples: dict[str, dict[str, str]] = {}
+
+    def sequences() -> Iterator[Tokens]:
+        blocks = in_blocks(source_texts(job, store, vocabulary))
+        workers = job.resources.get("threads") or 1
+        with joblib.Parallel(workers, return_as="generator", batch_size=1) as parallel:
+            # A few blocks at a time, so that results cannot pile up ahead of the disk.
+            while some := list(itertools.islice(blocks, 8 * workers)):
+                work = (joblib.delayed(_encode_block)(job, tokenizer_folder, b) for b in some)
+                for encoded, block_counts, block_samples in parallel(work):
+                    counts.update(block_counts)
+                    for task, sample in block_samples.items():
+                        samples.setdefault(task, sample)
+                    yield from encoded
+
+    pack = cut_into_rows if job.settings["objective"] == "raw" else pack_whole
+    rows = pack(sequences(), job.settings["sequence_length"], vocabulary.start_id)
+    summary = write_rows(store.folder(job.id), rows, vocabulary.size)
+    write_json(store.folder(job.id) / "samples.json", samples)
+    return summary | {"counts": dict(sorted(counts.items()))}
+
+
+def source_texts(job: Job, store: Store, vocabulary: Vocabulary) -> Iterator[str]:
+    """The documents of this stream. They depend on the scenario, and never on the objective."""
+    low, high = job.settings["part"]
+    documents = read_shard(shard_file(store.input_folder(job, "shards"), job.settings["shard"]))
+    texts = (text for id, text in documents if low <= side_of(id) < high)
+    if "source_tokens" in job.settings:
+        return _first_tokens(texts, job.settings["source_tokens"], vocabulary)
+    return texts
+
+
+def _first_tokens(texts: Iterable[str], limit: int, vocabulary: Vocabulary) -> Iterator[str]:
+    for text in texts:
+        encoding = vocabulary.tokenizer.encode(text, add_special_tokens=False)
+        if len(encoding) + 1 > limit:
+            if limit > 0 and (beginning := text[: encoding.offsets[limit - 1][0]].strip()):
+                yield beginning
+            return
+        limit -= len(encoding) + 1
+        yield text
+
+
+def _check_behaviour(job: Job) -> None:
+    settings = job.settings
+    if settings["objective"] == "raw":
+        return
+    examples = ExampleSettings.model_validate(settings["examples"])
+    found = describe(settings["objective"], job.local["objectives"], examples, settings["language"])
+    changed = [name for name, task in found.items() if task != settings["tasks"].get(name)]
+    if changed:
+        raise UserError(
+            f"the code of '{changed[0]}' has changed since this job was planned. "
+            "Start the study again, so that it is planned anew."
+        )
+
+
+def _encode_block(
+    job: Job, tokenizer_folder: Path, texts: list[str]
+) -> tuple[list[Tokens], Counter[str], dict[str, dict[str, str]]]:
+    vocabulary = _vocabulary(tokenizer_folder)
+    settings = job.settings
+
+    # The maker measures each example to see that it fits. The cache saves encoding it again.
+    @functools.lru_cache(maxsize=1024)
+    def encode(text: str) -> Encoding:
+        return vocabulary.tokenizer.encode(text, add_special_tokens=False)
+
+    maker = ExampleMaker(
+        tasks_of(settings["objective"], job.local["objectives"]),
+        ExampleSettings.model_validate(settings.get("examples", {})),
+        load_language(settings.get("language", "en")),
+        settings.get("seed", 0),
+        settings["sequence_length"],
+        count_tokens=lambda text: len(encode(text)) + 1,
+    )
+    encoded, samples = [], {}
+    for example in maker.examples(texts):
+        tokens = _with_flags(example, encode(example.text), vocabulary.start_id)
+        encoded.append(tokens)
+        maker.counts[f"tokens/{example.objective}"] += len(tokens.ids)
+        maker.counts["unknown_tokens"] += int(np.count_nonzero(tokens.ids == vocabulary.unknown_id))
+        if example.objective not in samples:
+            shown = {key: text[:_SAMPLE_CHARACTERS] for key, text in asdict(example).items()}
+            samples[example.objective] = shown
+    return encoded, maker.counts, samples
+
+
+def _with_flags(example: Example, encoding: Encoding, start_id: int) -> Tokens:
+    ids = np.array([start_id, *encoding.ids], np.uint32)
+    flags = np.full(len(ids), ANSWER, np.uint8)
+    if answer_start := len(example.text) - len(example.target):
+        before = sum(end <= answer_start for _, end in encoding.offsets)
+        flags[: 1 + before] = 0
+    flags[0] |= START
+    return Tokens(ids, flags)

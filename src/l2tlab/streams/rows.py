@@ -1,0 +1,58 @@
+"""Rows of tokens on disk: `tokens.bin` holds the ids, and `flags.bin` a byte about each."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+START = 1  # opens a document or an example
+ANSWER = 2  # belongs to an answer, or to raw text
+PADDING = 4
+
+
+class Tokens(NamedTuple):
+    ids: np.ndarray
+    flags: np.ndarray
+
+
+def write_rows(folder: Path, rows: Iterable[Tokens], vocabulary_size: int) -> dict[str, Any]:
+    dtype = "<u2" if vocabulary_size <= 2**16 else "<u4"
+    summary = {"rows": 0, "positions": 0, "padding": 0}
+    with (folder / "tokens.bin").open("wb") as ids, (folder / "flags.bin").open("wb") as flags:
+        for row in rows:
+            ids.write(row.ids.astype(dtype).tobytes())
+            flags.write(row.flags.astype(np.uint8).tobytes())
+            summary["rows"] += 1
+            summary["positions"] += len(row.ids)
+            summary["padding"] += int(np.count_nonzero(row.flags & PADDING))
+    return {**summary, "dtype": dtype}
+
+
+class Stream:
+    """The rows of one objective, numbered through all its shards."""
+
+    def __init__(self, shards: list[tuple[Path, dict[str, Any]]]) -> None:
+        self._shards = [(folder, summary) for folder, summary in shards if summary["rows"]]
+        self._starts = np.cumsum([0, *(summary["rows"] for _, summary in self._shards)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, number: int) -> Tokens:
+        shard = int(np.searchsorted(self._starts, number, side="right")) - 1
+        folder, summary = self._shards[shard]
+        length = summary["positions"] // summary["rows"]
+        first = (number - int(self._starts[shard])) * length
+        return Tokens(
+            _read(folder / "tokens.bin", summary["dtype"], first, length),
+            _read(folder / "flags.bin", "u1", first, length),
+        )
+
+
+def _read(path: Path, dtype: str, first: int, count: int) -> np.ndarray:
+    # Plain reads: memory maps would need a descriptor for each of thousands of shards.
+    size = np.dtype(dtype).itemsize
+    with path.open("rb", buffering=0) as file:
+        file.seek(first * size)
+        return np.frombuffer(file.read(count * size), dtype, count)
