@@ -1,0 +1,1 @@
+"""From artifacts to tables, statistics, figures and the report."""

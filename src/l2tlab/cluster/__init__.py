@@ -1,0 +1,1 @@
+"""Where jobs run: resources, GPUs of their own, and torchrun. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Scores of a model: minimal pairs and held-out text."""

@@ -1,0 +1,28 @@
+"""The `evaluate` stage for held-out text, in bits per byte so that tokenizers compare."""
+
+import math
+from typing import Any
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.corpus.shards import HELD_OUT, read_shard, up_to
+from l2tlab.evaluation.scoring import checkpoint_scorers
+
+
+def evaluate_held_out(job: Job, store: Store) -> dict[str, Any]:
+    documents = read_shard(store.input_folder(job, "shards") / HELD_OUT)
+    texts = list(up_to(job.settings["max_bytes"], (text for _, text in documents)))
+    size = sum(len(text.encode()) for text in texts)
+    windows: list[list[int]] = []
+    scores, unknown = [], 0
+    for tokens, scorer in checkpoint_scorers(job, store):
+        if not windows:
+            # Every token is scored once, in windows that each begin with the start token.
+            length = min(job.settings["sequence_length"], scorer.context) - 1
+            encoded = scorer.encode(texts)
+            windows = [ids[n : n + length] for ids in encoded for n in range(0, len(ids), length)]
+            unknown = sum(ids.count(scorer.tokenizer.unk_token_id) for ids in encoded)
+        bits = -math.fsum(scorer.log_probabilities(windows)) / math.log(2)
+        score = {"subset": "overall", "level": "overall", "metric": "bits_per_byte"}
+        scores.append({"tokens": tokens, **score, "value": bits / size, "items": len(texts)})
+    return {"bytes": size, "unknown_tokens": unknown, "scores": scores}

@@ -1,0 +1,114 @@
+"""Minimal pairs from BLiMP's files or a user's own, and their accuracy by subset."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from l2tlab.artifacts.files import files_under
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+from l2tlab.records import Record, read_records, text_field
+
+GOOD = ("good", "sentence_good", "sen")
+BAD = ("bad", "sentence_bad", "wrong_sen")
+
+# BLiMP's files have a thirteenth term that its paper counts as argument structure, and their
+# `field` labels overlap. These are the twelve phenomena in the L2T paper's three fields.
+_MERGED_TERMS = {"s-selection": "argument_structure"}
+BLIMP_FIELDS = {
+    "quantifiers": "semantics",
+    "npi_licensing": "semantics",
+    "anaphor_agreement": "morphology",
+    "irregular_forms": "morphology",
+    "determiner_noun_agreement": "morphology",
+    "subject_verb_agreement": "morphology",
+    "argument_structure": "syntax",
+    "binding": "syntax",
+    "control_raising": "syntax",
+    "ellipsis": "syntax",
+    "filler_gap_dependency": "syntax",
+    "island_effects": "syntax",
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    good: str
+    bad: str
+    paradigm: str = ""
+    phenomenon: str = ""
+    field: str = ""
+
+
+def read_pairs(paths: Iterable[Path], limit: int | None = None) -> list[Pair]:
+    """The pairs in input order, with at most `limit` of each paradigm."""
+    pairs = []
+    taken: Counter[str] = Counter()
+    for path in paths:
+        found = [_pair(record) for record in read_records(path, GOOD)]
+        if not found:
+            raise UserError(f"{path} holds no pairs")
+        for pair in found:
+            taken[pair.paradigm] += 1
+            if limit is None or taken[pair.paradigm] <= limit:
+                pairs.append(pair)
+    return pairs
+
+
+def pairs_of(job: Job, store: Store) -> list[Pair]:
+    # By content, as in the fingerprint: renaming a file must not change what a limit keeps.
+    own = [Path(path) for path in sorted(job.files, key=job.files.__getitem__)]
+    paths = own or files_under(store.input_folder(job, "pairs") / "files")
+    return read_pairs(paths, job.settings.get("limit"))
+
+
+def _pair(record: Record) -> Pair:
+    where, values = record
+    good, bad = (text_field(record, names).strip() for names in (GOOD, BAD))
+    if not good or not bad:
+        raise UserError(f"{where}: the {'bad' if good else 'good'} sentence is empty")
+
+    def label(*columns: str) -> str:
+        given = (values[name] for name in columns if values.get(name) is not None)
+        return str(next(given, "")).strip()
+
+    phenomenon = label("phenomenon", "linguistics_term")
+    field = label("field")
+    if "linguistics_term" in values:
+        phenomenon = _MERGED_TERMS.get(phenomenon, phenomenon)
+        field = BLIMP_FIELDS.get(phenomenon, field)
+    # In a user's file `uid` is as likely a row number, so it counts in BLiMP's layout alone.
+    paradigm = label("paradigm", *["uid"] * ("linguistics_term" in values)) or phenomenon
+    return Pair(good, bad, paradigm, phenomenon, field)
+
+
+def credit(logp_good: float, logp_bad: float) -> float:
+    return 0.5 if logp_good == logp_bad else float(logp_good > logp_bad)
+
+
+def accuracies(pairs: Sequence[Pair], credits: Sequence[float]) -> list[dict[str, Any]]:
+    """Accuracy overall and by field, phenomenon and paradigm, each a mean over its paradigms."""
+    groups: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for pair, earned in zip(pairs, credits, strict=True):
+        groups["overall", "overall"][pair.paradigm].append(earned)
+        for level in ("field", "phenomenon", "paradigm"):
+            name = getattr(pair, level)
+            if name and (level != "paradigm" or name != pair.phenomenon):
+                groups[level, name][pair.paradigm].append(earned)
+    levels = ["overall", "field", "phenomenon", "paradigm"]
+    rows: dict[str, dict[str, Any]] = {}
+    for level, name in sorted(groups, key=lambda group: (levels.index(group[0]), group[1])):
+        paradigms = groups[level, name].values()
+        subset = f"{name} ({level})" if name in rows else name
+        rows[subset] = {
+            "subset": subset,
+            "level": level,
+            "metric": "accuracy",
+            "value": fmean(map(fmean, paradigms)),
+            "items": sum(map(len, paradigms)),
+        }
+    return list(rows.values())

@@ -1,0 +1,85 @@
+"""Log-probabilities of token sequences under a causal model, in float32."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+from l2tlab.training.devices import choose_device
+from l2tlab.training.models import check_attention, context_length, load_model, quieten
+
+_BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
+_MOST_LOGITS = 2**29  # 2 GB in float32
+
+
+class Scorer:
+    def __init__(self, source: str | Path, device: str = "auto") -> None:
+        quieten()
+        self.model = load_model(source).to(choose_device(device))
+        check_attention(self.model)
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(source)
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
+        if not self.encode(["a"])[0]:
+            raise UserError(f"'{source}' has no tokenizer files")
+        starts = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id)
+        self.start_id = next((id for id in starts if id is not None), None)
+        if self.start_id is None:
+            raise UserError(f"the tokenizer of '{source}' has no token to start a text with")
+        self.context = context_length(self.model)
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True}
+        return list(self.tokenizer(texts, **options)["input_ids"])
+
+    def encode_sentences(self, sentences: list[str], convention: str) -> list[list[int]]:
+        """`harness` puts a space before each sentence, as lm-eval does. `plain` does not."""
+        lead = " " if convention == "harness" else ""
+        encoded = self.encode([lead + sentence for sentence in sentences])
+        for sentence, ids in zip(sentences, encoded, strict=True):
+            if not 0 < len(ids) <= self.context:
+                raise UserError(
+                    f"the sentence '{sentence[:50]}' has {len(ids)} tokens, and the model takes "
+                    f"from 1 to {self.context}"
+                )
+        return encoded
+
+    @torch.inference_mode()
+    def log_probabilities(self, sequences: Sequence[Sequence[int]]) -> list[float]:
+        """Of each sequence after the start token. Equal sequences get exactly equal scores."""
+        scores: dict[tuple[int, ...], float] = {}
+        for batch in self._batches(sorted(set(map(tuple, sequences)), key=lambda s: (len(s), s))):
+            ids = torch.tensor([(self.start_id, *row) for row in batch], device=self.model.device)
+            logits = self.model(ids[:, :-1], use_cache=False).logits
+            each = logits.log_softmax(dim=-1).gather(-1, ids[:, 1:, None]).squeeze(-1)
+            if not each.isfinite().all():
+                raise UserError("the model's output is not finite, so it cannot be scored")
+            scores.update(zip(batch, each.cpu().double().sum(dim=1).tolist(), strict=True))
+        return [scores[tuple(sequence)] for sequence in sequences]
+
+    def _batches(self, by_length: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
+        """Sequences of one length go together, so that no position is padding."""
+        vocabulary = self.model.get_input_embeddings().num_embeddings
+        budget = min(_BATCH_TOKENS[self.model.device.type], _MOST_LOGITS // vocabulary)
+        batch: list[tuple[int, ...]] = []
+        for row in by_length:
+            if batch and (len(row) != len(batch[0]) or (len(batch) + 1) * len(row) > budget):
+                yield batch
+                batch = []
+            batch.append(row)
+        if batch:
+            yield batch
+
+
+def checkpoint_scorers(job: Job, store: Store) -> Iterator[tuple[int, Scorer]]:
+    """Each checkpoint that a job evaluates, with the tokens that it has been trained on."""
+    saved: list[dict[str, Any]] = store.summary(job.inputs["model"][0])["checkpoints"]
+    for checkpoint in saved[-1:] if job.settings.get("checkpoints") == "final" else saved:
+        folder = store.input_folder(job, "model") / checkpoint["folder"]
+        yield checkpoint["tokens"], Scorer(folder, job.resources["device"])

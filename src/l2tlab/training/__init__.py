@@ -1,0 +1,1 @@
+"""Models, devices, checkpoints and the training loop."""

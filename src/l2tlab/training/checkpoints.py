@@ -1,0 +1,111 @@
+"""Models for the learning curve, and the states from which a killed run resumes.
+
+A state holds whole tensors, so a run can resume on another number of processes.
+"""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from l2tlab.artifacts.files import files_under, flush_to_disk, sha256_of
+from l2tlab.artifacts.store import read_versioned, write_versioned
+from l2tlab.training.devices import Team
+from l2tlab.training.parallel import placed_like, whole
+
+log = logging.getLogger(__name__)
+
+_STATES_KEPT = 2
+_CHECKSUMS = "checksums.json"
+
+
+def model_folder(run: Path, step: int) -> Path:
+    return run / "checkpoints" / f"step{step:08}"
+
+
+@contextmanager
+def _written_whole(folder: Path) -> Iterator[Path]:
+    partial = folder.with_name(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    yield partial
+    checksums = {path.name: sha256_of(path) for path in files_under(partial)}
+    write_versioned(partial / _CHECKSUMS, {"sha256": checksums})
+    flush_to_disk(partial)
+    shutil.rmtree(folder, ignore_errors=True)
+    partial.rename(folder)
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        checksums = read_versioned(folder / _CHECKSUMS)["sha256"]
+        return all(sha256_of(folder / name) == digest for name, digest in checksums.items())
+    except (OSError, ValueError, KeyError):
+        return False
+
+
+def save_model(folder: Path, model: Any, tokenizer: Path, team: Team) -> None:
+    """A folder that `from_pretrained` loads. Every process must call it."""
+    # Tied weights are one parameter under two names, and must stay one tensor.
+    gathered = {id(parameter): whole(parameter) for parameter in model.parameters()}
+    named = model.state_dict(keep_vars=True).items()
+    weights = {name: gathered[id(t)] if id(t) in gathered else whole(t) for name, t in named}
+    if team.leads:
+        with _written_whole(folder) as partial:
+            model.save_pretrained(partial, state_dict=weights)
+            shutil.copytree(tokenizer, partial, dirs_exist_ok=True)
+
+
+def save_state(
+    run: Path, model: Any, optimizer: torch.optim.Optimizer, progress: dict[str, Any], team: Team
+) -> None:
+    """Every process must call it."""
+    tensors = {}
+    for name, parameter in model.named_parameters():
+        parts = {"weight": parameter, **optimizer.state[parameter]}
+        gathered = {key: whole(tensor) for key, tensor in parts.items()}
+        if team.leads:
+            tensors[name] = gathered
+    if team.leads:
+        with _written_whole(run / "resume" / f"step{progress['step']:08}") as partial:
+            buffers = {name: whole(buffer) for name, buffer in model.named_buffers()}
+            # Through a Python file, a full disk is an OSError that says so.
+            with (partial / "state.pt").open("wb") as file:
+                torch.save({"parameters": tensors, "buffers": buffers}, file)
+            write_versioned(partial / "progress.json", progress)
+        for old in sorted((run / "resume").glob("step*"))[:-_STATES_KEPT]:
+            shutil.rmtree(old)
+
+
+def latest_state(run: Path, model_steps: list[int]) -> int:
+    """The step of the newest state that is intact, with every model saved up to it; else 0."""
+    for folder in sorted((run / "resume").glob("step*"), reverse=True):
+        step = int(folder.name.removeprefix("step"))
+        needed = [folder, *(model_folder(run, saved) for saved in model_steps if saved <= step)]
+        damaged = next((path for path in needed if not _is_intact(path)), None)
+        if damaged is None:
+            return step
+        log.warning("%s is damaged; falling back to an earlier state", damaged)
+        shutil.rmtree(folder)
+    return 0
+
+
+@torch.no_grad()
+def load_state(run: Path, step: int, model: Any, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+    folder = run / "resume" / f"step{step:08}"
+    saved = torch.load(folder / "state.pt", weights_only=True)
+    for name, buffer in model.named_buffers():
+        buffer.copy_(saved["buffers"][name])
+    for name, parameter in model.named_parameters():
+        parts = saved["parameters"].pop(name)
+        parameter.copy_(placed_like(parts.pop("weight"), parameter))
+        count_device = parameter.device if optimizer.defaults["fused"] else "cpu"
+        optimizer.state[parameter] = {
+            key: tensor.to(count_device) if key == "step" else placed_like(tensor, parameter)
+            for key, tensor in parts.items()
+        }
+    return read_versioned(folder / "progress.json")

@@ -1,0 +1,86 @@
+"""The device, the precision, and this process's place among those that train one model."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+
+from l2tlab.errors import UserError
+
+
+def choose_device(wanted: str = "auto") -> torch.device:
+    """`cuda` where a GPU was promised: a job must fail at once, not crawl on the CPU."""
+    if wanted == "auto":
+        is_mac = torch.backends.mps.is_available()
+        wanted = "cuda" if torch.cuda.is_available() else "mps" if is_mac else "cpu"
+    if wanted == "cuda":
+        number = int(os.environ.get("LOCAL_RANK", 0))
+        if number >= torch.cuda.device_count():
+            raise UserError(
+                f"this job was to use a GPU, but torch {torch.__version__} sees "
+                f"{torch.cuda.device_count()} (CUDA_VISIBLE_DEVICES="
+                f"{os.environ.get('CUDA_VISIBLE_DEVICES', 'unset')}). Check the driver, and that "
+                "torch is a CUDA build. To run on the CPU, set `resources: {device: cpu}`."
+            )
+        torch.cuda.set_device(number)
+        return torch.device("cuda", number)
+    if wanted == "mps" and not torch.backends.mps.is_available():
+        raise UserError("resources.device is `mps`, but torch sees no Apple GPU")
+    return torch.device(wanted)
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+        native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return "bf16" if native else "fp32"
+
+
+def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Weights and optimiser stay in float32 either way."""
+    if precision == "bf16":
+        return torch.autocast(device.type, torch.bfloat16)
+    return contextlib.nullcontext()
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Team":
+        """Meet the other processes, if torchrun started any."""
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls(device)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        return cls(device, dist.get_rank(), dist.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        """The sum over all processes. Every process must call it at the same point."""
+        if self.size > 1:
+            values = values.to(self.device)
+            dist.all_reduce(values)
+        return values.cpu()
+
+    def wait(self) -> None:
+        self.total(torch.zeros(1))
+
+    def leave(self) -> None:
+        if self.size > 1:
+            dist.destroy_process_group()
