@@ -1,6 +1,5 @@
 """Make one artifact: check the job, run its stage under a lock, and write the manifest last."""
 
-import dataclasses
 import logging
 import os
 import pkgutil
@@ -8,28 +7,48 @@ import platform
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from l2tlab import __version__
 from l2tlab.artifacts.files import files_under, flush_to_disk
 from l2tlab.artifacts.job import KINDS, Job
 from l2tlab.artifacts.store import DONE, JOB_FILE, MANIFEST, Store, write_versioned
 from l2tlab.errors import UserError
+from l2tlab.project import WORKFLOW
 
 log = logging.getLogger(__name__)
 
-_LIBRARIES = ("l2tlab", "torch", "transformers", "tokenizers", "datasets", "sentencex", "numpy")
+_LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "sentencex", "numpy")
 _RESUMABLE = {"run", "urls", "model"}
 # Long enough for a cluster to finish off the attempt that this one replaces.
 _LOCK_WAIT_SECONDS = 180
 
 
-def complete(job: Job, store: Store) -> None:
+def lock_wait() -> float:
+    return float(os.environ.get("L2TLAB_LOCK_WAIT", _LOCK_WAIT_SECONDS))
+
+
+def log_to_file(path: Path) -> None:
+    """Everything goes to the job's log, and what matters to the terminal too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file, terminal = logging.FileHandler(path, encoding="utf-8"), logging.StreamHandler()
+    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    terminal.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # a full disk is reported once, by the stage
+    logger = logging.getLogger("l2tlab")
+    logger.setLevel(logging.DEBUG)
+    logger.handlers, logger.propagate = [file, terminal], False
+
+
+def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = None) -> None:
     folder = store.folder(job.id)
-    wait = float(os.environ.get("L2TLAB_LOCK_WAIT", _LOCK_WAIT_SECONDS))
-    with store.lock(job.id, wait):
+    with store.lock(job.id, lock_wait()):
         if not store.is_finished(job.id):
+            if on_start:
+                on_start(folder)
             _check_unchanged(job, store)
             if job.kind not in _RESUMABLE:
                 _clear(folder)
@@ -38,7 +57,7 @@ def complete(job: Job, store: Store) -> None:
             _check_unchanged(job, store)
             flush_to_disk(folder)
             manifest = {
-                "job": dataclasses.asdict(job),
+                "job": job.record(),
                 "summary": summary,
                 "started": started,
                 "finished": time.time(),
@@ -46,7 +65,7 @@ def complete(job: Job, store: Store) -> None:
                 "provenance": _provenance(),
             }
             write_versioned(folder / MANIFEST, manifest)
-            log.info("finished in %.1f s", time.time() - started)
+            log.debug("finished in %.1f s", time.time() - started)
         (folder / DONE).touch()
 
 
@@ -57,6 +76,9 @@ def _check_unchanged(job: Job, store: Store) -> None:
             f"the job was planned for version {job.version} of its stage, but the code here is "
             f"version {KINDS[job.kind].version}. {again}"
         )
+    for id in job.input_ids:
+        if not store.is_finished(id):
+            raise UserError(f"its input {store.folder(id)} is not finished. {again}")
     digests = store.digests(path for path in map(Path, job.files) if path.exists())
     for path, digest in job.files.items():
         if digests.get(path) != digest:
@@ -73,9 +95,8 @@ def _clear(folder: Path) -> None:
 
 
 def _provenance() -> dict[str, Any]:
-    versions = {name: metadata.version(name) for name in _LIBRARIES}
-    checkout = Path(__file__).parents[3]
-    if (checkout / ".git").exists() and shutil.which("git"):
-        describe = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
+    versions = {"l2tlab": __version__} | {name: metadata.version(name) for name in _LIBRARIES}
+    if (WORKFLOW / ".git").exists() and shutil.which("git"):
+        describe = ["git", "-C", str(WORKFLOW), "describe", "--always", "--dirty", "--abbrev=12"]
         versions["commit"] = subprocess.run(describe, capture_output=True, text=True).stdout.strip()
     return {"python": platform.python_version(), "host": platform.node(), **versions}

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from l2tlab.artifacts.files import sha256_of
-from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.job import KINDS, Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 
@@ -31,6 +31,12 @@ class Entry:
 def catalogue() -> dict[str, Entry]:
     text = (Path(__file__).parent / "catalogue.yaml").read_text(encoding="utf-8")
     return {name: Entry(**entry) for name, entry in yaml.safe_load(text).items()}
+
+
+def catalogue_job(name: str) -> Job:
+    entry = catalogue()[name]
+    urls = {file: entry.base_url + file for file in entry.files}
+    return Job("urls", name, KINDS["urls"].version, {"files": entry.files}, local={"urls": urls})
 
 
 def mirror_folder() -> Path | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -57,6 +57,9 @@ class Job:
         inputs = {role: [id[-12:] for id in ids] for role, ids in self.inputs.items()}
         digest = fingerprint([self.kind, self.version, self.settings, inputs])
         return f"{self.rule}/{self.name}-{digest}"
+
+    def record(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @property
     def input_ids(self) -> list[str]:

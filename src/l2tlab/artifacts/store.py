@@ -1,7 +1,6 @@
 """The store that all studies share: one folder per artifact, finished once it has a manifest."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +61,7 @@ class Store:
         return Job(**read_versioned(self.folder(id) / JOB_FILE))
 
     def write_job(self, job: Job) -> None:
-        write_versioned(self.folder(job.id) / JOB_FILE, dataclasses.asdict(job))
+        write_versioned(self.folder(job.id) / JOB_FILE, job.record())
 
     def ids(self) -> list[str]:
         rules = sorted({kind.rule for kind in KINDS.values()})
@@ -94,6 +93,12 @@ class Store:
                 return False
         except Busy:
             return True
+
+
+def job_in(folder: Path) -> tuple[Job, Store]:
+    if not (folder / JOB_FILE).is_file():
+        raise UserError(f"{folder} is not the folder of a job: it has no {JOB_FILE}")
+    return Job(**read_versioned(folder / JOB_FILE)), Store(folder.absolute().parents[1])
 
 
 class Busy(UserError):

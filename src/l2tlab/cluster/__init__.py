@@ -1,1 +1,1 @@
-"""Where jobs run: resources, GPUs of their own, and torchrun. Imports no torch."""
+"""Where and how jobs run: GPUs, Slurm, retries, and what the Snakefile calls."""

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from l2tlab.artifacts.downloads import catalogue
+from l2tlab.artifacts.downloads import catalogue_job
 from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.hub import model_files
 from l2tlab.artifacts.job import KINDS, Job
@@ -14,9 +14,10 @@ from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 from l2tlab.objectives.probe import describe
 from l2tlab.records import find_files, format_of
-from l2tlab.study.load import Study
+from l2tlab.study.cost import add_sizes
+from l2tlab.study.load import Study, load_study
 from l2tlab.study.mix import corpus_parts, mean_shares
-from l2tlab.study.plan import Plan, Run
+from l2tlab.study.plan import PLAN_FILE, Plan, Run, read_plan
 from l2tlab.study.presets import estimate_parameters, model_config
 from l2tlab.study.schema import Arm, Corpus, Pairs
 from l2tlab.values import abbreviate
@@ -27,6 +28,13 @@ _USUAL_VOCABULARY = 32_768  # for estimates, where the tokenizer is yet to be do
 
 def plan_study(study: Study, store: Store) -> Plan:
     return _Planner(study, store).build()
+
+
+def plan_at(path: Path) -> Plan:
+    """The plan of a study file, or the one that a study's results folder last ran with."""
+    if (path / PLAN_FILE).is_file():
+        return read_plan(path / PLAN_FILE)
+    return plan_study(load_study(path), Store())
 
 
 class _Planner:
@@ -52,7 +60,10 @@ class _Planner:
         file = self.study.file
         tests = {name: self._test_set(name, pairs) for name, pairs in file.evaluate.items()}
         for name, arm in self.study.arms.items():
-            for seed in file.seeds if arm.stages else [None]:
+            if file.only and name not in file.only:
+                continue
+            seeds = [seed for seed in file.seeds if not file.only or seed in file.only[name]]
+            for seed in seeds if arm.stages else [None]:
                 run = Run(name, seed, self._model(name, seed), {})
                 self._add_evaluations(run, tests)
                 self.plan.runs.append(run)
@@ -67,6 +78,7 @@ class _Planner:
                 )
                 self.plan.contamination.append(id)
         self.plan.contamination = list(dict.fromkeys(self.plan.contamination))
+        add_sizes(self.plan, self.store)
         return self.plan
 
     def _add(
@@ -245,10 +257,8 @@ class _Planner:
         if pairs.dataset == "grammar":
             source = self._add(f"download {name}", "grammar", "grammar-pairs", {"pairs": 200})
         else:
-            entry = catalogue()[str(pairs.dataset)]
-            local = {"urls": {file: entry.base_url + file for file in entry.files}}
-            checksums = {"files": entry.files}
-            source = self._add(f"download {name}", "urls", str(pairs.dataset), checksums, local=local)
+            job = catalogue_job(str(pairs.dataset))
+            source = self._add(f"download {name}", "urls", job.name, job.settings, local=job.local)
         return Job("pairs", str(pairs.dataset), 0, settings, {"pairs": [source]})
 
     def _add_evaluations(self, run: Run, tests: dict[str, Job]) -> None:

@@ -29,12 +29,8 @@ class Study:
     grids: dict[str, dict[str, dict[str, Any]]]  # grid -> arm -> its overrides
 
 
-def load_study(path: Path, data: Mapping[str, Any] | None = None) -> Study:
-    """Read and check a study. `data` replaces the file's content, for Snakemake's `--config`."""
-    source = read_source(path)
-    if data is not None:
-        source.data = dict(data)
-    return check_study(source)
+def load_study(path: Path) -> Study:
+    return check_study(read_source(path))
 
 
 def check_study(source: Source) -> Study:
@@ -72,6 +68,11 @@ def check_study(source: Source) -> Study:
         key, overrides = written[name]
         arms[name] = _check_arm(shared, overrides, arms, file, key, source)
     arms = {name: arms[name] for name in written}
+    for name, seeds in (file.only or {}).items():
+        if name not in arms:
+            raise source.error(["only", name], unknown("arm", name, arms))
+        if not set(seeds) <= set(file.seeds):
+            raise source.error(["only", name], "every seed here must be in `seeds`")
     for name, row in file.published.items():
         if name not in arms:
             raise source.error(["published", name], unknown("arm", name, arms))

@@ -55,6 +55,18 @@ class Plan:
         )
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 
+    @cached_property
+    def role_of(self) -> dict[str, str]:
+        """The first of each job's roles."""
+        return {id: role for role, id in reversed(self.roles.items())}
+
+    @cached_property
+    def runs_by_arm(self) -> dict[str, list[Run]]:
+        by_arm: dict[str, list[Run]] = {}
+        for run in self.runs:
+            by_arm.setdefault(run.arm, []).append(run)
+        return by_arm
+
     def needed_by(self, ids: Iterable[str]) -> set[str]:
         """These jobs and all that they are made from."""
         found, waiting = set(), list(ids)
@@ -70,17 +82,25 @@ class Plan:
         of_runs = [id for run in self.runs for id in (run.model, *run.evaluations.values())]
         return list(dict.fromkeys(of_runs + self.contamination))
 
-    def to_run(self, store: Store, targets: Iterable[str] | None = None) -> list[str]:
-        """Unfinished targets, and what they lack. A finished run does not need its streams back."""
-        missing, waiting = set(), list(self.targets if targets is None else targets)
+    def missing(self, store: Store, ids: Iterable[str]) -> set[str]:
+        """Unfinished jobs, and what they lack. A finished run does not need its streams back."""
+        missing, waiting = set(), list(ids)
         while waiting:
             if (id := waiting.pop()) not in missing and not store.is_finished(id):
                 missing.add(id)
                 waiting += self.jobs[id].input_ids
+        return missing
+
+    def to_run(self, store: Store) -> list[str]:
+        missing = self.missing(store, self.targets)
         return [id for id in self.jobs if id in missing]
 
     def save(self) -> None:
-        write_versioned(self.folder / PLAN_FILE, dataclasses.asdict(self))
+        write_versioned(self.folder / PLAN_FILE, {
+                **{f.name: getattr(self, f.name) for f in dataclasses.fields(self)},
+                "runs": [vars(run) for run in self.runs],
+                "jobs": {id: job.record() for id, job in self.jobs.items()},
+            })
 
 
 def read_plan(path: Path) -> Plan:

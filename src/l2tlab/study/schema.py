@@ -179,7 +179,7 @@ class Resources(Settings):
     activation_checkpointing: bool = False
     fsdp: bool = False
     save_minutes: Positive = 30.0
-    tflops: Positive = 150.0
+    tflops: Positive | None = None
 
 
 class Pairs(OneOf):
@@ -258,6 +258,7 @@ class StudyFile(Setup):
     grids: dict[Name, Grid] = Field(default_factory=dict)
     baseline: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
     evaluate: dict[Name, Pairs] = Field(default_factory=dict)
+    only: dict[Name, Annotated[list[Whole], OneOrMore]] | None = None
     published: dict[Name, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")

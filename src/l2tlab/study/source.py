@@ -57,7 +57,7 @@ class Source:
 
 def read_source(path: Path) -> Source:
     if not path.is_file():
-        raise UserError(f"the study file {path} does not exist")
+        raise UserError(f"the file {path} does not exist")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit for a study file, {MAX_BYTES:,} bytes")
     text = "".join(read_lines(path))
@@ -74,7 +74,7 @@ def read_source(path: Path) -> Source:
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(f"{path}: not valid YAML: {error}") from None
     if not isinstance(source.data, dict):
-        raise UserError(f"{path}: a study is a list of `key: value` lines, such as `study: name`")
+        raise UserError(f"{path}: expected lines of the form `key: value`")
     return source
 
 

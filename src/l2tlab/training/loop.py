@@ -24,7 +24,7 @@ from l2tlab.streams.batches import IGNORE, Batch, Loader
 from l2tlab.study.schema import Train
 from l2tlab.training import checkpoints
 from l2tlab.training.devices import Team, choose_precision, computing_in, device_name
-from l2tlab.training.models import check_attention, context_length, load_model, new_model
+from l2tlab.training.models import check_attention, context_length, load_model, new_model, quieten
 from l2tlab.training.parallel import accumulating, distribute, whole
 
 log = logging.getLogger(__name__)
@@ -57,6 +57,7 @@ def learning_rate(train: Train, step: int) -> float:
 
 class Trainer:
     def __init__(self, job: Job, store: Store, team: Team) -> None:
+        quieten()
         self.job, self.team, self.folder = job, team, store.folder(job.id)
         self.tokenizer = store.input_folder(job, "tokenizer") / "tokenizer"
         self.loader = Loader(job, store)

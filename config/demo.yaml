@@ -1,0 +1,24 @@
+# The default study. It needs no network, and takes a few minutes on two cores.
+study: demo
+description: Raw text against L2T, on a synthetic fragment of English.
+corpus:
+  grammar: {documents: 4000}
+tokenizer:
+  train: {vocab_size: 600}
+model:
+  preset: tiny
+  config: {hidden_size: 64, intermediate_size: 192}
+train:
+  tokens: 400k
+  sequence_length: 128
+  batch_size: 8
+  learning_rate: 5e-3
+  checkpoints: 5
+resources: {gpus: 0}
+seeds: [0, 1, 2]
+baseline: raw
+arms:
+  raw: {mix: {raw: 1}}
+  l2t: {mix: {raw: 0.5, l2t: 0.5}}
+evaluate:
+  grammar: {dataset: grammar, limit: 100}

@@ -1,0 +1,10 @@
+# Copy to site.yaml in the folder where you run studies. Every key is optional.
+# account: my-lab
+# cpu_partition: cpu
+# gpu_partition: gpu
+# gpu_model: a100
+# qos: normal
+max_minutes: 1440    # the partition's time limit; a longer run carries on in further jobs
+signal_seconds: 300  # how long before the limit a run is told to save and stop
+cpus_per_gpu: 4
+# max_mem_mb: 200000 # the most that one node offers

@@ -1,0 +1,42 @@
+"""Training and scoring."""
+
+
+rule pretrain:
+    input:
+        study.inputs("pretrain"),
+    output:
+        "results/_store/pretrain/{artifact}/done",
+    log:
+        "results/_store/logs/pretrain/{artifact}.log",
+    params:
+        command=study.command("pretrain"),
+    threads: study.threads("pretrain")
+    resources:
+        **study.resources("pretrain"),
+    priority: 1
+    conda:
+        "../envs/l2tlab.yaml"
+    message:
+        "pretrain {wildcards.artifact}"
+    shell:
+        "{params.command} --threads {threads}"
+
+
+rule evaluate:
+    input:
+        study.inputs("evaluate"),
+    output:
+        "results/_store/evaluate/{artifact}/done",
+    log:
+        "results/_store/logs/evaluate/{artifact}.log",
+    params:
+        command=study.command("evaluate"),
+    threads: study.threads("evaluate")
+    resources:
+        **study.resources("evaluate"),
+    conda:
+        "../envs/l2tlab.yaml"
+    message:
+        "evaluate {wildcards.artifact}"
+    shell:
+        "{params.command} --threads {threads}"

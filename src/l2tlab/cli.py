@@ -1,0 +1,168 @@
+"""The command line. Each command imports what it needs itself, so that help appears at once."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from l2tlab import __version__
+from l2tlab.errors import UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Study = Annotated[Path, Argument(help="A study file.", show_default=False)]
+Started = Annotated[
+    Path, Argument(help="A study file, or results/<study> for the study as it last ran.")
+]
+Jsonl = Annotated[bool, Option("--jsonl", help="Print one JSON object per line.")]
+
+
+class Convention(StrEnum):
+    harness = "harness"
+    plain = "plain"
+
+
+@app.callback(invoke_without_command=True)
+def about(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
+    """Experiments on pre-training objectives, from one study file to a report."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Start a project folder: a commented study, the profiles, an example objective."""
+    from l2tlab.commands.project import start_project
+
+    start_project(folder)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(study: Study, context: typer.Context) -> None:
+    """Run a study. Further options, such as --profile slurm or -n, go to Snakemake."""
+    from l2tlab.commands.project import run_snakemake
+
+    run_snakemake(study, context.args)
+
+
+@app.command()
+def plan(
+    study: Study,
+    budget: Annotated[float | None, Option(min=0, help="Choose runs for these GPU-hours.")] = None,
+    everything: Annotated[bool, Option("--all", help="List every job, however many.")] = False,
+) -> None:
+    """Show what would run and why, what is reused, and the cost."""
+    from l2tlab.commands.plan import show_plan
+
+    show_plan(study, budget, everything)
+
+
+@app.command()
+def status(study: Started) -> None:
+    """Show each run's state, progress and log."""
+    from l2tlab.commands.status import show_status
+
+    show_status(study)
+
+
+@app.command()
+def report(study: Started) -> None:
+    """Write the report from whatever has finished."""
+    from l2tlab.analysis.report import write_report
+    from l2tlab.artifacts.store import Store
+    from l2tlab.study.graph import plan_at
+
+    print(write_report(plan_at(study), Store()))
+
+
+@app.command()
+def preview(
+    objective: str,
+    files: list[str],
+    seed: Annotated[int, Option(help="The data seed.")] = 0,
+    limit: Annotated[int | None, Option(min=0, help="Default: 3, or all with --jsonl.")] = None,
+    language: str | None = None,
+    study: Annotated[Path | None, Option(help="Take settings and objectives from a study.")] = None,
+    jsonl: Jsonl = False,
+) -> None:
+    """Show the examples that an objective makes of some text."""
+    from l2tlab.commands.preview import show_examples
+
+    show_examples(objective, files, seed, limit, language, study, jsonl)
+
+
+@app.command()
+def score(
+    model: Annotated[str, Argument(help="A folder, or a name on the Hugging Face hub.")],
+    pairs: Annotated[list[str], Argument(help="JSONL, CSV or TSV files, or `blimp`.")],
+    convention: Annotated[
+        Convention, Option(case_sensitive=False, help="`harness` adds a leading space, as lm-eval.")
+    ] = Convention.harness,
+    limit: Annotated[int | None, Option(min=1, help="Pairs per paradigm.")] = None,
+    jsonl: Jsonl = False,
+) -> None:
+    """Score a model on minimal pairs."""
+    from l2tlab.commands.score import show_scores
+
+    show_scores(model, pairs, convention.value, limit, jsonl)
+
+
+@app.command()
+def fetch(study: Study) -> None:
+    """Download all that a study needs, and fill L2TLAB_MIRROR if it is set."""
+    from l2tlab.commands.store import fetch_study
+
+    fetch_study(study)
+
+
+@app.command()
+def sync(
+    study: Started,
+    watch: Annotated[bool, Option("--watch", help="Keep on until the study is finished.")] = False,
+    interval: Annotated[float, Option(min=0.1, help="Seconds between syncs.")] = 30,
+) -> None:
+    """Copy settings, curves and results to MLflow."""
+    from l2tlab.commands.sync import sync_study
+
+    sync_study(study, watch, interval)
+
+
+@app.command()
+def gc(
+    studies: Annotated[list[Path] | None, Argument(help="Keep what these would use, too.")] = None,
+    delete: Annotated[bool, Option("--delete", help="Delete them.")] = False,
+) -> None:
+    """List the artifacts that no study in results/ used when it last ran."""
+    from l2tlab.commands.store import collect_garbage
+
+    collect_garbage(studies or [], delete)
+
+
+@app.command()
+def stage(
+    folder: Annotated[Path, Argument(help="A job's folder in results/_store.")],
+    device: str = "auto",
+    threads: int = 1,
+    processes: Annotated[int, Option(help="Training processes on each node.")] = 1,
+    nodes: int = 1,
+    gpus: Annotated[int, Option(help="Wait for this many GPUs that no other job holds.")] = 0,
+) -> None:
+    """Run one job by hand, as Snakemake does."""
+    from l2tlab.cluster.requests import Placement
+    from l2tlab.cluster.stage import run_stage
+
+    run_stage(folder, Placement(device, gpus, processes, nodes), threads)
+
+
+def main() -> None:
+    try:
+        app(prog_name="l2tlab")
+    except (UserError, OSError) as error:
+        if os.environ.get("L2TLAB_TRACEBACK"):
+            raise
+        sys.exit(f"Error: {error}")

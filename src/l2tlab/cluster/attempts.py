@@ -1,0 +1,66 @@
+"""Why a job failed, and whether to try it again."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from l2tlab.artifacts.store import Store, read_versioned, write_versioned
+from l2tlab.errors import UserError
+
+_FAILURE = "failure.json"
+
+
+class Hopeless(UserError):
+    """Another attempt would fail in the same way."""
+
+
+class Interrupted(UserError):
+    """The run was told to stop, and has saved its state."""
+
+
+def record_failure(folder: Path, error: BaseException) -> None:
+    reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    write_versioned(folder / _FAILURE, {"reason": reason, "kind": type(error).__name__})
+
+
+def read_failure(folder: Path) -> dict[str, Any] | None:
+    try:
+        return read_versioned(folder / _FAILURE)
+    except FileNotFoundError:
+        return None
+
+
+def forget_failure(folder: Path) -> None:
+    (folder / _FAILURE).unlink(missing_ok=True)
+
+
+def saved_step(run: Path) -> int:
+    """The step from which a run would resume."""
+    return max((int(path.name[4:]) for path in (run / "resume").glob("step*")), default=0)
+
+
+@dataclass
+class Retries:
+    """Counts only the failures in a row that saved no progress, so a long run can always end."""
+
+    store: Store
+    allowed: int
+    steps: dict[str, int] = field(default_factory=dict)
+    last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that made it
+
+    def watch(self, id: str) -> None:
+        self.steps[id] = saved_step(self.store.folder(id))
+
+    def refusal(self, id: str, attempt: int) -> str | None:
+        """Why not to try again after this failed attempt, counted from 1, or None."""
+        folder = self.store.folder(id)
+        failure = read_failure(folder)
+        if failure and (failure["kind"] == Hopeless.__name__ or not self.allowed):
+            return str(failure["reason"])
+        if (step := saved_step(folder)) > self.steps.get(id, 0):
+            self.steps[id], self.last_progress[id] = step, attempt
+        fruitless = attempt - self.last_progress.get(id, 0)
+        if self.allowed and fruitless <= self.allowed:
+            return None
+        reason = failure["reason"] if failure else "it was killed, or never started"
+        return f"no progress in {fruitless} jobs in a row: {reason}" if self.allowed else reason

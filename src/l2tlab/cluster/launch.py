@@ -1,0 +1,65 @@
+"""The `pretrain` stage: start one process, or several through torchrun."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from typing import Any
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store, read_versioned
+from l2tlab.cluster.attempts import Hopeless, Interrupted, read_failure
+from l2tlab.errors import UserError
+from l2tlab.study.repetition import check_repetition, stream_sizes
+
+SUMMARY = "summary.json"
+_SECONDS_TO_SAVE = 3600  # torchrun would kill its workers 30 s after a signal
+
+
+def pretrain(job: Job, store: Store) -> dict[str, Any]:
+    try:
+        check_repetition(job, stream_sizes(job, store))
+    except UserError as error:
+        raise Hopeless(str(error)) from None
+    folder = store.folder(job.id)
+    if not (folder / SUMMARY).exists():
+        if job.resources["processes"] * job.resources["nodes"] == 1:
+            from l2tlab.training.worker import train
+
+            train(job, store)
+        else:
+            _run_workers(job, store)
+    shutil.rmtree(folder / "resume", ignore_errors=True)
+    return read_versioned(folder / SUMMARY)
+
+
+def _run_workers(job: Job, store: Store) -> None:
+    folder, nodes, processes = store.folder(job.id), *map(job.resources.get, ("nodes", "processes"))
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}"]
+    command += [f"--nproc-per-node={processes}", f"--shutdown-timeout={_SECONDS_TO_SAVE}"]
+    host = "localhost" if nodes == 1 else socket.gethostname()
+    command += [f"--master-addr={host}", f"--master-port={_free_port()}"]
+    command += ["-m", "l2tlab.training.worker", str(folder), job.resources["device"]]
+    if nodes != 1:
+        # This process is on the job's first node, which srun numbers 0.
+        on_each_node = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
+        if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
+            on_each_node.append(f"--cpus-per-task={cpus}")
+        command = [*on_each_node, "sh", "-c", 'PET_NODE_RANK=$SLURM_NODEID exec "$@"', "-", *command]
+    threads = str(max(1, job.resources["threads"] // job.resources["processes"]))
+    with subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": threads}) as workers:
+        # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.
+        signal.signal(signal.SIGTERM, lambda *_: workers.terminate() if nodes == 1 else None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if not (folder / SUMMARY).exists():
+        failure = read_failure(folder) or {"kind": "", "reason": "a training process was killed"}
+        kinds = {kind.__name__: kind for kind in (Hopeless, Interrupted)}
+        raise kinds.get(failure["kind"], UserError)(failure["reason"])
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("localhost", 0))
+        return int(probe.getsockname()[1])

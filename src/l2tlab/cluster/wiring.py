@@ -1,0 +1,207 @@
+"""All that the Snakefile calls. Imports no torch, and uses no network.
+
+Snakemake parses the Snakefile again inside each cluster job. Only the main process plans; a job
+reads its own `job.json`, so that an edit to the study cannot change a job that is queued.
+"""
+
+import contextlib
+import functools
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import snakemake.jobs
+from snakemake.io import ancient
+from snakemake.logging import logger
+
+from l2tlab.artifacts.job import Job, fingerprint
+from l2tlab.artifacts.store import DONE, RESULTS, Busy, Store
+from l2tlab.cluster import requests
+from l2tlab.cluster.attempts import Retries, forget_failure
+from l2tlab.cluster.gpus import visible_gpus
+from l2tlab.cluster.site import load_site
+from l2tlab.errors import UserError
+from l2tlab.project import DEMO, PACKAGE
+from l2tlab.study.graph import plan_study
+from l2tlab.study.grids import merge
+from l2tlab.study.load import check_study
+from l2tlab.study.plan import Plan
+from l2tlab.study.repetition import check_plan
+from l2tlab.study.source import read_source
+
+_SLURM_RESOURCES = (
+    *("slurm_account", "slurm_partition", "slurm_extra", "qos", "runtime", "mem_mb"),
+    *("cpus_per_task", "gpu", "gpu_model", "gres", "nodes", "tasks", "tasks_per_gpu", "mpi"),
+)
+_IMPORT_PATH = Path(".snakemake/l2tlab-path")
+
+
+def _plan(files: list[Path], config: dict[str, Any], store: Store) -> Plan:
+    sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
+    # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
+    sources[0].data = dict(config) if files else merge(sources[0].data, config)
+    plan = plan_study(check_study(sources[0]), store)
+    check_plan(plan, store)
+    return plan
+
+
+class Wiring:
+    def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+        self._workflow, self._store = workflow, Store()
+        self._plan: Plan | None = None
+        self._to_run: set[str] = set()
+        self._gpus = 0
+        self._gpus_required = "require_gpus" in workflow.global_resources
+        self._locks = contextlib.ExitStack()
+        self._stopped: dict[str, str] = {}  # why each failed job was given up
+        try:
+            self._site = load_site()
+            if workflow.is_main_process:
+                self._prepare(_plan(workflow.config_settings.configfiles, config, self._store))
+        except UserError as error:
+            sys.exit(f"Error: {error}")
+        self.folder = self._plan.folder if self._plan else RESULTS / "_"
+        results = self._plan.fingerprint if self._plan else ""
+        tracking = fingerprint([results, os.environ.get("MLFLOW_TRACKING_URI")])
+        self.report_marker = f"{self.folder}/.done-report-{results}"
+        self.track_marker = f"{self.folder}/.done-track-{tracking}"
+        self.finished_markers = [self.report_marker, self.track_marker]
+        self.targets = self._markers(self._plan.targets if self._plan else [])
+
+    def _prepare(self, plan: Plan) -> None:
+        self._plan, self._to_run = plan, set(plan.to_run(self._store))
+        for id in self._to_run:
+            Path(self._marker(id)).unlink(missing_ok=True)  # without a manifest, it is a leftover
+        self._gpus = len(visible_gpus())
+        if self._gpus_required and not self._gpus:
+            raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
+        self._workflow.register_resource("local_gpus", self._gpus)
+
+    # What the rules ask
+
+    def _marker(self, id: str) -> str:
+        return f"{self._store.root}/{id}/{DONE}"
+
+    def _markers(self, ids: Iterable[str], missing_too: bool = True) -> list[str]:
+        """Timestamps never count, and a finished artifact needs nothing made again."""
+        return [
+            ancient(self._marker(id))
+            for id in ids
+            if (missing_too if id in self._to_run else Path(self._marker(id)).exists())
+        ]
+
+    def _job(self, rule: str, artifact: str) -> Job:
+        id = f"{rule}/{artifact}"
+        return self._plan.jobs[id] if self._plan else self._store.job(id)
+
+    @property
+    def _on_slurm(self) -> bool:
+        return bool(self._workflow.non_local_exec or self._workflow.remote_exec)
+
+    def _placement(self, job: Job) -> requests.Placement:
+        if self._on_slurm:
+            return requests.on_slurm(job)
+        return requests.on_this_machine(job, self._gpus, self._gpus_required)
+
+    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
+        def markers(wildcards: Any) -> list[str]:
+            job = self._job(rule, wildcards.artifact)
+            return self._markers(job.input_ids, job.id in self._to_run) if self._plan else []
+
+        return markers
+
+    def threads(self, rule: str) -> Callable[[Any], int]:
+        def count(wildcards: Any) -> int:
+            job = self._job(rule, wildcards.artifact)
+            return requests.threads(job, self._placement(job), self._site.cpus_per_gpu)
+
+        return count
+
+    def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
+        @functools.lru_cache(maxsize=16)
+        def request(artifact: str, attempt: int) -> dict[str, Any]:
+            job = self._job(rule, artifact)
+            if self._on_slurm:
+                return requests.slurm_request(job, self._site, attempt)
+            return {"local_gpus": self._placement(job).gpus or None}
+
+        def resource(name: str) -> Callable[..., Any]:
+            return lambda wildcards, attempt: request(wildcards.artifact, attempt).get(name)
+
+        return {name: resource(name) for name in (*_SLURM_RESOURCES, "local_gpus")}
+
+    def command(self, rule: str) -> Callable[[Any], str]:
+        def stage(wildcards: Any) -> str:
+            job = self._job(rule, wildcards.artifact)
+            place = self._placement(job)
+            options = ["--device", place.device, "--processes", place.processes]
+            options += ["--nodes", place.nodes] if self._on_slurm else ["--gpus", place.gpus]
+            return self._command_line("stage", self._store.folder(job.id), *options)
+
+        return stage
+
+    def l2tlab(self, *arguments: object) -> Callable[[Any], str]:
+        # A function, since Snakemake would look for wildcards in a string's braces.
+        return lambda wildcards: self._command_line(*arguments)
+
+    @functools.cached_property
+    def _in_conda(self) -> bool:
+        return any(m.name == "CONDA" for m in self._workflow.deployment_settings.deployment_method)
+
+    def _command_line(self, *arguments: object) -> str:
+        own = f"PYTHONPATH={_IMPORT_PATH} python" if self._in_conda else shlex.quote(sys.executable)
+        python = os.environ.get("L2TLAB_PYTHON", own)
+        return f"{python} -m l2tlab {shlex.join(map(str, arguments))}"
+
+    # What happens before the first job and after the last
+
+    def start(self) -> None:
+        assert self._plan is not None
+        try:
+            self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
+            self._plan.save()
+            for marker in self.folder.glob(".done-*"):
+                if self._to_run or str(marker) not in self.finished_markers:
+                    marker.unlink()  # or undoing an edit would leave the edited study's report
+            self._retries = Retries(self._store, self._workflow.execution_settings.retries)
+            for id in self._to_run:
+                self._store.write_job(self._plan.jobs[id])
+                forget_failure(self._store.folder(id))
+                self._retries.watch(id)
+        except Busy:
+            sys.exit(f"Error: the study '{self._plan.study}' is running already")
+        except OSError as error:
+            sys.exit(f"Error: {error}")
+        # Snakemake has one count of retries for a rule, and no hook to decide for each job.
+        snakemake.jobs.Job.restart_times = property(self._restart_times)
+        if self._in_conda:
+            _IMPORT_PATH.mkdir(exist_ok=True)
+            (_IMPORT_PATH / "l2tlab").unlink(missing_ok=True)
+            (_IMPORT_PATH / "l2tlab").symlink_to(PACKAGE)
+
+    def _restart_times(self, job: Any) -> int:
+        if not job.wildcards:
+            return int(job.rule.restart_times)
+        id = f"{job.rule.name}/{job.wildcards.artifact}"
+        if reason := self._retries.refusal(id, job.attempt):
+            self._stopped[id] = reason
+            return 0
+        return int(job.attempt)
+
+    def succeed(self) -> None:
+        if Path(self.report_marker).exists():
+            logger.info(f"The report is {self.folder}/report.html")
+
+    def fail(self) -> None:
+        """Report and track what did finish, and end on the reasons."""
+        assert self._plan is not None
+        if self._stopped and any(self._store.is_finished(run.model) for run in self._plan.runs):
+            for command in ("report", "sync"):
+                subprocess.run([sys.executable, "-m", "l2tlab", command, self.folder])
+        for id, reason in self._stopped.items():
+            role = self._plan.role_of[id]
+            logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")

@@ -1,0 +1,1 @@
+"""What the commands do. `cli.py` imports each one only when it is called."""

@@ -1,0 +1,54 @@
+"""`l2tlab preview`."""
+
+import itertools
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from l2tlab.corpus.sources import read_documents
+from l2tlab.errors import UserError
+from l2tlab.objectives.documents import in_blocks
+from l2tlab.objectives.examples import ExampleMaker
+from l2tlab.objectives.language import load_language
+from l2tlab.objectives.registry import tasks_of
+from l2tlab.records import find_files
+from l2tlab.study.load import load_study
+from l2tlab.study.schema import Corpus, Setup
+
+_SHOWN = 3
+_SEQUENCE_LENGTH = 2048
+
+
+def show_examples(
+    objective: str,
+    files: list[str],
+    seed: int,
+    limit: int | None,
+    language: str | None,
+    study: Path | None,
+    jsonl: bool,
+) -> None:
+    setup = load_study(study).file if study else Setup()
+    corpus = setup.corpus or Corpus(files=files)
+    maker = ExampleMaker(
+        tasks_of(objective.lower(), setup.objectives),
+        setup.examples,
+        load_language((language or corpus.language).lower()),
+        seed,
+        setup.train.sequence_length if setup.train else _SEQUENCE_LENGTH,
+    )
+    paths = find_files(files)
+    texts = (t for p in paths for t in read_documents(p, corpus.text_column, corpus.text_split))
+    examples = (e for block in in_blocks(filter(None, texts)) for e in maker.examples(block))
+    for example in itertools.islice(examples, _SHOWN if limit is None and not jsonl else limit):
+        if jsonl:
+            print(json.dumps(asdict(example)))
+        else:
+            print(f"--- {example.objective}, document {example.document[:8]}\n{example.text}\n")
+    if limit != 0 and not maker.counts["documents"]:
+        raise UserError(f"{', '.join(map(str, paths[:3]))} hold(s) no text")
+    for key, count in sorted(maker.counts.items()):
+        what, _, reason = key.partition("_skipped/")
+        if reason:
+            print(f"Skipped {count} {what[:-1]}(s): {reason}", file=sys.stderr)

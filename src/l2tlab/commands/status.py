@@ -1,0 +1,53 @@
+"""`l2tlab status`."""
+
+from datetime import timedelta
+from pathlib import Path
+
+from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.artifacts.store import Store
+from l2tlab.cluster.attempts import Interrupted, read_failure, saved_step
+from l2tlab.commands.terminal import print_table
+from l2tlab.study.graph import plan_at
+from l2tlab.study.plan import Plan
+from l2tlab.study.schema import Train
+
+
+def show_status(study: Path) -> None:
+    plan, store = plan_at(study), Store()
+    to_run = plan.to_run(store)
+    print(f"{plan.study}: {len(plan.jobs) - len(to_run)} of {len(plan.jobs)} jobs finished\n")
+    rows = []
+    for run in plan.runs:
+        state, log = _state(run.model, store), store.log_file(run.model)
+        evaluated = sum(map(store.is_finished, run.evaluations.values()))
+        progress = _progress(run.model, state, plan, store)
+        shown_log = log if log.exists() else ""
+        rows.append([run.label, state, progress, f"{evaluated}/{len(run.evaluations)}", shown_log])
+    print_table(["run", "state", "progress", "evaluated", "log"], rows)
+    for id in to_run:
+        if _state(id, store) == "failed" and (failure := read_failure(store.folder(id))):
+            print(f"{plan.role_of[id]} failed: {failure['reason']}\n  log: {store.log_file(id)}")
+
+
+def _state(id: str, store: Store) -> str:
+    if store.is_finished(id):
+        return "finished"
+    if store.is_being_written(id):
+        return "running"
+    failure = read_failure(store.folder(id))
+    if failure and failure["kind"] != Interrupted.__name__:
+        return "failed"
+    return "stopped" if failure or read_metrics(store.folder(id)) else "waiting"
+
+
+def _progress(id: str, state: str, plan: Plan, store: Store) -> str:
+    records = read_metrics(store.folder(id))
+    if not records:
+        return ""
+    train, last = Train.model_validate(plan.jobs[id].settings["train"]), records[-1]
+    step = saved_step(store.folder(id)) if state == "stopped" else last["step"]
+    progress = f"step {step}/{train.steps}, loss {last['loss']:.3f}"
+    if state == "running":
+        seconds = (train.steps - step) * train.step_tokens / last["tokens_per_second"]
+        progress += f", {timedelta(seconds=round(seconds))} left"
+    return progress

@@ -1,0 +1,133 @@
+"""Estimates of text, time and disk, made before anything runs. Measurements replace guesses."""
+
+import contextlib
+from pathlib import Path
+
+from l2tlab.artifacts.job import Job, fingerprint
+from l2tlab.artifacts.store import Store
+from l2tlab.records import format_of, is_compressed
+from l2tlab.study.plan import Plan
+from l2tlab.study.repetition import stream_sizes, streams_of
+from l2tlab.study.schema import TokenizerTraining, Train
+
+_BYTES_PER_TOKEN = 4
+_COMPRESSION = 3
+_GRAMMAR_DOCUMENT_BYTES = 550
+_UNKNOWN_CORPUS_BYTES = 10**10
+# Tokens out for each token in. Tasks that answer with the whole chunk double it.
+_GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0}
+_GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering"], 2.0)
+_BYTES_PER_HOUR = {"shards": 5e10, "tokenizer": 2e9, "stream": 2e9, "contamination": 1e10}
+_GPU_TFLOPS, _CPU_TFLOPS = 150.0, 0.04
+_MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
+_TOKENS_PER_PAIR = 24
+
+
+def add_sizes(plan: Plan, store: Store) -> None:
+    """Note in each job's resources how much text it reads, and how many hours it should take."""
+    for job in plan.jobs.values():
+        if job.kind in _BYTES_PER_HOUR:
+            size = job.resources["text_bytes"] = round(_text_bytes(job, plan, store))
+            job.resources["hours"] = size / _BYTES_PER_HOUR[job.kind]
+        elif job.kind == "run":
+            devices = max(1, job.resources["gpus"]) * job.resources["nodes"]
+            job.resources["hours"] = guessed_device_hours(job, plan) / devices
+        elif "parameters" in job.resources:
+            job.resources["hours"] = guessed_device_hours(job, plan)
+
+
+def _text_bytes(job: Job, plan: Plan, store: Store) -> float:
+    if job.kind == "shards":
+        return _corpus_bytes(job, plan, store)
+    if "shards" not in job.inputs:
+        return 0
+    shards = plan.jobs[job.inputs["shards"][0]]
+    size = float(shards.resources["text_bytes"])
+    if job.kind == "tokenizer":
+        return min(size, TokenizerTraining.model_validate(job.settings).max_bytes)
+    if job.kind == "stream":
+        low, high = job.settings["part"]
+        limit = _BYTES_PER_TOKEN * job.settings.get("source_tokens", size)
+        return float(min(size * (high - low) / shards.settings.get("shards", 1), limit))
+    return size
+
+
+def _corpus_bytes(shards: Job, plan: Plan, store: Store) -> float:
+    if store.is_finished(shards.id):
+        return float(store.summary(shards.id)["training_bytes"])
+    size = float(shards.settings.get("max_bytes", _UNKNOWN_CORPUS_BYTES))
+    if shards.files:
+        on_disk = 0
+        for path in map(Path, shards.files):
+            packed = is_compressed(path) or format_of(path) == "parquet"
+            on_disk += path.stat().st_size * (_COMPRESSION if packed else 1)
+        return float(min(on_disk, shards.settings.get("max_bytes", on_disk)))
+    with contextlib.suppress(KeyError):
+        documents = plan.jobs[shards.inputs["source"][0]].settings["documents"]
+        size = min(size, documents * _GRAMMAR_DOCUMENT_BYTES)
+    return size
+
+
+def stream_tokens(stream: Job) -> float:
+    growth = _GROWTH.get(stream.settings["objective"], 1.1)
+    return float(stream.resources["text_bytes"] / _BYTES_PER_TOKEN * growth)
+
+
+def expected_stream_sizes(run: Job, plan: Plan, store: Store) -> dict[str, float]:
+    guessed = {
+        name: max(1.0, sum(stream_tokens(plan.jobs[id]) for id in ids))
+        for name, ids in streams_of(run).items()
+    }
+    return guessed | stream_sizes(run, store)
+
+
+def uses_gpu(job: Job) -> bool:
+    return bool(job.resources.get("gpus")) and job.resources["device"] != "cpu"
+
+
+def guessed_device_hours(job: Job, plan: Plan) -> float:
+    """A token costs 6 operations per parameter in training, and 2 in scoring."""
+    if "parameters" not in job.resources:
+        return 0.0
+    if job.kind == "run":
+        tokens, operations = job.settings["train"]["tokens"], 6
+    else:
+        train = plan.jobs[job.inputs["model"][0]].settings.get("train", {})
+        checkpoints = 1 if "checkpoints" in job.settings else train.get("checkpoints", 1)
+        pairs = job.settings.get("limit", 1000) * (67 if job.settings.get("dataset") == "blimp" else 2)
+        held_out = job.settings.get("max_bytes", 0) / _BYTES_PER_TOKEN
+        tokens, operations = checkpoints * (held_out or pairs * _TOKENS_PER_PAIR), 2
+    tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)
+    speed = tflops * 1e12 / (operations * job.resources["parameters"])
+    return float(tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
+
+
+def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
+    """Hours for each job, and the devices on which finished runs of the same shape were timed."""
+
+    def shape(run: Job) -> str:
+        length = run.settings["train"].get("sequence_length")
+        return fingerprint([run.settings.get("model"), run.resources["parameters"], length])
+
+    runs = [job for job in plan.jobs.values() if job.kind == "run"]
+    timed = {shape(run): store.summary(run.id) for run in runs if store.is_finished(run.id)}
+    hours = {id: guessed_device_hours(job, plan) for id, job in plan.jobs.items()}
+    devices = set()
+    for run in runs:
+        if not run.resources["tflops"] and (like := timed.get(shape(run))):
+            tokens = run.settings["train"]["tokens"]
+            hours[run.id] = like["device_seconds"] / like["tokens"] * tokens / 3600
+            devices.add(like["device"])
+    return hours, devices
+
+
+def disk_bytes(job: Job) -> float:
+    """What a finished job leaves on disk."""
+    if job.kind == "run":
+        checkpoints = Train.model_validate(job.settings["train"]).checkpoints
+        return float(4 * job.resources["parameters"] * checkpoints)
+    if job.kind == "stream":
+        return 3 * stream_tokens(job)
+    if job.kind == "shards":  # and the download that it was made from
+        return float(job.resources["text_bytes"] / _COMPRESSION * (1 if job.files else 2))
+    return 0.0

@@ -1,0 +1,61 @@
+"""The one connection to MLflow: quiet, quick to give up, and held by one writer at a time."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # With its own retries, one call to a dead server blocks for four minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+class Unreachable(UserError):
+    """MLflow did not take what was sent. Nothing is lost, since the files hold it all."""
+
+
+def database(store: Store) -> Path:
+    return (store.root.parent / "mlflow.db").absolute()
+
+
+@contextlib.contextmanager
+def connect(store: Store) -> Iterator[Any]:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    # Waiting comes before the slow import, so that a queue of writers leaves the CPU to the first.
+    with store.lock("mlflow", wait=-1):
+        from mlflow import MlflowClient
+        from mlflow.exceptions import MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
+
+        try:
+            uri = os.environ.get("MLFLOW_TRACKING_URI")
+            if not uri and not database(store).exists():
+                _create(database(store))
+            yield MlflowClient(uri or f"sqlite:///{database(store)}")
+        except (MlflowException, SQLAlchemyError) as error:
+            reason = str(error).strip().splitlines()[0][:300]
+            raise Unreachable(
+                f"MLflow was not updated: {reason}\nThe results are safe in their files, and "
+                "`l2tlab sync` will catch up."
+            ) from None
+
+
+def _create(path: Path) -> None:
+    """A database whose first migration is cut short stays unusable, so build it to one side."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    partial = path.with_name(f".{path.name}.partial")
+    for leftover in path.parent.glob(f"{partial.name}*"):
+        leftover.unlink()
+    SqlAlchemyStore(f"sqlite:///{partial}", (path.parent / "_mlflow").as_uri()).engine.dispose()
+    partial.rename(path)

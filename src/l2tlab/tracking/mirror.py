@@ -1,0 +1,169 @@
+"""Make MLflow match the files: an experiment for the study, and a run for each artifact."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from l2tlab.artifacts.job import Job, fingerprint, flatten
+from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.artifacts.store import Store
+from l2tlab.cluster.attempts import read_failure
+from l2tlab.study.plan import Plan
+from l2tlab.tracking.connection import Unreachable, database
+
+Point = tuple[str, float, int, float]  # key, value, step, time
+
+_LONGEST_VALUE = 5000
+_ARTIFACT, _SYNCED = "l2tlab.artifact", "l2tlab.synced"
+
+
+def mirror(plan: Plan, store: Store, client: Any) -> int:
+    """Gives the number of runs that were added or updated."""
+    experiment = _experiment(plan.study, store, client)
+    runs = {run.data.tags.get(_ARTIFACT): run for run in _all_runs(experiment, client)}
+    owners = _owners(plan)
+    updated = 0
+    for id, job in plan.jobs.items():
+        manifest = store.manifest(id) if store.is_finished(id) else None
+        curve = read_metrics(store.folder(id))
+        if not manifest and not curve:
+            continue
+        status = _status(id, store)
+        run_ids = {input: runs[input].info.run_id for input in job.input_ids if input in runs}
+        tags = _tags(job, plan, store, manifest) | owners.get(id, {})
+        tags |= _links(job, experiment, run_ids)
+        state = fingerprint([tags, status, manifest and manifest["finished"], curve[-1:]])
+        if id in runs and runs[id].data.tags.get(_SYNCED) == state:
+            continue
+        points = [*_curve(curve), *(_results(manifest) if manifest else [])]
+        if id in runs:
+            points = _unsent(points, runs[id], client)
+        else:
+            started = curve[0]["time"] if manifest is None else manifest["started"]
+            runs[id] = client.create_run(experiment, int(1000 * started), {_ARTIFACT: id})
+        run_id = runs[id].info.run_id
+        _send(client, run_id, points, _parameters(job), tags)
+        if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
+            # On the model's run too, where the UI can draw one arm against another.
+            scores = [p for p in _results(manifest) if p[0].endswith("/overall")]
+            name = tags["evaluation"]
+            _send(client, model, [(_key(f"{name}/{key[:-8]}"), *rest) for key, *rest in scores])  # type: ignore[misc]
+        if status == "RUNNING":
+            client.update_run(run_id, status)
+        else:
+            client.set_terminated(run_id, status, manifest and int(1000 * manifest["finished"]))
+        # Last, so that a sync that is cut short is done again.
+        client.set_tag(run_id, _SYNCED, state)
+        updated += 1
+    return updated
+
+
+def _experiment(name: str, store: Store, client: Any) -> str:
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        is_local = not os.environ.get("MLFLOW_TRACKING_URI")
+        location = (database(store).parent / "_mlflow" / name).as_uri() if is_local else None
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs
+        return str(client.create_experiment(name, location, kind))
+    if experiment.lifecycle_stage != "active":
+        raise Unreachable(f"the MLflow experiment '{name}' was deleted. Restore it, or purge it.")
+    return str(experiment.experiment_id)
+
+
+def _all_runs(experiment: str, client: Any) -> Iterator[Any]:
+    page = client.search_runs([experiment])
+    yield from page
+    while page.token:
+        page = client.search_runs([experiment], page_token=page.token)
+        yield from page
+
+
+def _status(id: str, store: Store) -> str:
+    if store.is_finished(id):
+        return "FINISHED"
+    if store.is_being_written(id):
+        return "RUNNING"
+    failure = read_failure(store.folder(id))
+    return "FAILED" if failure and failure["kind"] != "Interrupted" else "KILLED"
+
+
+def _owners(plan: Plan) -> dict[str, dict[str, str]]:
+    """The arm, seed and evaluation of each artifact. Arms with equal settings share theirs."""
+    owners: dict[str, dict[str, str]] = {}
+    for run in plan.runs:
+        for name, id in [("", run.model), *run.evaluations.items()]:
+            arms = ", ".join(filter(None, [owners.get(id, {}).get("arm"), run.arm]))
+            owners[id] = {"arm": arms, "seed": str(run.seed)} | ({"evaluation": name} if name else {})
+    return owners
+
+
+def _tags(job: Job, plan: Plan, store: Store, manifest: dict[str, Any] | None) -> dict[str, str]:
+    provenance = manifest["provenance"] if manifest else {}
+    return {
+        "mlflow.runName": plan.role_of[job.id],
+        "stage": job.rule,
+        "location": str(store.folder(job.id).absolute()),
+        **{f"provenance.{key}": str(value) for key, value in provenance.items()},
+    }
+
+
+def _links(job: Job, experiment: str, run_ids: dict[str, str]) -> dict[str, str]:
+    tags = {
+        _key(f"input.{role}".replace(":", ".")): " ".join(run_ids.get(id, id) for id in ids)
+        for role, ids in job.inputs.items()
+    }
+    lines = [f"- [{id}](#/experiments/{experiment}/runs/{run})" for id, run in run_ids.items()]
+    return tags | ({"mlflow.note.content": "\n".join(["Made from:", *lines[:30]])} if lines else {})
+
+
+def _parameters(job: Job) -> dict[str, str]:
+    settings = flatten(job.settings)
+    return {_key(key): v if isinstance(v, str) else json.dumps(v) for key, v in settings.items()}
+
+
+def _curve(records: list[dict[str, Any]]) -> Iterator[Point]:
+    for record in records:
+        for key in record.keys() - {"step", "tokens", "time"}:
+            yield _key(key), record[key], record["tokens"], record["time"]
+
+
+def _results(manifest: dict[str, Any]) -> Iterator[Point]:
+    summary, time = manifest["summary"], manifest["finished"]
+    for row in summary.get("scores", []):
+        yield _key(f"{row['metric']}/{row['subset']}"), row["value"], row["tokens"], time
+    for key, value in flatten(summary | {"disk_bytes": manifest["bytes"]}).items():
+        if isinstance(value, int | float):
+            yield _key(key), value, 0, time
+
+
+def _unsent(points: list[Point], run: Any, client: Any) -> list[Point]:
+    """MLflow cannot forget a point, so a step that was rolled back and redone is sent once."""
+    keys = {key for key, *_ in points} & run.data.metrics.keys()
+    sent = {(key, m.step) for key in keys for m in client.get_metric_history(run.info.run_id, key)}
+    return [point for point in points if (point[0], point[2]) not in sent]
+
+
+def _send(
+    client: Any,
+    run_id: str,
+    points: list[Point],
+    parameters: dict[str, str] | None = None,
+    tags: dict[str, str] | None = None,
+) -> None:
+    from mlflow.entities import Metric, Param, RunTag
+
+    client.log_batch(
+        run_id,
+        [Metric(key, value, int(1000 * time), step) for key, value, step, time in points],
+        [Param(key, value[:_LONGEST_VALUE]) for key, value in (parameters or {}).items()],
+        [RunTag(key, value[:_LONGEST_VALUE]) for key, value in (tags or {}).items()],
+        synchronous=True,
+    )
+
+
+def _key(name: str) -> str:
+    """MLflow takes few marks in a key, and none that could be read as a path's tricks."""
+    clean = re.sub(r"[^\w ./-]|\.(?=[./]|$)|/(?=[./]|$)|^[./]", "_", name)
+    return name if clean == name and len(name) < 240 else f"{clean[:220]}_{fingerprint(name)[:4]}"
