@@ -1,0 +1,93 @@
+"""What a reader needs beside the numbers: warnings, gaps, examples and citations."""
+
+from l2tlab.analysis.data_tables import trained
+from l2tlab.analysis.figures import MOST_ARMS
+from l2tlab.analysis.formats import Table
+from l2tlab.artifacts.downloads import catalogue
+from l2tlab.artifacts.files import read_json
+from l2tlab.artifacts.store import Store
+from l2tlab.cluster.attempts import read_failure
+from l2tlab.objectives.registry import TASKS
+from l2tlab.study.plan import Plan
+
+_L2T = "Yamaguchi, Mi and Aletras (2026). Language learning tasks (L2T). ACL. arXiv:2601.03448."
+_ALWAYS = [
+    "Holm (1979). A Simple Sequentially Rejective Multiple Test Procedure. "
+    "Scandinavian Journal of Statistics 6(2).",
+    "Mölder et al. (2021). Sustainable data analysis with Snakemake. F1000Research 10:33.",
+    "Wolf et al. (2020). Transformers: State-of-the-Art Natural Language Processing. EMNLP demos.",
+]
+_HARNESS = "Gao et al. (2024). The Language Model Evaluation Harness, for the scoring convention."
+_NAMED = 5
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+
+
+def notices(plan: Plan, store: Store) -> list[str]:
+    text = []
+    if missing := missing_table(plan, store).rows:
+        text.append(
+            f"The study is not finished: {len(missing)} of {len(plan.runs)} runs lack results "
+            "(listed below), so the verdict is provisional."
+        )
+    if any(job.kind == "grammar" for job in plan.jobs.values()):
+        text.append(
+            "This study uses synthetic data, made by a small grammar. It shows that the pipeline "
+            "works, and says nothing about real English."
+        )
+    short = [
+        arm
+        for arm, runs in trained(plan, store).items()
+        if plan.arms[arm]["scenario"] == "shared"
+        and any(s["passes"] < 0.9 for s in store.summary(runs[0].id)["streams"].values())
+    ]
+    if short:
+        text.append(
+            f"In the Shared scenario, {_some(short)} read less than 90% of a stream, so some "
+            "documents were not seen in every form. The token table gives the passes."
+        )
+    if len(plan.runs_by_arm) > MOST_ARMS:
+        text.append(f"Figures show the first {MOST_ARMS} arms. The tables have them all.")
+    return text
+
+
+def missing_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for run in plan.runs:
+        parts = {"training": run.model, **run.evaluations}
+        lacking = [name for name, id in parts.items() if not store.is_finished(id)]
+        if lacking:
+            jobs = sorted(plan.missing(store, parts.values()))
+            failure = next(filter(None, (read_failure(store.folder(id)) for id in jobs)), None)
+            rows.append([run.label, ", ".join(lacking), failure["reason"] if failure else ""])
+    return Table("missing", "Runs that lack results.", ["Run", "Lacks", "Why"], rows, labels=3)
+
+
+def examples(plan: Plan, store: Store) -> dict[str, dict[str, str]]:
+    """One real example of each task, from the first stream that has it."""
+    found: dict[str, dict[str, str]] = {}
+    for id, job in plan.jobs.items():
+        if job.kind == "stream" and job.settings["shard"] < 4 and store.is_finished(id):
+            found = read_json(store.folder(id) / "samples.json") | found
+    order = ["raw", *TASKS]
+    return {name: found[name] for name in [*order, *sorted(found)] if name in found}
+
+
+def citations(plan: Plan, store: Store) -> list[str]:
+    cited = []
+    for arm in plan.runs_by_arm:
+        if (plan.arms[arm]["corpus"] or {}).get("citation"):
+            cited.append(plan.arms[arm]["corpus"]["citation"])
+    for id, job in plan.jobs.items():
+        if job.kind in ("dataset", "model") and "name" in job.settings and store.is_finished(id):
+            revision = store.summary(id)["revision"][:12]
+            cited.append(f"{job.settings['name']}, Hugging Face hub, revision {revision}.")
+        elif job.kind == "stream" and job.settings.get("tasks", {}).keys() & TASKS.keys():
+            cited.append(_L2T)
+    for evaluation in plan.evaluations.values():
+        if entry := catalogue().get(evaluation["dataset"]):
+            cited.append(f"{entry.citation} Licence: {entry.licence}.")
+        cited += [_HARNESS] if evaluation["convention"] == "harness" else []
+    return list(dict.fromkeys(cited + _ALWAYS))

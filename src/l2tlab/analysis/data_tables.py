@@ -1,0 +1,176 @@
+"""Tables of what went into each arm: its text, its tokens, its settings and its compute."""
+
+from collections import Counter
+from typing import Any
+
+from l2tlab.analysis.formats import MISSING, Table, percent
+from l2tlab.artifacts.job import Job, flatten
+from l2tlab.artifacts.store import Store
+from l2tlab.study.plan import Plan
+from l2tlab.study.repetition import streams_of
+from l2tlab.values import abbreviate, abbreviate_bytes
+
+
+def trained(plan: Plan, store: Store) -> dict[str, list[Job]]:
+    """The finished runs of each arm that has any."""
+    jobs = {
+        arm: [plan.jobs[run.model] for run in runs if store.is_finished(run.model)]
+        for arm, runs in plan.runs_by_arm.items()
+    }
+    return {arm: runs for arm, runs in jobs.items() if runs and runs[0].kind == "run"}
+
+
+def corpus_table(plan: Plan, store: Store) -> Table:
+    keys = ["documents_read", "empty", "duplicates", "past_size_limit"]
+    keys += ["held_out_documents", "training_documents"]
+    rows = []
+    for id, job in plan.jobs.items():
+        if job.kind == "shards" and store.is_finished(id):
+            summary = store.summary(id)
+            counts = [f"{summary.get(key, 0):,}" for key in keys]
+            name = plan.role_of[id].removeprefix("shard ")
+            rows.append([name, *counts, abbreviate_bytes(summary["training_bytes"])])
+    headers = ["Corpus", "Read", "Empty", "Duplicates", "Past the size limit", "Held out"]
+    return Table("corpus", "Documents.", [*headers, "For training", "Size"], rows)
+
+
+def token_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for arm, runs in trained(plan, store).items():
+        summaries = [store.summary(run.id)["streams"] for run in runs]
+        for name in summaries[0]:
+            seen, supervised, passes = (
+                sum(summary[name][key] for summary in summaries) / len(runs)
+                for key in ("tokens", "supervised", "passes")
+            )
+            counts = map(abbreviate, (seen, supervised, seen / max(1, passes)))
+            rows.append([arm, name, *counts, f"{passes:.2f}"])
+    caption = (
+        "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
+        "each row of a stream once, however many passes were made over it."
+    )
+    headers = ["Arm", "Objective", "Seen", "Supervised", "Unique", "Passes"]
+    return Table("tokens", caption, headers, rows, labels=2)
+
+
+def stream_tables(plan: Plan, store: Store) -> list[Table]:
+    users: dict[tuple[str, ...], list[str]] = {}
+    for arm, runs in trained(plan, store).items():
+        for ids in streams_of(runs[0]).values():
+            if all(map(store.is_finished, ids)):
+                users.setdefault(tuple(ids), []).append(arm)
+    made, lost = [], []
+    for shards, arms in users.items():
+        total: Counter[str] = Counter()
+        for summary in map(store.summary, shards):
+            total.update(summary["counts"] | {key: summary[key] for key in ("positions", "padding")})
+        label = arms[0] + f" and {len(arms) - 1} more" * (len(arms) > 1)
+        name = plan.jobs[shards[0]].settings["objective"]
+        examples = sum(n for key, n in total.items() if key.startswith("examples/"))
+        made.append(
+            [
+                *(label, name, f"{total['documents']:,}", f"{examples:,}" if examples else MISSING),
+                abbreviate(total["positions"] - total["padding"]),
+                percent(total["padding"], total["positions"]),
+                *(f"{total[key]:,}" for key in ("words_skipped", "unknown_tokens")),
+            ]
+        )
+        for key, count in sorted(total.items()):
+            what, _, reason = key.partition("_skipped/")
+            lost += [[label, name, what, reason, f"{count:,}"]] if reason else []
+    headers = ["Arms", "Objective", "Documents", "Examples", "Tokens", "Padding"]
+    headers += ["Words left out", "Unknown tokens"]
+    reasons = ["Arms", "Objective", "Unit", "Reason", "Count"]
+    return [
+        Table("streams", "What was generated, for an arm's first seed.", headers, made, labels=2),
+        Table("skipped", "Text that a task could not use.", reasons, lost, labels=4),
+    ]
+
+
+def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any]:
+    """An arm's settings, and what was only known once it had run."""
+    settings = {k: v for k, v in plan.arms[arm].items() if k not in ("resources", "baseline")}
+    stages = settings.pop("curriculum") or [{"mix": settings["mix"] or {}}]
+    settings["mix"] = "; ".join(
+        (f"at {stage['at']:g}: " if "at" in stage else "")
+        + ", ".join(f"{name} {share:.3g}" for name, share in stage["mix"].items() if share)
+        for stage in stages
+    )
+    facts = flatten(settings)
+    job = plan.jobs[plan.runs_by_arm[arm][0].model]
+    if job.kind != "run":
+        return {"mix": "not trained", **flatten({"model": settings["model"]})}
+    for name, ids in streams_of(job).items():
+        if name == "raw":
+            low, high = plan.jobs[ids[0]].settings["part"]
+            facts["documents read as raw text"] = f"{high - low:.0%}"
+    # A tokenizer with equal settings is still another one if its corpus is.
+    facts["tokenizer"] = job.inputs["tokenizer"][0].removeprefix("tokenizer/")
+    for key in ("parameters", "precision", "device") if runs else []:
+        facts[key] = " and ".join(sorted({str(store.summary(run.id)[key]) for run in runs}))
+    return facts
+
+
+def difference_table(plan: Plan, store: Store) -> Table:
+    finished = trained(plan, store)
+    facts = {arm: _facts(arm, plan, store, finished.get(arm, [])) for arm in plan.runs_by_arm}
+    rows = []
+    for arm, own in facts.items():
+        baseline = plan.baselines.get(arm) if plan.baselines else next(iter(facts))
+        if baseline not in facts or baseline == arm:
+            continue
+        other = facts[baseline]
+        keys = [key for key in own | other if own.get(key) != other.get(key)]
+        if arm not in finished or baseline not in finished:
+            keys = [key for key in keys if key not in ("parameters", "precision", "device")]
+        if "not trained" in (own["mix"], other["mix"]):
+            keys = [key for key in keys if key == "mix" or key.startswith("model.")]
+        for key in sorted(keys, key=lambda key: (key != "mix", key)):
+            rows.append([arm, baseline, key, *(_shown(side.get(key)) for side in (own, other))])
+        rows += [] if keys else [[arm, baseline, "none", "", ""]]
+    headers = ["Arm", "Against", "Setting", "In the arm", "In the other"]
+    return Table("differences", "Every way in which the arms differ.", headers, rows, labels=5)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return MISSING if value is None else str(value)
+
+
+def contamination_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for id in filter(store.is_finished, plan.contamination):
+        found = store.summary(id)
+        shards = plan.role_of[plan.jobs[id].inputs["shards"][0]].removeprefix("shard ")
+        counts = [f"{found[key]:,}" for key in ("pairs", "good_found", "bad_found")]
+        share = percent(found["good_found"], found["pairs"])
+        rows.append([plan.role_of[id].rpartition(" for ")[2], shards, *counts, share])
+    headers = ["Evaluation", "Searched", "Pairs", "Good sentence found", "Bad found", "Good, share"]
+    caption = (
+        "Test sentences that occur in the training documents, whatever their case and spacing. "
+        "What a pretrained model saw before the study is unknown."
+    )
+    return Table("contamination", caption, headers, rows, labels=2)
+
+
+def compute_table(plan: Plan, store: Store) -> Table:
+    def duration(seconds: float) -> str:
+        return f"{seconds / 3600:,.1f} h" if seconds >= 3600 else f"{seconds / 60:.1f} min"
+
+    rows = []
+    for arm, runs in trained(plan, store).items():
+        summaries = [store.summary(run.id) for run in runs]
+        seconds, tokens = (sum(s[key] for s in summaries) for key in ("device_seconds", "tokens"))
+        devices = ", ".join(sorted({f"{s['device']} {s['precision']}" for s in summaries}))
+        size, speed = abbreviate(summaries[0]["parameters"]), abbreviate(tokens / max(seconds, 0.01))
+        rows.append([arm, devices, str(len(runs)), size, abbreviate(tokens), speed, duration(seconds)])
+    finished = [store.manifest(id) for id in plan.jobs if store.is_finished(id)]
+    training = sum(m["summary"]["device_seconds"] for m in finished if m["job"]["kind"] == "run")
+    rest = sum(m["finished"] - m["started"] for m in finished if m["job"]["kind"] != "run")
+    caption = (
+        f"Training took {duration(training)} of device time, without steps lost to interruptions. "
+        f"Data and scoring took {duration(rest)}. Reused artifacts are included."
+    )
+    headers = ["Arm", "Device", "Runs", "Parameters", "Tokens", "Tokens/s/device", "Device time"]
+    return Table("compute", caption, headers, rows, labels=2)

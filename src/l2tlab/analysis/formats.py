@@ -1,0 +1,88 @@
+"""Numbers as the report writes them, and tables as HTML rows, Markdown and LaTeX."""
+
+import re
+from dataclasses import dataclass
+
+import pandas as pd
+
+MISSING = "–"
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line's end, `[` and `*` would be read as its options
+    "*": "{*}",
+    "±": r"$\pm$",
+    "−": "$-$",
+    "≤": r"$\leq$",
+    "–": "--",
+}
+
+
+def is_percent(metric: str) -> bool:
+    return metric.startswith(("accuracy", "f1"))
+
+
+def unit(metric: str) -> str:
+    return "points" if is_percent(metric) else metric.removesuffix("_auc").replace("_", " ")
+
+
+def amount(value: float, metric: str, signed: bool = False) -> str:
+    if pd.isna(value):
+        return MISSING
+    sign = "+" if signed else ""
+    text = f"{100 * value:{sign}z.1f}" if is_percent(metric) else f"{value:{sign}z.3f}"
+    return text.replace("-", "−")
+
+
+def p_value(p: float, in_sentence: bool = False) -> str:
+    if pd.isna(p):
+        return MISSING
+    # Never rounded onto the threshold, where the reader could not tell which side it is on.
+    digits = 4 if 0.049 < p < 0.051 else 3
+    return "< 0.001" if p < 0.001 else f"{'= ' * in_sentence}{p:.{digits}f}"
+
+
+def percent(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}" if whole else MISSING
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    caption: str
+    headers: list[str]
+    rows: list[list[str]]
+    labels: int = 1  # the columns on the left that hold words, not numbers
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+        rule = ["---" if n < self.labels else "---:" for n in range(len(self.headers))]
+        lines = [map(escaped, self.headers), rule, *(map(escaped, row) for row in self.rows)]
+        return "\n".join([escaped(self.caption), "", *(f"| {' | '.join(x)} |" for x in lines), ""])
+
+    def latex(self) -> str:
+        def escaped(text: str) -> str:
+            return "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
+
+        def line(cells: list[str]) -> str:
+            return " & ".join(map(escaped, cells)) + r" \\"
+
+        columns = "l" * self.labels + "r" * (len(self.headers) - self.labels)
+        return "\n".join(
+            [
+                r"% Needs \usepackage{booktabs,graphicx}",
+                r"\begin{table}\centering\small",
+                rf"\caption{{{escaped(self.caption)}}}\label{{tab:{self.name}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{columns}}}",
+                *(r"\toprule", line(self.headers), r"\midrule"),
+                *map(line, self.rows),
+                *(r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""),
+            ]
+        )

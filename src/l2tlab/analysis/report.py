@@ -1,0 +1,131 @@
+"""Write `results/<study>/` from whatever has finished."""
+
+import base64
+import os
+import shutil
+from pathlib import Path
+
+import jinja2
+import matplotlib
+import pandas as pd
+
+from l2tlab import __version__
+from l2tlab.analysis import context, data_tables, figures, score_tables
+from l2tlab.analysis.comparisons import compare
+from l2tlab.analysis.figures import Plot
+from l2tlab.analysis.formats import Table
+from l2tlab.analysis.results import HELD_OUT, gather_results, write_csv
+from l2tlab.analysis.verdict import verdict
+from l2tlab.artifacts.files import write_text
+from l2tlab.artifacts.store import Store
+from l2tlab.study.plan import Plan
+
+Sections = dict[str, list[Table | Plot]]
+
+
+def write_report(plan: Plan, store: Store) -> Path:
+    results = gather_results(plan, store)
+    baselines = {arm: base for arm, base in plan.baselines.items() if arm in plan.runs_by_arm}
+    comparisons = compare(results, baselines, list(plan.evaluations))
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    # These say that the folder holds a finished report of a plan, which may not be this one.
+    for marker in plan.folder.glob(".done-report-*"):
+        if not marker.name.endswith(plan.fingerprint) or plan.to_run(store):
+            marker.unlink()
+    write_csv(results, plan.folder / "results.csv")
+    write_csv(comparisons, plan.folder / "comparisons.csv")
+    _link_artifacts(plan, store)
+    with matplotlib.rc_context(figures.STYLE):
+        sections = _sections(plan, store, results, comparisons)
+        images = _save(sections, plan.folder)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("l2tlab.analysis", "."), autoescape=True)
+    page = pages.get_template("report.html").render(
+        plan=plan,
+        verdict=verdict(comparisons, bool(baselines)),
+        notices=context.notices(plan, store),
+        sections=sections,
+        images=images,
+        examples=context.examples(plan, store),
+        citations=context.citations(plan, store),
+        version=__version__,
+    )
+    write_text(plan.folder / "report.html", page)
+    return plan.folder / "report.html"
+
+
+def _sections(
+    plan: Plan, store: Store, results: pd.DataFrame, comparisons: pd.DataFrame
+) -> Sections:
+    scored = [name for name in [*plan.evaluations, HELD_OUT] if name in set(results["evaluation"])]
+    scores: list[Table | Plot] = []
+    for name in scored:
+        levels = set(results.loc[results["evaluation"] == name, "level"])
+        shown = [level for level in ("phenomenon", "field") if level in levels] or ["overall"]
+        scores += [score_tables.score_table(results, name, level, plan) for level in shown]
+        scores += figures.heat_map(results, comparisons, name)
+    sections: Sections = {
+        "Differences": [
+            *(plot for name in scored for plot in figures.forest(comparisons, name)),
+            score_tables.comparison_table(comparisons),
+        ],
+        "Missing": [context.missing_table(plan, store)],
+        "Scores": scores,
+        "Learning": [
+            *(plot for name in scored for plot in figures.learning_curves(results, name, plan)),
+            score_tables.acceleration_table(results, comparisons, plan),
+        ],
+        "Mixing ratios": [p for name in scored for p in figures.ratio_curves(results, name, plan)],
+        "Arms": [data_tables.difference_table(plan, store), data_tables.token_table(plan, store)],
+        "Data": [data_tables.corpus_table(plan, store), *data_tables.stream_tables(plan, store)],
+        "Contamination": [data_tables.contamination_table(plan, store)],
+        "Compute": [data_tables.compute_table(plan, store)],
+    }
+    filled = {
+        title: [part for part in parts if isinstance(part, Plot) or part.rows]
+        for title, parts in sections.items()
+    }
+    return {title: parts for title, parts in filled.items() if parts}
+
+
+def _save(sections: Sections, folder: Path) -> dict[str, str]:
+    """Write each table and figure to its own files. Gives the figures as base64, by name."""
+    for name in ("tables", "figures"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+        (folder / name).mkdir()
+    images = {}
+    for part in (part for parts in sections.values() for part in parts):
+        if isinstance(part, Table):
+            write_text(folder / "tables" / f"{part.name}.tex", part.latex())
+            write_text(folder / "tables" / f"{part.name}.md", part.markdown())
+        else:
+            png = folder / "figures" / f"{part.name}.png"
+            part.figure.savefig(png, dpi=170)
+            part.figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
+            images[part.name] = base64.b64encode(png.read_bytes()).decode()
+    return images
+
+
+def _link_artifacts(plan: Plan, store: Store) -> None:
+    """Relative links, which survive a move of the project."""
+    links = {}
+    for run in plan.runs:
+        place = Path(run.arm, "pretrained" if run.seed is None else f"seed{run.seed}")
+        if store.is_finished(run.model):
+            last = store.summary(run.model)["checkpoints"][-1]["folder"]
+            links["models" / place] = store.folder(run.model) / last
+            links["runs" / place / "training"] = store.folder(run.model)
+        for name, id in run.evaluations.items():
+            if store.is_finished(id):
+                links["runs" / place / "evaluations" / name] = store.folder(id)
+    for name in ("models", "runs"):
+        for parent, folders, files in os.walk(plan.folder / name, topdown=False):
+            # Links and the folders that they leave empty go. Whatever a user put here stays.
+            for path in (Path(parent, entry) for entry in folders + files):
+                if path.is_symlink():
+                    path.unlink()
+                elif path.is_dir() and not any(path.iterdir()):
+                    path.rmdir()
+    for name, target in links.items():
+        link = plan.folder / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(target, link.parent))
