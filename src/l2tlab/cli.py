@@ -3,6 +3,7 @@
 import os
 import sys
 from enum import StrEnum
+from gc import set_threshold
 from pathlib import Path
 from typing import Annotated
 
@@ -160,6 +161,7 @@ def stage(
 
 
 def main() -> None:
+    set_threshold(100_000)  # at its usual pace, the collector adds seconds to importing torch
     try:
         app(prog_name="l2tlab")
     except (UserError, OSError) as error:

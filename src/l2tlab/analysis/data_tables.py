@@ -63,7 +63,9 @@ def stream_tables(plan: Plan, store: Store) -> list[Table]:
     for shards, arms in users.items():
         total: Counter[str] = Counter()
         for summary in map(store.summary, shards):
-            total.update(summary["counts"] | {key: summary[key] for key in ("positions", "padding")})
+            total.update(
+                summary["counts"] | {key: summary[key] for key in ("positions", "padding")}
+            )
         label = arms[0] + f" and {len(arms) - 1} more" * (len(arms) > 1)
         name = plan.jobs[shards[0]].settings["objective"]
         examples = sum(n for key, n in total.items() if key.startswith("examples/"))
@@ -163,8 +165,13 @@ def compute_table(plan: Plan, store: Store) -> Table:
         summaries = [store.summary(run.id) for run in runs]
         seconds, tokens = (sum(s[key] for s in summaries) for key in ("device_seconds", "tokens"))
         devices = ", ".join(sorted({f"{s['device']} {s['precision']}" for s in summaries}))
-        size, speed = abbreviate(summaries[0]["parameters"]), abbreviate(tokens / max(seconds, 0.01))
-        rows.append([arm, devices, str(len(runs)), size, abbreviate(tokens), speed, duration(seconds)])
+        size, speed = (
+            abbreviate(summaries[0]["parameters"]),
+            abbreviate(tokens / max(seconds, 0.01)),
+        )
+        rows.append(
+            [arm, devices, str(len(runs)), size, abbreviate(tokens), speed, duration(seconds)]
+        )
     finished = [store.manifest(id) for id in plan.jobs if store.is_finished(id)]
     training = sum(m["summary"]["device_seconds"] for m in finished if m["job"]["kind"] == "run")
     rest = sum(m["finished"] - m["started"] for m in finished if m["job"]["kind"] != "run")

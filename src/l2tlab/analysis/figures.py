@@ -58,7 +58,9 @@ def _short(arm: str, length: int = 36) -> str:
 
 
 def forest(comparisons: pd.DataFrame, evaluation: str) -> Iterator[Plot]:
-    rows = comparisons[(comparisons["family"] == VERDICT) & (comparisons["evaluation"] == evaluation)]
+    rows = comparisons[
+        (comparisons["family"] == VERDICT) & (comparisons["evaluation"] == evaluation)
+    ]
     rows = rows.head(MOST_ARMS).sort_values("difference")
     if rows.empty:
         return
@@ -72,7 +74,9 @@ def forest(comparisons: pd.DataFrame, evaluation: str) -> Iterator[Plot]:
         fill = colour if row.Index in real else "white"
         axes.plot(scale * row.difference, y, "o", color=colour, markerfacecolor=fill)
     only = rows["baseline"].iloc[0] if rows["baseline"].nunique() == 1 else None
-    labels = [_short(r.arm) + ("" if only else f" − {_short(r.baseline)}") for r in rows.itertuples()]
+    labels = [
+        _short(r.arm) + ("" if only else f" − {_short(r.baseline)}") for r in rows.itertuples()
+    ]
     axes.set_yticks(range(len(rows)), labels)
     axes.set_ylim(-0.7, len(rows) - 0.3)
     axes.set_xlabel(f"{evaluation}: difference from {_short(only or 'baseline')} ({unit(metric)})")
@@ -87,21 +91,29 @@ def forest(comparisons: pd.DataFrame, evaluation: str) -> Iterator[Plot]:
 def learning_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Iterator[Plot]:
     rows = results[(results["evaluation"] == evaluation) & (results["level"] == "overall")]
     metric = rows["metric"].iloc[0]
-    by_arm = dict(list(rows.assign(value=rows["value"] * _scale(metric)).groupby("arm", sort=False)))
+    by_arm = dict(
+        list(rows.assign(value=rows["value"] * _scale(metric)).groupby("arm", sort=False))
+    )
     if len(by_arm) <= len(_COLOURS):
         figure = _figure(3.2)
         axes = figure.subplots()
         others = iter(zip(_COLOURS, _MARKERS, strict=True))
         baselines = set(plan.baselines.values())
         for arm, scores in by_arm.items():
-            _curve(axes, scores, *((_GREY, "x") if {arm} == baselines else next(others)), _short(arm))
+            _curve(
+                axes, scores, *((_GREY, "x") if {arm} == baselines else next(others)), _short(arm)
+            )
         figure.legend(loc="outside right upper")
         caption = ""
     else:
-        shown = [arm for arm in by_arm if arm in plan.baselines or arm not in plan.baselines.values()]
+        shown = [
+            arm for arm in by_arm if arm in plan.baselines or arm not in plan.baselines.values()
+        ]
         shown = shown[:MOST_ARMS]
         figure = _figure(0.5 + 1.35 * math.ceil(len(shown) / 4))
-        grid = figure.subplots(math.ceil(len(shown) / 4), 4, sharex=True, sharey=True, squeeze=False)
+        grid = figure.subplots(
+            math.ceil(len(shown) / 4), 4, sharex=True, sharey=True, squeeze=False
+        )
         for position, axes in enumerate(grid.flat):
             if position >= len(shown):
                 axes.set_visible(False)
@@ -115,7 +127,9 @@ def learning_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Itera
         caption = " Each arm is in blue, and its baseline in grey."
     figure.supxlabel("Training tokens", fontsize=9)
     figure.supylabel(_axis_label(evaluation, metric), fontsize=9)
-    caption = f"{evaluation}: the mean over seeds, in a band from the lowest to the highest.{caption}"
+    caption = (
+        f"{evaluation}: the mean over seeds, in a band from the lowest to the highest.{caption}"
+    )
     yield Plot(f"curves-{evaluation}", caption, figure)
 
 
@@ -174,7 +188,9 @@ def _ratio_series(plan: Plan) -> dict[str, dict[float, str]]:
             alike.setdefault(fingerprint(rest), []).append(arm)
     series: dict[str, dict[float, str]] = {}
     for arms in alike.values():
-        mixes = {a: {n: s for n, s in plan.arms[a]["mix"].items() if s and n != "raw"} for a in arms}
+        mixes = {
+            a: {n: s for n, s in plan.arms[a]["mix"].items() if s and n != "raw"} for a in arms
+        }
         for name in sorted({name for mix in mixes.values() for name in mix}):
             points = {mix.get(name, 0.0): arm for arm, mix in mixes.items() if set(mix) <= {name}}
             if len(points) >= 3:
@@ -194,11 +210,16 @@ def ratio_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Iterator
         figure, units = _figure(3.0), set()
         axes = figure.subplots()
         for label, colour, marker in zip(labels[first:], _COLOURS, _MARKERS, strict=False):
-            shares, points = 100 * np.array(list(series[label])), scores.reindex(series[label].values())
+            shares, points = (
+                100 * np.array(list(series[label])),
+                scores.reindex(series[label].values()),
+            )
             axes.plot(shares, points["mean"], color=colour, marker=marker, label=_short(label, 50))
             axes.fill_between(shares, points["min"], points["max"], color=colour, alpha=0.18, lw=0)
             units |= {plan.arms[arm]["mix_unit"] for arm in series[label].values()}
-        axes.set_xlabel(f"Share of the objective against raw text (% of {' or '.join(sorted(units))})")
+        axes.set_xlabel(
+            f"Share of the objective against raw text (% of {' or '.join(sorted(units))})"
+        )
         axes.set_ylabel(_axis_label(evaluation, metric))
         axes.grid(alpha=0.25)
         figure.legend(loc="outside right upper")

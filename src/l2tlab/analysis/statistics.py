@@ -83,5 +83,7 @@ def first_reach(tokens: Sequence[float], values: Sequence[float], target: float)
     """Where a curve of straight lines first gets up to `target`; NaN if it never does."""
     for n, value in enumerate(values):
         if value >= target - 1e-12:
-            return float(np.interp(target, values[n - 1 : n + 1], tokens[n - 1 : n + 1]) if n else tokens[0])
+            return float(
+                np.interp(target, values[n - 1 : n + 1], tokens[n - 1 : n + 1]) if n else tokens[0]
+            )
     return math.nan

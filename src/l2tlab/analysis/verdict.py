@@ -37,14 +37,19 @@ def verdict(comparisons: pd.DataFrame, has_baselines: bool) -> list[str]:
         text = ["The difference is larger than seed noise can explain."]
     else:
         verb = "is" if len(real) == 1 else "are"
-        text = [f"{len(real)} of {len(rows)} differences {verb} larger than seed noise can explain."]
+        text = [
+            f"{len(real)} of {len(rows)} differences {verb} larger than seed noise can explain."
+        ]
     for row in real.itertuples():
         direction = "better" if is_better(row) else "worse"
         text.append(f"{row.arm} is {direction} than {row.baseline} {_evidence(row)}.")
     if len(open_rows) > _ONE_BY_ONE:
         text.append(f"The {'other ' * bool(len(real))}{len(open_rows)} comparisons are undecided.")
     else:
-        text += [f"{r.arm} against {r.baseline} is undecided {_evidence(r)}." for r in open_rows.itertuples()]
+        text += [
+            f"{r.arm} against {r.baseline} is undecided {_evidence(r)}."
+            for r in open_rows.itertuples()
+        ]
     if len(untested) > _ONE_BY_ONE:
         text.append(f"{len(untested)} comparisons rest on one run, and are not tested.")
     else:

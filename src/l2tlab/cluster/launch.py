@@ -47,7 +47,14 @@ def _run_workers(job: Job, store: Store) -> None:
         on_each_node = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
         if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
             on_each_node.append(f"--cpus-per-task={cpus}")
-        command = [*on_each_node, "sh", "-c", 'PET_NODE_RANK=$SLURM_NODEID exec "$@"', "-", *command]
+        command = [
+            *on_each_node,
+            "sh",
+            "-c",
+            'PET_NODE_RANK=$SLURM_NODEID exec "$@"',
+            "-",
+            *command,
+        ]
     threads = str(max(1, job.resources["threads"] // job.resources["processes"]))
     with subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": threads}) as workers:
         # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.

@@ -70,6 +70,10 @@ class Wiring:
         self.report_marker = f"{self.folder}/.done-report-{results}"
         self.track_marker = f"{self.folder}/.done-track-{tracking}"
         self.finished_markers = [self.report_marker, self.track_marker]
+        if self._to_run:
+            for marker in self.finished_markers:
+                Path(marker).unlink(missing_ok=True)
+        self._is_finished = all(Path(marker).exists() for marker in self.finished_markers)
         self.targets = self._markers(self._plan.targets if self._plan else [])
 
     def _prepare(self, plan: Plan) -> None:
@@ -86,13 +90,13 @@ class Wiring:
     def _marker(self, id: str) -> str:
         return f"{self._store.root}/{id}/{DONE}"
 
-    def _markers(self, ids: Iterable[str], missing_too: bool = True) -> list[str]:
-        """Timestamps never count, and a finished artifact needs nothing made again."""
-        return [
-            ancient(self._marker(id))
-            for id in ids
-            if (missing_too if id in self._to_run else Path(self._marker(id)).exists())
+    def _markers(self, ids: Iterable[str]) -> list[str]:
+        found = [
+            self._marker(id) for id in ids if id in self._to_run or Path(self._marker(id)).exists()
         ]
+        # Only a finished study can use `ancient`: past such an input, a forced job (as after a
+        # crash) hides all the work that is still to do.
+        return list(map(ancient, found)) if self._is_finished else found
 
     def _job(self, rule: str, artifact: str) -> Job:
         id = f"{rule}/{artifact}"
@@ -110,7 +114,10 @@ class Wiring:
     def inputs(self, rule: str) -> Callable[[Any], list[str]]:
         def markers(wildcards: Any) -> list[str]:
             job = self._job(rule, wildcards.artifact)
-            return self._markers(job.input_ids, job.id in self._to_run) if self._plan else []
+            # A finished job shows no inputs, so that no timestamp can make it run again. A finished
+            # study shows them all, for `--report` and `--dag`.
+            is_shown = self._plan and (job.id in self._to_run or self._is_finished)
+            return self._markers(job.input_ids) if is_shown else []
 
         return markers
 
@@ -125,9 +132,11 @@ class Wiring:
         @functools.lru_cache(maxsize=16)
         def request(artifact: str, attempt: int) -> dict[str, Any]:
             job = self._job(rule, artifact)
+            asked = requests.slurm_request(job, self._site, attempt)
             if self._on_slurm:
-                return requests.slurm_request(job, self._site, attempt)
-            return {"local_gpus": self._placement(job).gpus or None}
+                return asked
+            size = {name: asked[name] for name in ("mem_mb", "runtime")}
+            return size | {"local_gpus": self._placement(job).gpus or None}
 
         def resource(name: str) -> Callable[..., Any]:
             return lambda wildcards, attempt: request(wildcards.artifact, attempt).get(name)
@@ -165,7 +174,7 @@ class Wiring:
             self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
             self._plan.save()
             for marker in self.folder.glob(".done-*"):
-                if self._to_run or str(marker) not in self.finished_markers:
+                if str(marker) not in self.finished_markers:
                     marker.unlink()  # or undoing an edit would leave the edited study's report
             self._retries = Retries(self._store, self._workflow.execution_settings.retries)
             for id in self._to_run:

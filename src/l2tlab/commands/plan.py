@@ -67,7 +67,9 @@ def _show_arms(plan: Plan, store: Store, hours: dict[str, float]) -> None:
             continue
         sizes, known = cost.expected_stream_sizes(job, plan, store), stream_sizes(job, store)
         passes = {name: needed / sizes[name] for name, needed in tokens_needed(job, sizes).items()}
-        shown = ", ".join(f"{name} {'~' * (name not in known)}{n:.2f}" for name, n in passes.items())
+        shown = ", ".join(
+            f"{name} {'~' * (name not in known)}{n:.2f}" for name, n in passes.items()
+        )
         left = sum(not store.is_finished(run.model) for run in runs)
         tokens = abbreviate(job.settings["train"]["tokens"])
         rows.append([arm, f"{left} of {len(runs)}", tokens, shown, _hours(hours[job.id])])

@@ -68,7 +68,9 @@ def make_shards(job: Job, store: Store) -> dict[str, Any]:
     corpus = Corpus.model_validate(settings | {"files": "in the job"})
     folder = store.folder(job.id)
     files = list(map(Path, job.files)) or files_under(store.input_folder(job, "source") / "files")
-    is_grammar = not job.files and store.manifest(job.inputs["source"][0])["job"]["kind"] == "grammar"
+    is_grammar = (
+        not job.files and store.manifest(job.inputs["source"][0])["job"]["kind"] == "grammar"
+    )
     column = "text" if is_grammar else corpus.text_column
     counts: Counter[str] = Counter(empty=0, duplicates=0, past_size_limit=0)
     texts = (text for path in files for text in read_documents(path, column, corpus.text_split))

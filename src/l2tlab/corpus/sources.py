@@ -16,7 +16,7 @@ from l2tlab.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read_reco
 
 
 def read_documents(path: Path, column: str = "text", split: str = "file") -> Iterator[str]:
-    """A file's documents, trimmed and with `\\n` line ends. Empty ones are left in, to be counted."""
+    """A file's documents, trimmed and with `\\n` line ends. Empty ones stay, to be counted."""
     if format_of(path) == "text":
         texts = _split_text(path, split)
     else:

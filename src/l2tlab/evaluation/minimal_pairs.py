@@ -16,7 +16,9 @@ def evaluate_pairs(job: Job, store: Store) -> dict[str, Any]:
     sentences = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
     encoded: list[list[int]] = []
     scores, ties = [], 0
-    with gzip.open(store.folder(job.id) / "pairs.csv.gz", "wt", encoding="utf-8", newline="") as file:
+    with gzip.open(
+        store.folder(job.id) / "pairs.csv.gz", "wt", encoding="utf-8", newline=""
+    ) as file:
         table = csv.writer(file)
         table.writerow(["tokens", "paradigm", "good", "bad", "logp_good", "logp_bad"])
         for tokens, scorer in checkpoint_scorers(job, store):

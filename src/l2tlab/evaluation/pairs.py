@@ -108,7 +108,7 @@ def accuracies(pairs: Sequence[Pair], credits: Sequence[float]) -> list[dict[str
             "subset": subset,
             "level": level,
             "metric": "accuracy",
-            "value": fmean(map(fmean, paradigms)),
+            "value": round(fmean(map(fmean, paradigms)), 12),
             "items": sum(map(len, paradigms)),
         }
     return list(rows.values())

@@ -100,25 +100,38 @@ class ExampleMaker:
         self, task: Task, document: Document, block: Block, longest: float, skipped: Counter[str]
     ) -> Iterator[Example]:
         """Walk through the document, learning from each example how long a chunk may be."""
-        position, budget, overflowed = 0, longest, False
+        position, budget = 0, longest
         while word := WORD.search(document.text, position):
-            start = word.start()
-            chunk = self._chunk(document, block, start, budget)
-            try:
-                if len(chunk.words) < self.min_words:
-                    raise Skip("does not fit a row" if overflowed else "too few words")
-                example = self._example(task, chunk, self._rng(document, task, start))
-            except Skip as reason:
-                skipped[str(reason)] += 1
-                budget = longest
-            else:
+            start, overflowed = word.start(), False
+            share = self._share_of_row(document, task, start)
+            while True:
+                chunk = self._chunk(document, block, start, budget * share)
+                try:
+                    if len(chunk.words) < self.min_words:
+                        raise Skip("does not fit a row" if overflowed else "too few words")
+                    if share < 1 and not _ends_a_sentence(document, start + len(chunk.text)):
+                        raise Skip("a whole row may hold the whole sentence")
+                    example = self._example(task, chunk, self._rng(document, task, start))
+                except Skip as reason:
+                    if share < 1:
+                        share = 1
+                        continue
+                    skipped[str(reason)] += 1
+                    budget = longest
+                    break
                 room = self.sequence_length / self.count_tokens(example.text)
                 budget = min(longest, len(chunk.text) * room * _SAFETY)
-                if room < 1:
-                    overflowed = True
-                    continue
-                yield example
-            position, overflowed = start + len(chunk.text), False
+                if room >= 1:
+                    yield example
+                    break
+                overflowed = True
+            position = start + len(chunk.text)
+
+    def _share_of_row(self, document: Document, task: Task, start: int) -> float:
+        """In short rows, examples need mixed sizes to pack well: else a fifth is padding."""
+        if self.sequence_length >= 4 * self.settings.chunk_tokens:
+            return 1
+        return self._rng(document, task, f"size {start}").uniform(0.15, 0.85)
 
     def _chunk(self, document: Document, block: Block, start: int, budget: float) -> Chunk:
         """Whole sentences if they can be had, in equal shares of what is left of the document."""
@@ -173,6 +186,11 @@ class ExampleMaker:
 
     def _rng(self, document: Document, task: Task, purpose: object) -> Random:
         return Random(f"{self.seed} {document.id} {task.name} {purpose}")
+
+
+def _ends_a_sentence(document: Document, position: int) -> bool:
+    index = bisect.bisect_left(document.sentences, position, key=lambda span: span[1])
+    return document.sentences[index][1] == position
 
 
 def _call(task: Task, chunk: Chunk, rng: Random) -> Exercise | str:

@@ -39,7 +39,7 @@ class Mixture(Settings):
     """The settings of `l2t`."""
 
     tasks: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = list(TASKS)
-    without: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []  # noqa: RUF012
+    without: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []
 
 
 @dataclass(frozen=True)

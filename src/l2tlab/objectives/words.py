@@ -104,9 +104,7 @@ def count_token_type(text: str, category: str, language: Language) -> int:
 
 def _corruptible(chunk: Chunk, digits: bool) -> list[int]:
     return [
-        index
-        for index, word in enumerate(chunk.words)
-        if digits or not any(map(str.isdigit, word))
+        index for index, word in enumerate(chunk.words) if digits or not any(map(str.isdigit, word))
     ]
 
 

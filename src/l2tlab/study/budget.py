@@ -12,7 +12,9 @@ def choose_runs(plan: Plan, store: Store, hours: dict[str, float], budget: float
     An arm's k-th seed is worth 1/k, so that many arms with some seeds beat a few with all.
     """
     problem = pulp.LpProblem("budget", pulp.LpMaximize)
-    chosen = {run.label: problem.add_variable(f"run{n}", cat="Binary") for n, run in enumerate(plan.runs)}
+    chosen = {
+        run.label: problem.add_variable(f"run{n}", cat="Binary") for n, run in enumerate(plan.runs)
+    }
     paid: dict[str, pulp.LpVariable] = {}
     by_arm: dict[str, dict[int | None, pulp.LpVariable]] = {}
     for run in plan.runs:
@@ -31,7 +33,9 @@ def choose_runs(plan: Plan, store: Store, hours: dict[str, float], budget: float
             problem += has[k] == has[0] if k == 1 else has[k] <= has[k - 1]
         baseline = by_arm.get(plan.baselines.get(arm, ""), {})
         for seed, run_chosen in seeds.items() if baseline else []:
-            partners = baseline.values() if seed is None else [baseline.get(seed, baseline.get(None, 0))]
+            partners = (
+                baseline.values() if seed is None else [baseline.get(seed, baseline.get(None, 0))]
+            )
             problem += run_chosen <= pulp.lpSum(partners)
         # A baseline is worth something through its comparisons alone.
         if arm in plan.baselines or arm not in plan.baselines.values():

@@ -10,7 +10,9 @@ def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]
     """`ids` are in the plan's order, so an input's cause is known before it is needed."""
     if previous is None:
         return dict.fromkeys(ids, "first run of this study")
-    earlier = {id: previous.roles[role] for role, id in plan.roles.items() if role in previous.roles}
+    earlier = {
+        id: previous.roles[role] for role, id in plan.roles.items() if role in previous.roles
+    }
     causes: dict[str, list[str]] = {}
     for id, job in plan.jobs.items():
         if id in earlier and id not in previous.jobs:
@@ -48,7 +50,9 @@ def _own_changes(job: Job, old: Job) -> list[str]:
         return changes + _stream_changes(job, old, keys, now, before)
     for key in keys:
         if key.startswith(("content", "files")):
-            edited = [path for path, digest in job.files.items() if digest not in old.files.values()]
+            edited = [
+                path for path, digest in job.files.items() if digest not in old.files.values()
+            ]
             changes.append(f"the content of {edited[0]} is new" if edited else "the files changed")
         else:
             changes.append(_change(key, before, now))

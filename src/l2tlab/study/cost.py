@@ -94,7 +94,9 @@ def guessed_device_hours(job: Job, plan: Plan) -> float:
     else:
         train = plan.jobs[job.inputs["model"][0]].settings.get("train", {})
         checkpoints = 1 if "checkpoints" in job.settings else train.get("checkpoints", 1)
-        pairs = job.settings.get("limit", 1000) * (67 if job.settings.get("dataset") == "blimp" else 2)
+        pairs = job.settings.get("limit", 1000) * (
+            67 if job.settings.get("dataset") == "blimp" else 2
+        )
         held_out = job.settings.get("max_bytes", 0) / _BYTES_PER_TOKEN
         tokens, operations = checkpoints * (held_out or pairs * _TOKENS_PER_PAIR), 2
     tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)

@@ -37,7 +37,7 @@ class Plan:
     published: dict[str, str]
     runs: list[Run] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)  # inputs come before the jobs that read them
-    # What each job is for, in words that outlast a change of settings, such as "pretrain raw seed0".
+    # What each job is for, in words that outlast a change of settings: "pretrain raw seed0".
     roles: dict[str, str] = field(default_factory=dict)
     contamination: list[str] = field(default_factory=list)
 
@@ -50,9 +50,7 @@ class Plan:
         """Changes whenever the report would."""
         arms = {name: arm | {"resources": None} for name, arm in self.arms.items()}
         shown = [self.description, self.baselines, self.grids, self.evaluations, self.published]
-        runs = sorted(
-            [run.label, run.model, sorted(run.evaluations.items())] for run in self.runs
-        )
+        runs = sorted([run.label, run.model, sorted(run.evaluations.items())] for run in self.runs)
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 
     @cached_property
@@ -96,11 +94,14 @@ class Plan:
         return [id for id in self.jobs if id in missing]
 
     def save(self) -> None:
-        write_versioned(self.folder / PLAN_FILE, {
+        write_versioned(
+            self.folder / PLAN_FILE,
+            {
                 **{f.name: getattr(self, f.name) for f in dataclasses.fields(self)},
                 "runs": [vars(run) for run in self.runs],
                 "jobs": {id: job.record() for id, job in self.jobs.items()},
-            })
+            },
+        )
 
 
 def read_plan(path: Path) -> Plan:

@@ -60,4 +60,6 @@ def estimate_parameters(model: Model, vocabulary: int) -> int:
     _, _, feed_forward, heads, shared_heads = (config[key] for key in _SHAPE)
     query, key_value = heads * (width // heads), shared_heads * (width // heads)
     attention = (width + 1) * (query + 2 * key_value) + query * width
-    return int(layers * (attention + 3 * width * feed_forward + 2 * width) + (vocabulary + 1) * width)
+    return int(
+        layers * (attention + 3 * width * feed_forward + 2 * width) + (vocabulary + 1) * width
+    )

@@ -95,7 +95,9 @@ def _owners(plan: Plan) -> dict[str, dict[str, str]]:
     for run in plan.runs:
         for name, id in [("", run.model), *run.evaluations.items()]:
             arms = ", ".join(filter(None, [owners.get(id, {}).get("arm"), run.arm]))
-            owners[id] = {"arm": arms, "seed": str(run.seed)} | ({"evaluation": name} if name else {})
+            owners[id] = {"arm": arms, "seed": str(run.seed)} | (
+                {"evaluation": name} if name else {}
+            )
     return owners
 
 

@@ -95,7 +95,9 @@ def latest_state(run: Path, model_steps: list[int]) -> int:
 
 
 @torch.no_grad()
-def load_state(run: Path, step: int, model: Any, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+def load_state(
+    run: Path, step: int, model: Any, optimizer: torch.optim.Optimizer
+) -> dict[str, Any]:
     folder = run / "resume" / f"step{step:08}"
     saved = torch.load(folder / "state.pt", weights_only=True)
     for name, buffer in model.named_buffers():

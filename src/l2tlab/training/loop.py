@@ -98,7 +98,8 @@ class Trainer:
                 if progress.step % _LOG_EVERY == 0 or at_checkpoint:
                     tokens = (progress.step - logged_step) * train.step_tokens
                     self._log(losses, gradient_norm, tokens / (time.monotonic() - logged))
-                    bar.set_postfix_str(f"loss {losses[0].sum() / max(1, losses[1].sum()):.3f}")
+                    loss = losses[0].sum() / max(1, losses[1].sum())
+                    bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
                     logged, logged_step = time.monotonic(), progress.step
                 if at_checkpoint:
                     folder = checkpoints.model_folder(self.folder, progress.step)
@@ -117,7 +118,7 @@ class Trainer:
         return self._summary()
 
     def _step(self) -> tuple[np.ndarray, float]:
-        """One update. Gives each stream's summed loss and supervised tokens, and the gradient norm."""
+        """One update. Gives each stream's summed loss and supervised tokens, and the norm."""
         step, team, names = self.progress.step, self.team, self.loader.names
         # Dropout, where a model has it, must not depend on where the run was resumed.
         torch.manual_seed(Random(f"{self.loader.seed} {step} {team.rank}").getrandbits(63))
