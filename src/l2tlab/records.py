@@ -4,9 +4,7 @@ import csv
 import glob
 import itertools
 import json
-import lzma
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -77,13 +75,10 @@ def read_lines(path: Path) -> Iterator[str]:
                 number += 1
                 check_text(line, f"{path}, line {number}")
                 yield line
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except UserError:
+        raise
+    except Exception as error:  # each decompressor has a class of its own
         raise UserError(f"{path} cannot be read past line {number}: {error}") from None
-    except Exception as error:
-        # Each gzip and zstd backend of xopen has an exception class of its own.
-        if type(error).__name__ not in {"ZstdError", "IsalError", "error"}:
-            raise
-        raise UserError(f"{path} is damaged after line {number}: {error}") from None
 
 
 def check_text(text: str, where: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import logging
 import os
 from pathlib import Path
@@ -28,15 +29,25 @@ def run_stage(folder: Path, place: Placement, threads: int) -> None:
         if place.gpus:
             gpus = stack.enter_context(claimed_gpus(place.gpus, store))
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-        if "parameters" in job.resources:
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES", "unset")
-            log.debug("device %s, CUDA_VISIBLE_DEVICES=%s", place.device, visible)
         try:
             complete(job, store, on_start=forget_failure)
         except Busy:
             raise  # the folder is the other writer's, and so is its record of failure
         except Exception as error:
-            with contextlib.suppress(OSError):  # the disk may be full
-                log.debug("failed: %s", error, exc_info=not isinstance(error, UserError))
-                record_failure(folder, error)
-            raise
+            cause = _full_disk(error, folder) or error
+            with contextlib.suppress(OSError):
+                log.debug("failed: %s", cause, exc_info=not isinstance(cause, UserError))
+                record_failure(folder, cause)
+            raise cause from error.__cause__
+
+
+def _full_disk(error: BaseException | None, folder: Path) -> UserError | None:
+    """Libraries wrap this in errors of their own, which keep only the system's words."""
+    if error is None:
+        return None
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+        return UserError(
+            f"the disk is full, or its quota is used up, at {folder}. Free some space "
+            "(`l2tlab gc` lists what no study uses), and run the study again."
+        )
+    return _full_disk(error.__context__, folder)

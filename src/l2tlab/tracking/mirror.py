@@ -47,9 +47,12 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         _send(client, run_id, points, _parameters(job), tags)
         if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
             # On the model's run too, where the UI can draw one arm against another.
-            scores = [p for p in _results(manifest) if p[0].endswith("/overall")]
-            name = tags["evaluation"]
-            _send(client, model, [(_key(f"{name}/{key[:-8]}"), *rest) for key, *rest in scores])  # type: ignore[misc]
+            overall = [row for row in manifest["summary"]["scores"] if row["level"] == "overall"]
+            name, time = tags["evaluation"], manifest["finished"]
+            scores = [
+                (_key(f"{name}/{r['metric']}"), r["value"], r["tokens"], time) for r in overall
+            ]
+            _send(client, model, scores)
         if status == "RUNNING":
             client.update_run(run_id, status)
         else:

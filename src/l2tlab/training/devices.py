@@ -1,7 +1,9 @@
 """The device, the precision, and this process's place among those that train one model."""
 
 import contextlib
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -28,7 +30,17 @@ def choose_device(wanted: str = "auto") -> torch.device:
         return torch.device("cuda", number)
     if wanted == "mps" and not torch.backends.mps.is_available():
         raise UserError("resources.device is `mps`, but torch sees no Apple GPU")
+    if wanted == "cpu":
+        _keep_freed_memory()
     return torch.device(wanted)
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each freed tensor back to the system, which slows a small model by 40%."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def device_name(device: torch.device) -> str:

@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import logging
+import os
+import platform
 import signal
 import sys
 import threading
@@ -14,6 +17,8 @@ from l2tlab.cluster.attempts import read_failure, record_failure
 from l2tlab.cluster.launch import SUMMARY
 from l2tlab.errors import UserError
 
+log = logging.getLogger("l2tlab.training.worker")  # `__name__` is "__main__" under torchrun
+
 
 def train(job: Job, store: Store) -> None:
     stop = threading.Event()
@@ -23,6 +28,13 @@ def train(job: Job, store: Store) -> None:
     from l2tlab.training.devices import Team, choose_device
 
     team = Team.join(choose_device(job.resources["device"]))
+    log.debug(
+        "process %d trains with %s on %s, CUDA_VISIBLE_DEVICES=%s",
+        os.getpid(),
+        team.device,
+        os.environ.get("SLURMD_NODENAME", platform.node()),
+        os.environ.get("CUDA_VISIBLE_DEVICES", "unset"),
+    )
     from l2tlab.training.loop import Trainer
 
     # Workers can outlive a killed launcher, and with it the artifact's own lock.

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+INSTALLED := .venv/.installed
+
+.PHONY: demo install lint test test-long test-slurm
+
+demo: $(INSTALLED)
+	.venv/bin/snakemake
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml envs/constraints.txt
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --constraint envs/constraints.txt --editable '.[dev]'
+	touch $@
+
+lint: $(INSTALLED)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+test: $(INSTALLED)
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+
+test-long: $(INSTALLED)
+	.venv/bin/pytest -m long
+
+# Needs root and an installed Slurm. The daemons get a network with loopback alone, and end with it.
+test-slurm: $(INSTALLED)
+	unshare --net --uts --mount --pid --fork --mount-proc --kill-child .venv/bin/pytest -m slurm

@@ -1,0 +1,41 @@
+# The twin of ../ratios.yaml, which differs from it in scale alone.
+study: laptop-ratios
+description: The share of documents that become L2T examples.
+
+corpus:
+  dataset: {name: HuggingFaceTB/smollm-corpus, config: fineweb-edu-dedup}
+  citation: "Ben Allal et al. (2024). SmolLM-Corpus, fineweb-edu-dedup. Licence: ODC-By."
+  max_bytes: 16MB
+  held_out_bytes: 50kB
+tokenizer:
+  train: {vocab_size: 2048}
+model: {preset: tiny}
+train:
+  tokens: 1.6M
+  sequence_length: 256
+  batch_size: 8
+  learning_rate: 3e-3
+  warmup: 0.01
+  checkpoints: 4
+seeds: [0, 1, 2]
+
+# The authors' choices, where l2tlab's defaults differ. docs/published-studies.md lists what remains.
+examples: {line_breaks: false}
+objectives:
+  char_count: {spaces: true}
+  deletion: {answer: both}
+  typo: {digits: true}
+  masked_word: {digits: true}
+  random: {digits: true}
+  shuffle: {digits: true}
+
+mix_unit: documents
+baseline: raw
+arms:
+  raw: {mix: {raw: 1}}
+grids:
+  l2t:
+    vary: {task_share: [0.25, 0.5, 0.75, 1]}
+published: {raw: raw-500m-disjoint, l2t-0.5: l2t-500m-disjoint}
+evaluate:
+  blimp: {dataset: blimp, limit: 50}

@@ -1,0 +1,43 @@
+# The twin of ../single-tasks.yaml, which differs from it in scale alone.
+study: laptop-single-tasks
+description: Each of the 14 tasks alone, against raw text and the mixture.
+
+corpus:
+  dataset: {name: HuggingFaceTB/smollm-corpus, config: fineweb-edu-dedup}
+  citation: "Ben Allal et al. (2024). SmolLM-Corpus, fineweb-edu-dedup. Licence: ODC-By."
+  max_bytes: 4MB
+  held_out_bytes: 50kB
+tokenizer:
+  train: {vocab_size: 2048}
+model: {preset: tiny}
+train:
+  tokens: 400k
+  schedule_tokens: 1.6M
+  sequence_length: 256
+  batch_size: 8
+  learning_rate: 3e-3
+  warmup: 0.01
+  checkpoints: 2
+seeds: [0, 1, 2]
+
+# The authors' choices, where l2tlab's defaults differ. docs/published-studies.md lists what remains.
+examples: {line_breaks: false}
+objectives:
+  char_count: {spaces: true}
+  deletion: {answer: both}
+  typo: {digits: true}
+  masked_word: {digits: true}
+  random: {digits: true}
+  shuffle: {digits: true}
+
+mix_unit: documents
+baseline: raw
+arms:
+  raw: {mix: {raw: 1}}
+  l2t: {mix: {raw: 0.5, l2t: 0.5}}
+grids:
+  only:
+    vary: {task: all}
+    arm: {mix: {l2t: 1}}
+evaluate:
+  blimp: {dataset: blimp, limit: 50}

@@ -1,0 +1,42 @@
+# Run it with `l2tlab run study.yaml`. After an edit, `l2tlab plan study.yaml` says what will rerun.
+study: starter                  # results go to results/starter/
+
+corpus:                         # one source; paths are relative to where you run l2tlab
+  grammar: {documents: 4000}    # a synthetic fragment of English, which needs no download
+  # files: ["data/*.jsonl.gz"]  # text, JSONL, CSV or Parquet
+  # dataset: {name: HuggingFaceTB/smollm-corpus, config: fineweb-edu-dedup}
+  # max_bytes: 100MB
+
+tokenizer:
+  train: {vocab_size: 600}      # or, in its place: pretrained: HuggingFaceTB/SmolLM2-135M
+
+model:
+  preset: tiny                  # tiny, small, 100m, 500m or 1b
+  config: {hidden_size: 64, intermediate_size: 192}
+
+train:
+  tokens: 300k
+  sequence_length: 128
+  batch_size: 8                 # rows per update, over all devices
+  learning_rate: 5e-3
+  checkpoints: 3                # points on the learning curve
+
+resources: {gpus: 0}            # for each run; changing this reruns nothing
+
+objectives:
+  backwards: {file: backwards.py}   # your own objective
+  # typo: {rate: [0.01, 0.08]}      # a built-in task's settings
+
+seeds: [0, 1]                   # with more seeds, smaller differences can be told from noise
+baseline: raw
+arms:
+  raw: {mix: {raw: 1}}
+  backwards: {mix: {raw: 0.5, backwards: 0.5}}
+  # l2t: {mix: {raw: 0.5, l2t: 0.5}}
+
+# grids:                        # 14 more arms: L2T with one task left out
+#   without: {vary: {without: all}, arm: {mix: {raw: 0.5, l2t: 0.5}}}
+
+evaluate:
+  grammar: {dataset: grammar, limit: 100}   # pairs per paradigm
+  # blimp: {dataset: blimp}
