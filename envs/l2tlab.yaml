@@ -23,7 +23,6 @@ dependencies:
       - rich==15.0.0
       - scipy==1.17.1
       - sentencex==1.0.32
-      - statsmodels==0.15.0
       - tokenizers==0.23.3
       - torch==2.13.0
       - tqdm==4.70.2

@@ -43,9 +43,10 @@ def paired(differences: Sequence[float]) -> Paired:
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """A comparison with no p yet still counts, so a partial grid is judged no more leniently."""
-    from statsmodels.stats.multitest import multipletests
-
-    adjusted = multipletests(np.nan_to_num(p_values, nan=1.0), method="holm")[1]
+    # statsmodels' version runs the garbage collector on each call, which takes up to a second.
+    p = np.nan_to_num(p_values, nan=1.0)
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)))
     return list(np.where(np.isnan(p_values), np.nan, adjusted))
 
 

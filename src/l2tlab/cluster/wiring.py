@@ -83,7 +83,8 @@ class Wiring:
         self._gpus = len(visible_gpus())
         if self._gpus_required and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
-        self._workflow.register_resource("local_gpus", self._gpus)
+        if self._gpus:
+            self._workflow.register_resource("local_gpus", self._gpus)
 
     # What the rules ask
 
@@ -176,6 +177,10 @@ class Wiring:
             for marker in self.folder.glob(".done-*"):
                 if str(marker) not in self.finished_markers:
                     marker.unlink()  # or undoing an edit would leave the edited study's report
+            for id in self._plan.jobs.keys() - self._to_run:
+                # Snakemake fails a job whose input is dated in the future.
+                with contextlib.suppress(FileNotFoundError):
+                    os.utime(self._marker(id))
             self._retries = Retries(self._store, self._workflow.execution_settings.retries)
             for id in self._to_run:
                 self._store.write_job(self._plan.jobs[id])

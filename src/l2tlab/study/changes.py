@@ -30,13 +30,14 @@ def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]
 def _new_for(plan: Plan, previous: Plan) -> dict[str, str]:
     """What was added to the study, for each job that the addition needs."""
     labels = {run.label for run in previous.runs}
-    causes = {}
+    causes: dict[str, str] = {}
     for run in plan.runs:
-        for name, id in run.evaluations.items():
-            if run.label in labels:
-                cause = f"new evaluation {name}"
-            else:
-                cause = f"new seed {run.seed}" if run.arm in previous.arms else f"new arm {run.arm}"
+        if run.label in labels:
+            added = {id: f"new evaluation {name}" for name, id in run.evaluations.items()}
+        else:
+            cause = f"new seed {run.seed}" if run.arm in previous.arms else f"new arm {run.arm}"
+            added = dict.fromkeys([run.model, *run.evaluations.values()], cause)
+        for id, cause in added.items():
             for needed in plan.needed_by([id]):
                 causes.setdefault(needed, cause)
     return causes

@@ -74,7 +74,7 @@ class Trainer:
         check_attention(self.model, within=self.train.attention == "within")
         self.model.train()
         if job.resources["activation_checkpointing"]:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            self.model.activation_checkpointing_enable({"use_reentrant": False})
         self.distributed = distribute(self.model, team, job.resources["fsdp"])
         self.optimizer = _optimizer(self.model, self.train, team.device)
         self.progress = Progress()

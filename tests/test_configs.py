@@ -1,0 +1,84 @@
+"""The studies and environments that come with l2tlab."""
+
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from helpers import ROOT, SNAKEMAKE, environment
+
+from l2tlab.artifacts.job import flatten
+from l2tlab.study.graph import plan_at
+from l2tlab.study.load import load_study
+from l2tlab.study.presets import estimate_parameters, model_config
+from l2tlab.study.schema import Model
+
+PAPER = ROOT / "config" / "paper"
+PUBLISHED = sorted(PAPER.glob("*.yaml"))
+NO_NETWORK = """
+import runpy, sys
+def refuse(event, arguments):
+    assert event not in ("socket.connect", "socket.getaddrinfo"), event
+sys.addaudithook(refuse)
+try:
+    runpy.run_module("snakemake", run_name="__main__")
+finally:
+    print("imported:", {"torch", "transformers", "datasets", "mlflow"} & sys.modules.keys())
+"""
+
+
+@pytest.mark.parametrize(
+    "study", [*PUBLISHED, *sorted(PAPER.glob("laptop/*.yaml")), ROOT / "config" / "small.yaml"]
+)
+def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
+    command = [sys.executable, "-c", NO_NETWORK, *SNAKEMAKE[3:], "-n", "-q", "rules"]
+    done = subprocess.run(
+        [*command, "--configfile", study], capture_output=True, text=True, env=environment()
+    )
+    assert done.returncode == 0, done.stderr
+    assert "imported: set()" in done.stdout
+    assert f"total {len(plan_at(study).jobs) + 3}" in " ".join((done.stdout + done.stderr).split())
+
+
+@pytest.mark.parametrize("study", PUBLISHED)
+def test_a_laptop_twin_differs_in_scale_alone(study):
+    scale = ("corpus.max_bytes", "corpus.shards", "corpus.held_out", "tokenizer.", "model.preset")
+    scale += ("train.tokens", "train.schedule_tokens", "train.sequence_length", "train.batch_size")
+    scale += ("train.learning_rate", "train.checkpoints", "train.precision", "resources.")
+
+    def method(path):
+        arms = (flatten(arm.model_dump()) for arm in load_study(path).arms.values())
+        return [{k: v for k, v in arm.items() if not k.startswith(scale)} for arm in arms]
+
+    assert method(study) == method(PAPER / "laptop" / study.name)
+
+
+def test_the_main_table_has_a_baseline_for_each_size_and_scenario():
+    study = load_study(PAPER / "main.yaml")
+    conditions = [f"{size}-{side}" for size in ("500m", "1b") for side in ("disjoint", "shared")]
+    assert study.baselines == {f"l2t-{name}": f"raw-{name}" for name in conditions}
+    assert {arm.train.steps for arm in study.arms.values()} == {200_000}
+
+
+@pytest.mark.parametrize(
+    ("preset", "published"), [("100m", 112_491_264), ("500m", 445_919_808), ("1b", 997_378_272)]
+)
+def test_presets_have_the_published_size(preset, published):
+    import torch
+
+    from l2tlab.training.models import new_model
+
+    with torch.device("meta"):
+        model = new_model(model_config(Model(preset=preset)), {"size": 32768, "start_id": 1}, 0)
+    assert model.num_parameters() == estimate_parameters(Model(preset=preset), 32768) == published
+
+
+def test_the_conda_environment_has_the_pinned_versions():
+    pins = set((ROOT / "envs" / "constraints.txt").read_text().lower().replace("_", "-").split())
+    conda = yaml.safe_load((ROOT / "envs" / "l2tlab.yaml").read_text())["dependencies"][-1]["pip"]
+    assert {pin.replace("[zstd]", "") for pin in conda} <= pins
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    outside_jobs = {"pulp", "snakemake", "snakemake-executor-plugin-slurm"}
+    names = {requirement.partition(">")[0] for requirement in needed} - outside_jobs
+    assert names == {pin.partition("=")[0] for pin in conda}

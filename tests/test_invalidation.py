@@ -1,0 +1,107 @@
+"""Real Snakemake, taken through one edit after another. Each step asserts the jobs that ran."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from random import Random
+
+import yaml
+from helpers import PAIRS, RAW, ROOT, results, snakemake, write_jsonl, write_study
+
+from l2tlab.corpus.grammar.english import English, render
+from l2tlab.study.plan import read_plan
+
+TASK = '''
+from l2tlab.objectives import Exercise
+
+def shout(chunk, rng):
+    """Lower your voice."""
+    return Exercise(chunk.text.upper(), chunk.text)
+'''
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+def ran(study="test"):
+    """The roles of the jobs that Snakemake started, and `report` if it wrote one."""
+    output = snakemake("--omit-from", "track")
+    role_of = read_plan(Path("results", study, "plan.json")).role_of
+    started = re.findall(r"^Job \d+: (\w+) (\S+)$", output, re.MULTILINE)
+    assert len(started) == output.count("Finished jobid")
+    return {rule if rule == "report" else role_of[f"{rule}/{name}"] for rule, name in started}
+
+
+def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
+    # A copy of the package, in which a built-in task can be edited.
+    shutil.copytree(ROOT / "src", tmp_path / "src")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    tasks = tmp_path / "src/l2tlab/objectives/characters.py"
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    english = English(Random(0))
+    texts = [{"text": " ".join(render(english.sentence()) for _ in range(6))} for _ in range(99)]
+    Path("shout.py").write_text(TASK)
+    study = {
+        "corpus": {"files": write_jsonl("corpus.jsonl", texts)},
+        "objectives": {"shout": {"file": "shout.py"}},
+        "arms": {"raw": RAW, "mix": {"mix": {"typo": 1, "shout": 1}}},
+        "baseline": "raw",
+    }
+
+    def after(**changes):
+        write_study(**study | changes)
+        return ran(changes.get("study", "test"))
+
+    typo, shout = (f"generate {task} for mix, shard 0" for task in ("typo", "shout"))
+    both = {"pretrain raw seed0", "pretrain mix seed0", "report"}
+    data = {"shard the corpus", "tokenizer of raw", "generate raw for raw, shard 0", typo, shout}
+    assert after() == data | both
+
+    # Edits that change no result
+    for path in [*Path().rglob("*"), tasks]:
+        os.utime(path, (0, 2e9 if "shard" in str(path) or path.parent == Path() else 1e9))
+    assert ran() == set()
+    Path("study.yaml").write_text(yaml.safe_dump(yaml.safe_load(Path("study.yaml").read_text())))
+    assert ran() == set()
+    assert after(resources={"threads": 2, "micro_batch": 1, "save_minutes": 5}) == set()
+    edit("shout.py", "    return", "    # loudly\n    return")
+    edit(tasks, "original = characters[index]", "original = [characters[index]].pop()  # same")
+    assert after() == set()
+    shutil.rmtree(".snakemake")
+    assert ran() == set()
+    monkeypatch.chdir(Path.cwd().rename(tmp_path / "moved here"))
+    assert ran() == set() and Path("results/test/models/raw/seed0/config.json").exists()
+    renamed = {"raw": RAW, "tasks": study["arms"]["mix"]}
+    assert after(study="renamed", arms=renamed) == {"report"}
+
+    # Edits that change some
+    mix_alone = {"pretrain mix seed0", "report"}
+    assert after(seeds=[0, 1]) == {"pretrain raw seed1", "pretrain mix seed1", "report"}
+    new_arm = {"more": {"mix": {"typo": 3, "shout": 1}}}
+    assert after(arms=study["arms"] | new_arm) == {"pretrain more seed0", "report"}
+    assert after(objectives=study["objectives"] | {"typo": {"rate": 0.2}}) == {typo} | mix_alone
+    assert after(train={"learning_rate": 0.001}) == both
+    assert after(evaluate=PAIRS) == {
+        *("download grammar", "search the corpus of raw for grammar", "report"),
+        *("evaluate raw seed0 on grammar", "evaluate mix seed0 on grammar"),
+    }
+    scores = results()
+    edit(tasks, "letter.upper() if original.isupper() else letter", "letter.upper()")
+    assert after() == {typo} | mix_alone
+    edit("shout.py", "upper()", "swapcase()")
+    assert after() == {shout} | mix_alone
+    write_jsonl("corpus.jsonl", texts[1:])
+    os.utime("corpus.jsonl", (0, 1e9))
+    assert after() == data | both and results().empty
+
+    # Undoing them all
+    write_jsonl("corpus.jsonl", texts)
+    Path("shout.py").write_text(TASK)
+    shutil.copy(ROOT / "src/l2tlab/objectives/characters.py", tasks)
+    assert after(evaluate=PAIRS) == {"report"}
+    assert len(scores) > 20 and results().equals(scores)

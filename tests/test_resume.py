@@ -1,0 +1,161 @@
+"""A run that is killed, stopped or moved to other processes ends as if nothing had happened."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+from helpers import (
+    L2TLAB,
+    MIXED,
+    STORE,
+    as_bytes,
+    final_weights,
+    run_here,
+    run_stages,
+    wait_for,
+    write_study,
+)
+
+from l2tlab.artifacts.files import read_json
+from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.artifacts.store import Busy
+from l2tlab.cluster.attempts import read_failure, saved_step
+from l2tlab.cluster.requests import Placement
+from l2tlab.cluster.stage import run_stage
+
+STEPS = 60
+
+
+def prepared(save_minutes=1e-4, dropout=0.1, batch_size=4, **resources):
+    """The folder of a run that is ready to start, and a copy in which it has run undisturbed."""
+    study = write_study(
+        arms={"a": MIXED},
+        corpus={"grammar": {"documents": 10}},
+        model={"config": {"attention_dropout": dropout}},
+        train={
+            "tokens": STEPS * 64 * batch_size,
+            "batch_size": batch_size,
+            "checkpoints": 3,
+            "max_passes": 20,
+        },
+        resources={"save_minutes": save_minutes, **resources},
+    )
+    folder = STORE.folder(run_stages(study, until="pretrain").runs[0].model).absolute()
+    shutil.copytree("results", "undisturbed/results")
+    undisturbed = "undisturbed" / folder.relative_to(Path.cwd())
+    run_here(undisturbed)
+    return folder, undisturbed
+
+
+def start(processes, folder):
+    process = processes.Process(target=run_stage, args=(folder, Placement(), 1))
+    process.start()
+    return process
+
+
+def losses(folder):
+    return [(record["step"], record["loss"]) for record in read_metrics(folder)]
+
+
+def reached(folder, step):
+    return lambda: any(record["step"] >= step for record in read_metrics(folder))
+
+
+def kill_while_writing(process, partial):
+    """Freeze the process until it is caught with a checkpoint half written."""
+    while True:
+        wait_for(partial.exists, pause=0)
+        os.kill(process.pid, signal.SIGSTOP)
+        time.sleep(0.01)
+        if partial.exists():
+            return process.kill()
+        os.kill(process.pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize(
+    "trial", [pytest.param(n, marks=[pytest.mark.long] * (n >= 3)) for n in range(20)]
+)
+def test_sigkill_changes_no_bit_of_the_result(processes, trial):
+    folder, undisturbed = prepared()
+    passes = read_json(undisturbed / "summary.json")["streams"]
+    assert all(stream["passes"] > 2 for stream in passes.values())  # so step 30 is past the first
+    rng = Random(trial)
+    for first_step, in_a_write in [(0, False), (rng.choice([10, 20]), True), (40, False)]:
+        process = start(processes, folder)
+        wait_for(reached(folder, first_step) if first_step else (folder / "resume").exists)
+        time.sleep(rng.uniform(0, 0.06))
+        if in_a_write:
+            kill_while_writing(process, folder / "resume" / ".partial")
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL and not (folder / "manifest.json").exists()
+    assert saved_step(folder) >= 30
+    run_here(folder)
+    assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
+    assert losses(folder) == losses(undisturbed)
+    assert not (folder / "resume").exists()
+
+
+def test_sigterm_saves_and_a_damaged_state_falls_back(processes, l2tlab):
+    folder, undisturbed = prepared(save_minutes=30)
+    for step in (10, 30):
+        process = start(processes, folder)
+        wait_for(reached(folder, step))
+        process.terminate()
+        process.join()
+        assert read_failure(folder)["reason"] == f"saved and stopped at step {saved_step(folder)}"
+    assert f"step {saved_step(folder)}/{STEPS}" in l2tlab("status", "study.yaml")
+    older, newer = sorted((folder / "resume").glob("step*"))
+    with (newer / "state.pt").open("r+b") as file:
+        file.seek(20_000)
+        file.write(b"damage")
+    run_here(folder)
+    log = STORE.log_file(f"pretrain/{folder.name}").read_text()
+    assert f"{newer.name} is damaged" in log
+    assert log.count(f"resuming at step {int(older.name[4:])} ") == 2
+    assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
+    assert losses(folder) == losses(undisturbed)
+
+
+def test_a_second_writer_is_locked_out(processes, l2tlab, monkeypatch):
+    folder, undisturbed = prepared()
+    monkeypatch.setenv("L2TLAB_LOCK_WAIT", "0.1")
+    process = start(processes, folder)
+    wait_for(reached(folder, 10))
+    os.kill(process.pid, signal.SIGSTOP)
+    try:
+        assert "running" in l2tlab("status", "study.yaml")
+        with pytest.raises(Busy):
+            run_here(folder)
+    finally:
+        os.kill(process.pid, signal.SIGCONT)
+        process.join()
+    assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
+
+
+@pytest.mark.parametrize("fsdp", [False, True])
+def test_a_run_moves_from_one_process_to_two_and_back(processes, fsdp):
+    # An odd batch, so that the processes have unequal shares of rows and of supervised tokens.
+    folder, undisturbed = prepared(30, dropout=0, batch_size=5, fsdp=fsdp, micro_batch=2)
+    one = start(processes, folder)
+    wait_for(reached(folder, 10))
+    one.terminate()
+    one.join()
+    command = [*L2TLAB, "stage", folder, "--device", "cpu", "--processes", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as two:
+        wait_for(lambda: reached(folder, 40)() or two.poll() is not None)
+        two.terminate()
+        assert "saved and stopped at step" in two.stderr.read()
+    assert 40 <= saved_step(folder) < STEPS
+    run_here(folder)
+    np.testing.assert_allclose(losses(folder), losses(undisturbed), atol=1e-4)
+    for path in undisturbed.glob("checkpoints/*/model.safetensors"):
+        assert (folder / path.relative_to(undisturbed)).stat().st_size == path.stat().st_size
+    for name, weights in final_weights(undisturbed).items():
+        np.testing.assert_allclose(final_weights(folder)[name], weights, atol=2e-3)

@@ -1,0 +1,154 @@
+import csv
+import gzip
+import json
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from helpers import MIXED, PAIRS, STORE, jobs_of, run_stages, write_jsonl, write_study
+
+from l2tlab.evaluation.pairs import accuracies, read_pairs
+
+HUB_MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
+
+
+def from_hub(name):
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    except OSError as error:
+        pytest.skip(f"cannot download {name}: {error}")
+    return name
+
+
+def scored(l2tlab, *arguments):
+    return [json.loads(line) for line in l2tlab("score", *arguments, "--jsonl").splitlines()]
+
+
+def harness_scores(model, file):
+    """lm-eval's own BLiMP task, pointed at a local file."""
+    import lm_eval
+
+    template = Path(lm_eval.__file__).parent / "tasks/blimp/_template_yaml"
+    task = yaml.safe_load(template.read_text()) | {"task": "pairs", "dataset_path": "json"}
+    task["dataset_kwargs"] = {"data_files": file, "cache_dir": "cache"}
+    run = lm_eval.simple_evaluate(
+        "hf",
+        {"pretrained": str(model), "dtype": "float32"},
+        tasks=[task],
+        task_manager=lm_eval.tasks.TaskManager(include_defaults=False),
+        device="cpu",
+        batch_size=8,
+    )
+    samples = sorted(run["samples"]["pairs"], key=lambda sample: sample["doc_id"])
+    return [float(logp) for sample in samples for logp, _ in sample["filtered_resps"]]
+
+
+@pytest.mark.parametrize("model", HUB_MODELS)
+@pytest.mark.parametrize("each", [1, pytest.param(10, marks=pytest.mark.long)])
+def test_scores_agree_with_lm_eval(model, each, data, l2tlab):
+    pairs = read_pairs(sorted((data / "blimp/data").iterdir()), limit=each)
+    file = write_jsonl("p.jsonl", ({"sentence_good": p.good, "sentence_bad": p.bad} for p in pairs))
+    rows = scored(l2tlab, from_hub(model), file)
+    ours = [row[key] for row in rows for key in ("logp_good", "logp_bad")]
+    theirs = harness_scores(model, file)
+    print("largest difference:", max(abs(a - b) for a, b in zip(ours, theirs, strict=True)))
+    assert len(ours) == 2 * 67 * each and ours == pytest.approx(theirs, abs=1e-3)
+
+
+def test_blimp_has_67_paradigms_12_phenomena_and_3_fields(data):
+    pairs = read_pairs(sorted((data / "blimp/data").iterdir()))
+    rows = accuracies(pairs, [float(pair.phenomenon == "ellipsis") for pair in pairs])
+    levels = Counter(row["level"] for row in rows)
+    assert levels == {"overall": 1, "field": 3, "phenomenon": 12, "paradigm": 67}
+    by_name = {row["subset"]: row for row in rows}
+    assert by_name["argument_structure"]["items"] == 9000
+    assert by_name["overall"]["value"] == pytest.approx(2 / 67)
+
+
+def test_the_catalogue_pins_the_real_files(data):
+    import hashlib
+
+    from l2tlab.artifacts.downloads import catalogue
+
+    found = {
+        path.stem: hashlib.sha256(gzip.decompress(path.read_bytes())).hexdigest()
+        for path in (data / "blimp/data").glob("*.gz")
+    }
+    assert found == catalogue()["blimp"].files
+
+
+@pytest.fixture
+def run():
+    return run_stages(write_study(evaluate=PAIRS, train={"checkpoints": 2})).runs[0]
+
+
+def final(run):
+    return STORE.folder(run.model) / "checkpoints/step00000010"
+
+
+def test_a_study_keeps_each_pairs_scores_and_lm_eval_reproduces_them(run):
+    kept = pd.read_csv(STORE.folder(run.evaluations["grammar"]) / "pairs.csv.gz")
+    assert kept.groupby("tokens").size().to_dict() == {1280: 50, 2560: 50}
+    last = kept[kept["tokens"] == 2560]
+    overall = STORE.summary(run.evaluations["grammar"])["scores"]
+    (overall,) = [r["value"] for r in overall if (r["tokens"], r["subset"]) == (2560, "overall")]
+    assert overall == pytest.approx((last["logp_good"] > last["logp_bad"]).mean())
+    rows = last.rename(columns={"good": "sentence_good", "bad": "sentence_bad"}).to_dict("records")
+    theirs = harness_scores(final(run), write_jsonl("pairs.jsonl", rows))
+    assert list(last[["logp_good", "logp_bad"]].to_numpy().flat) == pytest.approx(theirs, abs=1e-3)
+
+
+def test_own_pairs_in_any_format_with_either_convention(run, l2tlab):
+    pairs = [["The boy, he waits.", "The boy, he wait."], ["Same.", "Same."]]
+    expected = scored(
+        l2tlab, final(run), write_jsonl("a.jsonl", ({"good": g, "bad": b} for g, b in pairs))
+    )
+    assert [[row["good"], row["bad"]] for row in expected] == pairs
+    for name, separator in [("a.csv", ","), ("b.csv", ";"), ("a.tsv", "\t")]:
+        with Path(name).open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file, delimiter=separator).writerows([["Good", "BAD"], *pairs, []])
+        assert scored(l2tlab, final(run), name) == expected
+    plain = scored(l2tlab, final(run), "a.csv", "--convention", "plain")
+    assert plain[0]["logp_good"] != expected[0]["logp_good"]
+    tie = write_jsonl("tie.jsonl", [{"good": "Same.", "bad": "Same."}])
+    assert "50.0%" in l2tlab("score", final(run), tie)
+    empty = write_jsonl("empty.jsonl", [{"good": "One.", "bad": " "}])
+    assert "line 1: the bad sentence is empty" in l2tlab("score", final(run), empty, fails=True)
+
+
+def test_contamination_finds_planted_sentences():
+    texts = [f"Filler number {n} goes here." for n in range(200)] + ["Well.  THE cat\nsleeps. Yes."]
+    pairs = [
+        ("The cat sleeps.", "The cat sleep."),
+        ("He cat sleeps.", "Filler number 7 goes here."),
+    ]
+    study = write_study(
+        corpus={"files": write_jsonl("corpus.jsonl", ({"text": text} for text in texts))},
+        evaluate={
+            "own": {"files": write_jsonl("p.jsonl", ({"good": g, "bad": b} for g, b in pairs))}
+        },
+    )
+    found = STORE.summary(run_stages(study).contamination[0])
+    assert (found["good_found"], found["bad_found"], found["examples"]) == (1, 1, [pairs[0][0]])
+
+
+def test_after_fetch_a_study_with_hub_models_needs_no_network(l2tlab, monkeypatch):
+    name = from_hub(HUB_MODELS[0])
+    arms = {
+        "own": MIXED | {"tokenizer": {"pretrained": name}},
+        "hub": {"model": {"pretrained": name}},
+    }
+    pairs = {"grammar": {"dataset": "grammar", "limit": 1}}
+    study = write_study(arms=arms, evaluate=pairs, train={"tokens": 256})
+    l2tlab("fetch", study)
+    attempts = []
+    for function in ("socket.socket.connect", "socket.getaddrinfo"):
+        monkeypatch.setattr(function, lambda *arguments, **_: attempts.append(arguments) or 1 / 0)
+    plan = run_stages(study)
+    assert not attempts and not plan.to_run(STORE)
+    assert STORE.summary(jobs_of(plan, "tokenizer")[0].id)["size"] == 50257
+    assert all(len(STORE.summary(job.id)["revision"]) == 40 for job in jobs_of(plan, "model"))

@@ -1,0 +1,118 @@
+"""Exactly `snakemake --profile slurm`, from a fresh clone, on a real Slurm."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import cluster
+import numpy as np
+import psutil
+import pytest
+from helpers import (
+    PAIRS,
+    ROOT,
+    STORE,
+    as_bytes,
+    environment,
+    final_weights,
+    results,
+    run_stages,
+    wait_for,
+    write_study,
+)
+
+from l2tlab.analysis.report import write_report
+from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.study.graph import plan_at
+
+pytestmark = pytest.mark.slurm
+
+SITE = "{cpu_partition: cpu, gpu_partition: gpu, gpu_model: a100, cpus_per_gpu: 1}"
+# The GPUs are stand-ins: Slurm hands them out, and each one's process computes on the CPU.
+ARMS = {
+    "one": {"mix": {"raw": 1}, "resources": {"gpus": 1}},
+    "two": {"mix": {"raw": 1, "typo": 1}, "resources": {"gpus": 2}},
+    "nodes": {"mix": {"raw": 3, "typo": 1}, "resources": {"gpus": 1, "nodes": 2}},
+}
+
+
+def jobs_for(id):
+    return [job for job in cluster.jobs() if job.get("Comment", "").endswith(Path(id).name)]
+
+
+def freeze(id):
+    """Stop a run in mid-training, as if it had days to go. Slurm wakes a job that it signals."""
+    log = STORE.log_file(id).read_text()
+    for pid in re.findall(r"process (\d+)", log):
+        psutil.Process(int(pid)).send_signal(signal.SIGSTOP)
+    assert not STORE.is_finished(id)
+    return jobs_for(id)[-1]["JobId"]
+
+
+def test_a_grid_on_slurm_matches_a_local_run(tmp_path, tmp_path_factory, monkeypatch):
+    cluster.start_cluster(tmp_path_factory.mktemp("slurm"))
+    cluster.output_of("git", "clone", "--quiet", ROOT, "clone")
+    monkeypatch.chdir("clone")
+    Path("site.yaml").write_text(SITE)
+    train = {"tokens": 25_600, "max_passes": 10}
+    study = write_study(
+        "config/demo.yaml", arms=ARMS, train=train, resources={"device": "cpu"}, evaluate=PAIRS
+    ).absolute()
+    plan = plan_at(study)
+    runs = {run.arm: run.model for run in plan.runs}
+
+    undisturbed = dict(runs)
+
+    def disturb():
+        for arm, id in list(undisturbed.items()):
+            if read_metrics(STORE.folder(id)):
+                job = freeze(undisturbed.pop(arm))
+                if arm == "two":
+                    cluster.output_of("scancel", job)
+                else:  # the limit is now so near that Slurm sends its warning at the next check
+                    cluster.output_of("scontrol", "update", f"JobId={job}", "TimeLimit=5")
+        return not undisturbed or snakemake.poll() is not None
+
+    with subprocess.Popen(
+        ["snakemake", "--profile", "slurm"], env=environment(PYTHONPATH=Path("src").absolute())
+    ) as snakemake:
+        try:
+            wait_for(disturb, seconds=900)
+            assert snakemake.wait(1200) == 0
+        finally:
+            snakemake.kill()
+
+    asked = {
+        "one": ("TresPerJob", 1, 1),
+        "two": ("TresPerJob", 2, 1),
+        "nodes": ("TresPerNode", 1, 2),
+    }
+    for arm, (field, gpus, nodes) in asked.items():
+        attempts, log = jobs_for(runs[arm]), STORE.log_file(runs[arm]).read_text()
+        first = "CANCELLED" if arm == "two" else "FAILED"
+        assert [job["JobState"] for job in attempts] == [first, "COMPLETED"]
+        for job in attempts:
+            assert job[field].endswith(f"gpu:a100:{gpus}")
+            assert (job["Partition"], job["NumNodes"]) == ("gpu", str(nodes))
+        received = re.findall(r"on (n\d), CUDA_VISIBLE_DEVICES=(\S+)", log)[-gpus * nodes :]
+        assert len({node for node, _ in received}) == nodes
+        assert [len(visible.split(",")) for _, visible in received] == [gpus] * (gpus * nodes)
+        (stopped,) = re.findall(r"saved and stopped at step (\d+)", log)
+        assert f"resuming at step {stopped} of 100" in log
+        assert STORE.summary(runs[arm])["processes"] == gpus * nodes
+    for id, job in plan.jobs.items():
+        if job.rule != "pretrain":
+            expected = [] if job.rule == "download" else [("cpu", False)]
+            assert [(j["Partition"], "TresPerJob" in j) for j in jobs_for(id)] == expected
+
+    weights = {arm: final_weights(STORE.folder(id)) for arm, id in runs.items()}
+    scores = results().set_index(["arm", "subset"])["value"]
+    assert Path("results/mlflow.db").exists()
+    monkeypatch.chdir(tmp_path)
+    write_report(run_stages(study), STORE)
+    assert as_bytes(weights["one"]) == as_bytes(final_weights(STORE.folder(runs["one"])))
+    for arm, id in runs.items():
+        for name, local in final_weights(STORE.folder(id)).items():
+            np.testing.assert_allclose(weights[arm][name], local, atol=2e-3)
+    assert results().set_index(["arm", "subset"])["value"].equals(scores)

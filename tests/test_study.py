@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import pytest
+from helpers import MIXED, RAW, jobs_of, run_stages, snakemake, write_jsonl, write_study
+
+from l2tlab.objectives.registry import TASKS, tasks_of
+from l2tlab.study.graph import plan_at
+from l2tlab.study.load import load_study
+
+CLEAN = """\
+study: s
+corpus: {grammar: {documents: 50}}
+train:
+  tokens: 20000
+  sequence_length: 64
+  batch_size: 4
+  learning_rate: 0.003
+arms:
+  a: {mix: {raw: 0.5, typo: 0.5}, scenario: shared}
+"""
+
+
+def jobs_in(text, encoding="utf-8"):
+    Path("study.yaml").write_bytes(text.encode(encoding))
+    return set(plan_at(Path("study.yaml")).jobs)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\n", "\r\n\r\n"),
+        ("0.003", "3e-3"),
+        ("20000", "20k"),
+        ("20000", "2e4"),
+        ("shared", "Shared"),
+        ("raw: 0.5, typo: 0.5", "Typo: 50%, raw: 50%"),
+        ("raw: 0.5, typo: 0.5", "raw: 1, typo: 1, one: 0"),
+        ("arms:", "  warmup: 0.05\nevaluate:\narms:"),
+        ("arms:", "objectives: {typo: {rate: [3e-2, 8%]}}\narms:"),
+    ],
+)
+def test_a_study_means_the_same_however_it_is_typed(old, new):
+    assert jobs_in(CLEAN.replace(old, new), "utf-8-sig") == jobs_in(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("learning_rate", "learning_rat", "line 7: train.learning_rat: unknown key"),
+        ("learning_rate", "learning_rat", "Did you mean 'learning_rate'?"),
+        ("typo", "tpyo", "line 9: arms.a: unknown objective 'tpyo'. Did you mean 'typo'?"),
+        ("scenario", "senario", "arms.a.senario: unknown key 'senario'. Did you mean 'scenario'?"),
+        ("grammar: {documents: 50}", "files: no.txt", "no file matches 'no.txt'"),
+        ("20000", "20,000", "line 4: train.tokens: expected a whole number"),
+        ("  batch_size", "\tbatch_size", "line 6: not valid YAML"),
+        ("arms:", "  tokens: 1M\narms:", "train.tokens: given again on line 8"),
+        ("arms:", "seeds: [1, 1]\narms:", "a seed is listed twice"),
+        ("arms:", "baseline: b\narms:", "unknown arm or grid 'b'"),
+        ("arms:", "objectives: {typo: {rates: 1}}\narms:", "Did you mean 'rate'?"),
+        ("  a:", "  a/../b:", "'a/../b' is no name"),
+        ("scenario: shared", "start_from: a", "`start_from` goes in a circle"),
+        ("arms:", "grids: {g: {vary: {tsak: all}}}\narms:", "Did you mean 'task'?"),
+        ("arms:", "  max_passes: 1\narms:", "train.max_passes allows 1"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_runs(l2tlab, old, new, message):
+    Path("study.yaml").write_text(CLEAN.replace(old, new))
+    assert message in l2tlab("plan", "study.yaml", fails=True)
+
+
+def test_snakemake_shows_a_mistake_without_a_traceback():
+    Path("study.yaml").write_text(CLEAN.replace("batch_size", "batchsize"))
+    output = snakemake(check=False)
+    assert "study.yaml, line 6: train.batchsize: unknown key" in output
+    assert "Traceback" not in output and not Path("results").exists()
+
+
+def test_too_much_repetition_is_refused_as_soon_as_it_is_known(l2tlab):
+    corpus = {"files": write_jsonl("corpus.jsonl", ({"text": f"Text {n}."} for n in range(20)))}
+    error = l2tlab("plan", write_study(corpus=corpus, train={"tokens": "1M"}), fails=True)
+    assert "raw seed0 needs 1M tokens of 'raw', which has at most" in error
+
+    study = write_study(arms={"a": {"mix": {"half": 1}}}, train={"tokens": "1M"})
+    assert "Likely to need more passes" in l2tlab("plan", study)
+    run_stages(study, until="pretrain")
+    assert "train.max_passes allows 4" in l2tlab("plan", study, fails=True)
+
+
+def grid(**settings):
+    return load_study(write_study(arms={}, grids={"g": settings})).arms
+
+
+def tasks(arm):
+    return {task.name for name in arm.mix for task in tasks_of(name, arm.objectives)}
+
+
+def test_grids_of_tasks():
+    alone = grid(vary={"task": "all"}, arm=MIXED)
+    assert {name: arm.mix for name, arm in alone.items()} == {
+        f"g-{task}": {"raw": 0.5, task: 0.5} for task in TASKS
+    }
+    without = grid(vary={"without": "all"}, arm=MIXED)
+    assert [TASKS.keys() - tasks(arm) for arm in without.values()] == [{task} for task in TASKS]
+    levels = grid(vary={"level": "all"}, arm=MIXED)
+    assert [len(tasks(arm)) for arm in levels.values()] == [4, 5, 2, 3]
+    assert tasks(levels["g-sentence"]) == {"deletion", "reordering"}
+
+
+def test_a_grid_is_a_product_with_exclusions():
+    vary = {"task_share": [0.25, 1], "train.learning_rate": ["1e-3", "3e-4"]}
+    arms = grid(vary=vary, exclude=[{"task_share": 1, "train.learning_rate": 0.0003}])
+    assert {name: (arm.mix["l2t"], arm.train.learning_rate) for name, arm in arms.items()} == {
+        "g-0.25-1e-3": (0.25, 0.001),
+        "g-0.25-3e-4": (0.25, 0.0003),
+        "g-1-1e-3": (1, 0.001),
+    }
+    assert {arm.train.tokens for arm in arms.values()} == {2560}
+
+
+def test_a_huge_grid_is_refused(l2tlab):
+    vary = {key: list(range(1, 100)) for key in ("data_seed", "train.tokens", "train.clip")}
+    study = write_study(grids={"g": {"vary": vary, "arm": RAW}})
+    assert "970,299 arms, and the limit is 5,000" in l2tlab("plan", study, fails=True)
+
+
+def test_ratios_curricula_and_seeds_share_their_streams():
+    fading = {"curriculum": [{"at": 0, "mix": {"l2t": 1}}, {"at": 0.5, "mix": {"raw": 1}}]}
+    grids = {"g": {"vary": {"task_share": [0.25, 0.5, 0.75]}}}
+    study = {"arms": {"fading": fading}, "grids": grids, "seeds": [0, 1]}
+    plan = plan_at(write_study(**study))
+    assert (len(jobs_of(plan, "run")), len(jobs_of(plan, "stream"))) == (8, 2)
+    assert len(jobs_of(plan_at(write_study(**study, data_seed="run")), "stream")) == 3

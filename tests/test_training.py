@@ -1,0 +1,151 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import MIXED, PAIRS, RAW, STORE, final_weights, jobs_of, run_stages, write_study
+
+from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.corpus.shards import HELD_OUT, read_shard
+from l2tlab.corpus.tokenizer import load_vocabulary
+from l2tlab.errors import UserError
+from l2tlab.streams.batches import IGNORE, Loader
+from l2tlab.training.models import load_model, new_model
+
+
+def trained(**changes):
+    """The first run of a study."""
+    plan = run_stages(write_study(**changes))
+    return plan.jobs[plan.runs[0].model]
+
+
+def initial_model(run):
+    vocabulary = STORE.summary(run.inputs["tokenizer"][0])
+    return new_model(run.settings["model"], vocabulary, run.settings["seed"])
+
+
+@pytest.mark.parametrize(
+    "resources", [{"micro_batch": 4}, {"micro_batch": 1, "activation_checkpointing": True}]
+)
+def test_the_loop_matches_a_plain_one_over_whole_batches(resources):
+    train = {"loss": "answer", "warmup": 0, "clip": 0.5}
+    run = trained(arms={"a": MIXED}, train=train, resources=resources)
+    model, loader = initial_model(run), Loader(run, STORE)
+    groups = [{"params": [], "weight_decay": 0.1}, {"params": [], "weight_decay": 0}]
+    for name, parameter in model.named_parameters():
+        groups["bias" in name or "norm" in name]["params"].append(parameter)
+    optimizer = torch.optim.AdamW(groups, lr=0.005)
+    schedule = transformers.get_cosine_schedule_with_warmup(optimizer, 0, 10)
+    for step in range(10):
+        batch = loader.batch(step)
+        labels = torch.from_numpy(np.roll(batch.targets, 1, axis=1))
+        loss = model(torch.from_numpy(batch.ids), labels=labels).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        optimizer.step(), schedule.step(), optimizer.zero_grad()
+    assert read_metrics(STORE.folder(run.id))[-1]["loss"] == pytest.approx(loss.item(), abs=1e-4)
+    for name, weights in final_weights(STORE.folder(run.id)).items():
+        np.testing.assert_allclose(weights, model.state_dict()[name], atol=2e-4)
+
+
+def test_the_rate_warms_up_and_can_follow_a_longer_schedule():
+    train = {"tokens": 10240, "schedule_tokens": 25600, "warmup": 0.2, "learning_rate": 0.01}
+    rates = [
+        record["learning_rate"] for record in read_metrics(STORE.folder(trained(train=train).id))
+    ]
+    cosine = [0.005 * (1 + math.cos(math.pi * step / 80)) for step in (9, 19)]
+    assert rates == pytest.approx([0.005, 0.01, *cosine])
+
+
+def test_a_seed_gives_every_arm_the_same_initial_weights():
+    study = write_study(arms={"a": RAW, "b": MIXED}, seeds=[0, 1], train={"learning_rate": 1e-12})
+    a0, a1, b0, _ = (
+        final_weights(STORE.folder(run.model))["model.embed_tokens.weight"]
+        for run in run_stages(study).runs
+    )
+    assert np.abs(a0 - b0).max() < 1e-8 < 0.01 < np.abs(a0 - a1).max()
+
+
+def test_attention_within_examples_gives_the_loss_of_each_alone():
+    train = {"tokens": 256, "attention": "within"}
+    run = trained(arms={"a": {"mix": {"one": 1}}}, train=train)
+    model, batch = initial_model(run), Loader(run, STORE).batch(0)
+    total, examples = 0.0, 0
+    for ids, targets, positions in zip(batch.ids, batch.targets, batch.positions, strict=True):
+        for part in np.split(np.arange(64), np.flatnonzero(positions == 0)[1:]):
+            logits = model(torch.from_numpy(ids[part])[None]).logits[0]
+            wanted = torch.from_numpy(targets[part])
+            total += torch.nn.functional.cross_entropy(logits, wanted, reduction="sum").item()
+            examples += 1
+    assert examples > len(batch.ids)
+    loss = read_metrics(STORE.folder(run.id))[0]["loss"]
+    assert loss == pytest.approx(total / (batch.targets != IGNORE).sum(), abs=2e-6)
+
+
+def test_bf16_trains_as_float32_does():
+    losses = [
+        read_metrics(STORE.folder(trained(train={"precision": precision}).id))[-1]["loss"]
+        for precision in ("fp32", "bf16")
+    ]
+    assert 0 < abs(losses[0] - losses[1]) < 0.05
+
+
+def test_a_checkpoint_loads_with_the_tokenizer_that_it_was_trained_with():
+    run = trained()
+    (folder,) = (STORE.folder(run.id) / "checkpoints").iterdir()
+    ours = load_vocabulary(STORE.input_folder(run, "tokenizer")).tokenizer
+    text = " In 1999, the boys'LL greet 12 cafe\u0301s.\n\nYes"
+    assert (
+        transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids == ours.encode(text).ids
+    )
+    assert transformers.AutoModelForCausalLM.from_pretrained(folder).config.hidden_size == 32
+
+
+def test_bits_per_byte_match_the_models_own_loss():
+    corpus, train = {"held_out": 0.05}, {"sequence_length": 512, "tokens": 4096}
+    plan = run_stages(write_study(corpus=corpus, train=train))
+    (folder,) = (STORE.folder(plan.runs[0].model) / "checkpoints").iterdir()
+    model, tokenizer = load_model(folder), transformers.AutoTokenizer.from_pretrained(folder)
+    nats = size = 0
+    for _, text in read_shard(STORE.folder(jobs_of(plan, "shards")[0].id) / HELD_OUT):
+        ids = torch.tensor([tokenizer(tokenizer.bos_token + text).input_ids])
+        nats += model(ids, labels=ids).loss.item() * (ids.numel() - 1)
+        size += len(text.encode())
+    (score,) = STORE.summary(plan.runs[0].evaluations["held_out"])["scores"]
+    assert score["value"] == pytest.approx(nats / math.log(2) / size, rel=1e-5)
+
+
+def test_an_arm_can_start_from_another_or_from_a_folder_or_just_be_scored():
+    (folder,) = (STORE.folder(trained().id) / "checkpoints").iterdir()
+    existing, still = {"model": {"pretrained": str(folder)}}, {"train": {"learning_rate": 1e-12}}
+    arms = {"raw": RAW, "existing": existing}
+    arms |= {"second": MIXED | still | {"start_from": "raw"}, "continued": MIXED | still | existing}
+    plan = run_stages(write_study(arms=arms, evaluate=PAIRS))
+    assert [run.seed for run in plan.runs] == [0, None, 0, 0]
+    scores = [STORE.summary(run.evaluations["grammar"])["scores"] for run in plan.runs]
+    assert len({tuple(row["value"] for row in rows) for rows in scores}) == 1
+    first, *later = (final_weights(STORE.folder(run.id)) for run in jobs_of(plan, "run"))
+    assert all(np.allclose(first[name], weights[name]) for weights in later for name in first)
+
+
+def test_any_causal_architecture_trains():
+    config = {"n_layer": 1, "n_embd": 32, "n_head": 2}
+    run = trained(model={"architecture": "gpt2", "config": config})
+    assert read_metrics(STORE.folder(run.id))[-1]["loss"] < math.log(400) - 0.5
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"architecture": "lama"}, "Did you mean 'llama'"),
+        ({"config": {"hidden_sise": 64}}, "Did you mean 'hidden_size'"),
+        (
+            {"architecture": "bert", "config": {"hidden_size": 24, "num_hidden_layers": 1}},
+            "not a causal model",
+        ),
+    ],
+)
+def test_a_model_that_would_mislead_is_refused(model, message):
+    with pytest.raises(UserError, match=message):
+        trained(model=model)
