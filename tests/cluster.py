@@ -26,9 +26,9 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=2
 MinJobAge=7200
 KillWait=120
 GresTypes=gpu
-NodeName=DEFAULT NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=16 RealMemory=64000 Gres=gpu:a100:4
-NodeName=n1 Port=17001
-NodeName=n2 Port=17002
+NodeName=DEFAULT CPUs=16 RealMemory=64000 Gres=gpu:a100:4
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
 PartitionName=other Nodes=n1,n2 Default=YES State=DOWN
 PartitionName=cpu Nodes=n1,n2 State=UP
 PartitionName=gpu Nodes=n1,n2 State=UP
