@@ -19,6 +19,7 @@ rule all:
     localrule: True
 
 
+# A stage appends to its own log in results/_store/logs. Snakemake would wipe a `log:` at each retry.
 include: "rules/data.smk"
 include: "rules/models.smk"
 include: "rules/results.smk"

@@ -6,8 +6,6 @@ rule download:
         study.inputs("download"),
     output:
         "results/_store/download/{artifact}/done",
-    log:
-        "results/_store/logs/download/{artifact}.log",
     params:
         command=study.command("download"),
     localrule: True  # compute nodes may have no internet
@@ -25,8 +23,6 @@ rule shard:
         study.inputs("shard"),
     output:
         "results/_store/shard/{artifact}/done",
-    log:
-        "results/_store/logs/shard/{artifact}.log",
     params:
         command=study.command("shard"),
     threads: study.threads("shard")
@@ -46,8 +42,6 @@ rule tokenizer:
         study.inputs("tokenizer"),
     output:
         "results/_store/tokenizer/{artifact}/done",
-    log:
-        "results/_store/logs/tokenizer/{artifact}.log",
     params:
         command=study.command("tokenizer"),
     threads: study.threads("tokenizer")
@@ -67,8 +61,6 @@ rule generate:
         study.inputs("generate"),
     output:
         "results/_store/generate/{artifact}/done",
-    log:
-        "results/_store/logs/generate/{artifact}.log",
     params:
         command=study.command("generate"),
     threads: study.threads("generate")

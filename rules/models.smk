@@ -6,8 +6,6 @@ rule pretrain:
         study.inputs("pretrain"),
     output:
         "results/_store/pretrain/{artifact}/done",
-    log:
-        "results/_store/logs/pretrain/{artifact}.log",
     params:
         command=study.command("pretrain"),
     threads: study.threads("pretrain")
@@ -27,8 +25,6 @@ rule evaluate:
         study.inputs("evaluate"),
     output:
         "results/_store/evaluate/{artifact}/done",
-    log:
-        "results/_store/logs/evaluate/{artifact}.log",
     params:
         command=study.command("evaluate"),
     threads: study.threads("evaluate")
