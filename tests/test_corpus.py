@@ -129,7 +129,10 @@ def sides(plan, arm):
 def test_disjoint_sides_share_no_document_and_shared_sides_are_the_same(unit):
     quarter = {"mix": {"raw": 0.75, "l2t": 0.25}}
     arms = {"raw": RAW, "l2t": quarter}
-    arms |= {f"shared-{name}": arm | {"scenario": "shared"} for name, arm in arms.items()}
+    arms |= {
+        "shared-raw": RAW | {"scenario": "shared"},
+        "shared-l2t": MIXED | {"scenario": "shared"},
+    }
     study = write_study(arms=arms, mix_unit=unit, corpus={"shards": 2}, train={"tokens": 9000})
     plan = run_stages(study, until="generate")
     raw, tasks = sides(plan, "l2t")["stream:raw"], sides(plan, "l2t")["stream:l2t"]

@@ -62,11 +62,11 @@ def test_no_stage_changes_without_its_version():
         "run": [round(record["loss"], 4) for record in read_metrics(first["run"])],
         "pairs": overall("pairs"),
         "held_out": overall("held_out"),
-        "contamination": [STORE.summary(ids["contamination"][0])["good_found"]],
+        "contamination": [STORE.summary(ids["contamination"][0])["found"]],
     }
     assert {kind: (KINDS[kind].version, output) for kind, output in found.items()} == GOLDEN
     # A changed fingerprint would orphan all that users have stored.
-    assert plan.runs[0].model == "pretrain/l2t+raw-qwen2-2.56k-seed0-6c96c985b32b"
+    assert plan.runs[0].model == "pretrain/l2t+raw-qwen2-2.56k-seed0-daf7852ca9b8"
 
 
 def test_defaults_are_as_recorded():

@@ -4,7 +4,20 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import MIXED, PAIRS, RAW, results, run_stages, snakemake, write_jsonl, write_study
+from helpers import (
+    MIXED,
+    PAIRS,
+    RAW,
+    STORE,
+    jobs_of,
+    results,
+    run_stages,
+    snakemake,
+    write_jsonl,
+    write_study,
+)
+
+from l2tlab.streams.batches import Loader
 
 SCRAMBLE = """
 def scramble(chunk, rng):
@@ -88,6 +101,33 @@ def test_published_scores_stand_beside_ours(l2tlab, data, monkeypatch):
     row = dict(zip(*(line.strip("| ").split(" | ") for line in (lines[2], lines[-1])), strict=True))
     assert row["Arm"] == "published: raw-500m-disjoint"
     assert (row["Overall"], row["Island"], row["NPI"]) == ("78.6", "63.0", "76.5")
+
+
+def test_a_later_stage_reads_on_and_its_history_is_shown(l2tlab):
+    arms = {"raw": RAW, "long": RAW | {"train": {"tokens": 5120}}}
+    arms |= {f"{name}2": RAW | {"start_from": name} for name in arms}
+    plan = run_stages(write_study(arms=arms, baseline="raw2", evaluate=PAIRS))
+    first, _, second, _ = (Loader(job, STORE) for job in jobs_of(plan, "run"))
+    rows = [row for loader in (first, second) for step in range(10) for row in loader.rows(step)]
+    assert len(set(rows)) == 80
+    page = Path(l2tlab("report", "study.yaml").strip()).read_text()
+    assert "more or fewer tokens than their baseline: raw, long2." in page
+    differences = Path("results/test/tables/differences.md").read_text()
+    assert "| long2 | raw2 | stage before: train.tokens | 5120 | 2560 |" in differences
+    assert set(results().query("arm == 'long2'")["tokens"]) == {7680}
+    arms["raw2"]["train"] = {"tokens": 256, "max_passes": 20 / len(first.streams["raw"])}
+    assert "raw2 seed0 needs 2.82k tokens" in l2tlab("plan", write_study(arms=arms), fails=True)
+
+
+def test_held_out_text_in_an_arms_own_corpus_is_reported(l2tlab):
+    texts = [f"Document {n} is here.\nIt has some words in it." for n in range(200)]
+    files = write_jsonl("a.jsonl", ({"text": text} for text in texts))
+    cleaned = write_jsonl("b.jsonl", ({"text": text.replace("\n", " ")} for text in texts))
+    arms = {"raw": RAW, "clean": RAW | {"corpus": {"files": cleaned}}}
+    study = write_study(corpus={"files": files, "held_out": 0.1}, arms=arms)
+    own, other = map(STORE.summary, run_stages(study).contamination)
+    assert own["found"] == 0 and other["found"] > 10
+    assert "recur in the corpus of clean" in Path(l2tlab("report", study).strip()).read_text()
 
 
 def test_a_study_that_has_not_started_still_has_a_report(l2tlab):

@@ -133,7 +133,7 @@ def test_contamination_finds_planted_sentences():
         },
     )
     found = STORE.summary(run_stages(study).contamination[0])
-    assert (found["good_found"], found["bad_found"], found["examples"]) == (1, 1, [pairs[0][0]])
+    assert (found["found"], found["bad_found"], found["examples"]) == (1, 1, [pairs[0][0]])
 
 
 def test_after_fetch_a_study_with_hub_models_needs_no_network(l2tlab, monkeypatch):

@@ -60,6 +60,7 @@ def test_a_study_means_the_same_however_it_is_typed(old, new):
         ("  a:", "  a/../b:", "'a/../b' is no name"),
         ("scenario: shared", "start_from: a", "`start_from` goes in a circle"),
         ("arms:", "grids: {g: {vary: {tsak: all}}}\narms:", "Did you mean 'task'?"),
+        ("typo: 0.5}", "typo: 2}, mix_unit: documents", "shares of documents must be equal"),
         ("arms:", "  max_passes: 1\narms:", "train.max_passes allows 1"),
     ],
 )
@@ -104,6 +105,35 @@ def test_grids_of_tasks():
     levels = grid(vary={"level": "all"}, arm=MIXED)
     assert [len(tasks(arm)) for arm in levels.values()] == [4, 5, 2, 3]
     assert tasks(levels["g-sentence"]) == {"deletion", "reordering"}
+
+
+def test_grids_narrow_the_studys_own_mixture():
+    grids = {
+        "no": {"vary": {"without": "typo"}, "arm": MIXED},
+        "level": {"vary": {"level": "character"}, "arm": MIXED},
+    }
+    mixture = {"tasks": ["space", "typo", "char_count", "one"], "without": "space"}
+    arms = load_study(write_study(arms={}, grids=grids, objectives={"l2t": mixture})).arms
+    assert list(map(tasks, arms.values())) == [{"char_count", "one"}, {"char_count", "typo"}]
+
+
+def test_another_dataset_inherits_nothing_of_the_first():
+    corpus = {"dataset": {"name": "a/b", "config": "c", "revision": "d"}, "citation": "Theirs"}
+    arms = {
+        "other": RAW | {"corpus": {"dataset": {"name": "e/f"}}},
+        "same": RAW | {"corpus": {"dataset": {"split": "test"}}},
+    }
+    other, same = (
+        a.corpus for a in load_study(write_study(corpus=corpus, arms=arms)).arms.values()
+    )
+    assert (other.dataset.config, other.dataset.revision, other.citation) == (None, None, None)
+    assert (same.dataset.config, same.dataset.revision, same.citation) == ("c", "d", "Theirs")
+
+
+def test_all_arms_are_scored_in_the_same_windows():
+    arms = {"long": RAW, "short": RAW | {"train": {"sequence_length": 32}}}
+    plan = plan_at(write_study(arms=arms, corpus={"held_out": 0.1}))
+    assert [job.settings["sequence_length"] for job in jobs_of(plan, "held_out")] == [32, 32]
 
 
 def test_a_grid_is_a_product_with_exclusions():

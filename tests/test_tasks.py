@@ -7,14 +7,17 @@ import re
 import sys
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from l2tlab.objectives.documents import text_id
 from l2tlab.objectives.examples import ExampleMaker, ExampleSettings, estimate_tokens
 from l2tlab.objectives.language import load_language
+from l2tlab.objectives.probe import _behaviour
 from l2tlab.objectives.registry import TASKS, tasks_of
 
 ENGLISH = load_language("en")
@@ -171,8 +174,6 @@ RESTORING |= {"reordering", "one"}
 
 
 def check_all(task, texts, length, **options):
-    from l2tlab.objectives.documents import text_id
-
     examples, counts = make(task, texts, length=length, **options)
     by_id = {text_id(text): text for text in texts}
     for example in examples:
@@ -257,6 +258,20 @@ STORIES = [
     f"day. So the {animal} went to look for a {food}. The {food} was gone when it got there."
     for animal, food in [("cat", "fish"), ("dog", "bone"), ("hen", "worm")]
 ]
+
+
+def test_an_intruder_is_always_outnumbered():
+    texts = [
+        f"Story {n} has a first sentence. " + "And it has a long tail. " * 20 for n in range(9)
+    ]
+    examples, _ = make("deletion", [text.strip() for text in texts], length=48)
+    assert examples and all(example.source.count(".") >= 2 for example in examples)
+
+
+def test_the_stop_list_is_part_of_a_tasks_behaviour():
+    longer = replace(ENGLISH, code="other", stop_words=ENGLISH.stop_words | {"we're"})
+    counting = tasks_of("token_type", {})
+    assert len({_behaviour(counting, ExampleSettings(), one) for one in (ENGLISH, longer)}) == 2
 
 
 def test_with_both_forms_of_deletion_the_input_says_which():

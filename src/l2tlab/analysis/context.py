@@ -1,8 +1,11 @@
 """What a reader needs beside the numbers: warnings, gaps, examples and citations."""
 
+from collections.abc import Iterator
+
 from l2tlab.analysis.data_tables import trained
 from l2tlab.analysis.figures import MOST_ARMS
 from l2tlab.analysis.formats import Table
+from l2tlab.analysis.results import HELD_OUT, trained_tokens
 from l2tlab.artifacts.downloads import catalogue
 from l2tlab.artifacts.files import read_json
 from l2tlab.artifacts.store import Store
@@ -48,9 +51,34 @@ def notices(plan: Plan, store: Store) -> list[str]:
             f"In the Shared scenario, {_some(short)} read less than 90% of a stream, so some "
             "documents were not seen in every form. The token table gives the passes."
         )
+    text += _unfair_comparisons(plan, store)
     if len(plan.runs_by_arm) > MOST_ARMS:
         text.append(f"Figures show the first {MOST_ARMS} arms. The tables have them all.")
     return text
+
+
+def _unfair_comparisons(plan: Plan, store: Store) -> Iterator[str]:
+    first = {arm: runs[0] for arm, runs in plan.runs_by_arm.items()}
+    tokens = {arm: trained_tokens(run.model, plan) for arm, run in first.items()}
+    pairs = {arm: (tokens.get(arm), tokens.get(base)) for arm, base in plan.baselines.items()}
+    unequal = [arm for arm, (a, b) in pairs.items() if a and b and abs(a / b - 1) > 0.01]
+    if unequal:
+        yield f"Trained on more or fewer tokens than their baseline: {_some(unequal)}."
+    for id in filter(store.is_finished, plan.contamination):
+        inputs, summary = plan.jobs[id].inputs, store.summary(id)
+        if inputs.get("held_out", inputs["shards"]) != inputs["shards"] and summary["found"]:
+            yield (
+                f"{summary['found']:,} of {summary['items']:,} held-out documents recur in "
+                f"{plan.role_of[inputs['shards'][0]].removeprefix('shard ')}, so the held-out loss "
+                "of the arms that read it is too low. Do not compare them by it."
+            )
+    scored = {arm: run.evaluations.get(HELD_OUT, "") for arm, run in first.items()}
+    scored = {arm: id for arm, id in scored.items() if id and store.is_finished(id)}
+    if lossy := [arm for arm, id in scored.items() if store.summary(id)["unknown_tokens"]]:
+        yield (
+            f"The tokenizer of {_some(lossy)} turns some held-out text into its unknown token, "
+            "which makes the held-out loss too low."
+        )
 
 
 def missing_table(plan: Plan, store: Store) -> Table:

@@ -1,9 +1,11 @@
 """Tables of what went into each arm: its text, its tokens, its settings and its compute."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from l2tlab.analysis.formats import MISSING, Table, percent
+from l2tlab.analysis.results import trained_tokens
 from l2tlab.artifacts.job import Job, flatten
 from l2tlab.artifacts.store import Store
 from l2tlab.study.plan import Plan
@@ -39,15 +41,16 @@ def token_table(plan: Plan, store: Store) -> Table:
     for arm, runs in trained(plan, store).items():
         summaries = [store.summary(run.id)["streams"] for run in runs]
         for name in summaries[0]:
-            seen, supervised, passes = (
+            seen, supervised, passes, read, new = (
                 sum(summary[name][key] for summary in summaries) / len(runs)
-                for key in ("tokens", "supervised", "passes")
+                for key in ("tokens", "supervised", "passes", "rows", "new_rows")
             )
-            counts = map(abbreviate, (seen, supervised, seen / max(1, passes)))
+            counts = map(abbreviate, (seen, supervised, seen * new / max(1, read)))
             rows.append([arm, name, *counts, f"{passes:.2f}"])
     caption = (
         "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
-        "each row of a stream once, however many passes were made over it."
+        "each row of a stream once. With `start_from`, passes include those of earlier stages, "
+        "and what they read is not unique."
     )
     headers = ["Arm", "Objective", "Seen", "Supervised", "Unique", "Passes"]
     return Table("tokens", caption, headers, rows, labels=2)
@@ -106,6 +109,7 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
         if name == "raw":
             low, high = plan.jobs[ids[0]].settings["part"]
             facts["documents read as raw text"] = f"{high - low:.0%}"
+    facts["tokens in all stages"] = f"{trained_tokens(job.id, plan):,}"
     # A tokenizer with equal settings is still another one if its corpus is.
     facts["tokenizer"] = job.inputs["tokenizer"][0].removeprefix("tokenizer/")
     for key in ("parameters", "precision", "device") if runs else []:
@@ -116,20 +120,27 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
 def difference_table(plan: Plan, store: Store) -> Table:
     finished = trained(plan, store)
     facts = {arm: _facts(arm, plan, store, finished.get(arm, [])) for arm in plan.runs_by_arm}
-    rows = []
-    for arm, own in facts.items():
-        baseline = plan.baselines.get(arm) if plan.baselines else next(iter(facts))
-        if baseline not in facts or baseline == arm:
-            continue
-        other = facts[baseline]
+
+    def differences(arm: str, baseline: str, stage: str = "") -> Iterator[list[str]]:
+        own, other = facts[arm], facts[baseline]
         keys = [key for key in own | other if own.get(key) != other.get(key)]
         if arm not in finished or baseline not in finished:
             keys = [key for key in keys if key not in ("parameters", "precision", "device")]
         if "not trained" in (own["mix"], other["mix"]):
             keys = [key for key in keys if key == "mix" or key.startswith("model.")]
         for key in sorted(keys, key=lambda key: (key != "mix", key)):
-            rows.append([arm, baseline, key, *(_shown(side.get(key)) for side in (own, other))])
-        rows += [] if keys else [[arm, baseline, "none", "", ""]]
+            yield [stage + key, _shown(own.get(key)), _shown(other.get(key))]
+        parents = [side.get("start_from", "") for side in (own, other)]
+        if all(parent in facts for parent in parents):
+            yield from differences(parents[0], parents[1], f"{stage}stage before: ")
+
+    rows = []
+    for arm in facts:
+        baseline = plan.baselines.get(arm) if plan.baselines else next(iter(facts))
+        if baseline not in facts or baseline == arm:
+            continue
+        found = list(differences(arm, baseline)) or [["none", "", ""]]
+        rows += [[arm, baseline, *row] for row in found]
     headers = ["Arm", "Against", "Setting", "In the arm", "In the other"]
     return Table("differences", "Every way in which the arms differ.", headers, rows, labels=5)
 
@@ -145,13 +156,15 @@ def contamination_table(plan: Plan, store: Store) -> Table:
     for id in filter(store.is_finished, plan.contamination):
         found = store.summary(id)
         shards = plan.role_of[plan.jobs[id].inputs["shards"][0]].removeprefix("shard ")
-        counts = [f"{found[key]:,}" for key in ("pairs", "good_found", "bad_found")]
-        share = percent(found["good_found"], found["pairs"])
-        rows.append([plan.role_of[id].rpartition(" for ")[2], shards, *counts, share])
-    headers = ["Evaluation", "Searched", "Pairs", "Good sentence found", "Bad found", "Good, share"]
+        counts = [f"{found[key]:,}" for key in ("items", "found")]
+        share = percent(found["found"], found["items"])
+        name = plan.role_of[id].rpartition(" for ")[2]
+        rows.append([name, shards, *counts, share, str(found.get("bad_found", MISSING))])
+    headers = ["Evaluation", "Searched", "Items", "Found", "Share", "Bad sentences found"]
     caption = (
-        "Test sentences that occur in the training documents, whatever their case and spacing. "
-        "What a pretrained model saw before the study is unknown."
+        "Test items that occur in the training documents, whatever their case and spacing: a "
+        "pair's good sentence, or 30 words from the middle of a held-out document. What a "
+        "pretrained model saw before the study is unknown."
     )
     return Table("contamination", caption, headers, rows, labels=2)
 

@@ -18,7 +18,7 @@ from l2tlab.artifacts.job import fingerprint
 from l2tlab.study.plan import Plan
 from l2tlab.values import abbreviate
 
-STYLE = {
+STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,

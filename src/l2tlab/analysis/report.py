@@ -125,7 +125,7 @@ def _link_artifacts(plan: Plan, store: Store) -> None:
                     path.unlink()
                 elif path.is_dir() and not any(path.iterdir()):
                     path.rmdir()
-    for name, target in links.items():
-        link = plan.folder / name
+    for place, target in links.items():
+        link = plan.folder / place
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(os.path.relpath(target, link.parent))

@@ -22,8 +22,9 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
         for evaluation, id in run.evaluations.items():
             if not store.is_finished(id):
                 continue
-            summary, before = store.summary(id), inherited_tokens(run.model, plan)
+            summary = store.summary(id)
             last = max(score["tokens"] for score in summary["scores"])
+            before = trained_tokens(run.model, plan) - last
             known = {"arm": run.arm, "seed": run.seed, "evaluation": evaluation, "artifact": id}
             known["convention"] = summary.get("convention", "")
             for score in summary["scores"]:
@@ -32,15 +33,14 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seed": "Int64", "final": bool})
 
 
-def inherited_tokens(model: str, plan: Plan) -> int:
-    """What the runs that this one starts from were trained on. A hub model's share is unknown."""
-    total = 0
-    while "start" in plan.jobs[model].inputs:
-        (model,) = plan.jobs[model].inputs["start"]
-        if plan.jobs[model].kind == "run":
-            train = Train.model_validate(plan.jobs[model].settings["train"])
-            total += train.steps * train.step_tokens
-    return total
+def trained_tokens(model: str, plan: Plan) -> int:
+    """Of a run and those that it starts from. What a hub model was trained on is unknown."""
+    job = plan.jobs[model]
+    if job.kind != "run":
+        return 0
+    train = Train.model_validate(job.settings["train"])
+    earlier = sum(trained_tokens(id, plan) for id in job.inputs.get("start", []))
+    return earlier + train.steps * train.step_tokens
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

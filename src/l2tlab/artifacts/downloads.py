@@ -61,6 +61,7 @@ def fetch(url: str, sha256: str, target: Path) -> None:
     try:
         pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent)
     except requests.HTTPError as error:
+        assert error.response is not None
         status = f"{error.response.status_code} {error.response.reason}"
         raise UserError(f"cannot download {url}: the server answered {status}") from None
     except requests.exceptions.ChunkedEncodingError:

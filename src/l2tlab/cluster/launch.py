@@ -20,7 +20,7 @@ _SECONDS_TO_SAVE = 3600  # torchrun would kill its workers 30 s after a signal
 
 def pretrain(job: Job, store: Store) -> dict[str, Any]:
     try:
-        check_repetition(job, stream_sizes(job, store))
+        check_repetition(job, store, stream_sizes(job, store))
     except UserError as error:
         raise Hopeless(str(error)) from None
     folder = store.folder(job.id)

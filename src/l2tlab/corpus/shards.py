@@ -54,6 +54,10 @@ def training_texts(folder: Path) -> Iterator[str]:
         yield from (text for _, text in read_shard(path))
 
 
+def held_out_texts(folder: Path, max_bytes: int) -> list[str]:
+    return list(up_to(max_bytes, (text for _, text in read_shard(folder / HELD_OUT))))
+
+
 def up_to(max_bytes: int, texts: Iterable[str]) -> Iterator[str]:
     """Texts until they reach a size. In hash order, that is a random sample."""
     for text in texts:

@@ -1,4 +1,4 @@
-"""Which test sentences occur in the training documents."""
+"""Which test sentences and held-out passages occur in the training documents."""
 
 from typing import Any
 
@@ -7,9 +7,10 @@ import regex
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
-from l2tlab.corpus.shards import training_texts
+from l2tlab.corpus.shards import held_out_texts, training_texts
 from l2tlab.evaluation.pairs import pairs_of
 
+_PASSAGE_WORDS = 30
 _WORD = regex.compile(r"\w+|[.!?]")
 
 
@@ -19,19 +20,30 @@ def _comparable(text: str) -> str:
 
 
 def find_contamination(job: Job, store: Store) -> dict[str, Any]:
-    pairs = [(pair, _comparable(pair.good), _comparable(pair.bad)) for pair in pairs_of(job, store)]
+    if "held_out" in job.inputs:
+        texts = held_out_texts(store.input_folder(job, "held_out"), job.settings["max_bytes"])
+        passages = list(map(_middle, texts))
+        found = _search(passages, job, store)
+        return {"items": len(passages), "found": sum(passage in found for passage in passages)}
+    pairs = pairs_of(job, store)
+    found = _search([text for pair in pairs for text in (pair.good, pair.bad)], job, store)
+    seen = [pair.good for pair in pairs if pair.good in found]
+    bad = sum(pair.bad in found for pair in pairs)
+    return {"items": len(pairs), "found": len(seen), "bad_found": bad, "examples": seen[:5]}
+
+
+def _middle(text: str) -> str:
+    words = text.split()
+    return " ".join(words[max(0, len(words) - _PASSAGE_WORDS) // 2 :][:_PASSAGE_WORDS])
+
+
+def _search(passages: list[str], job: Job, store: Store) -> set[str]:
+    """Those of the passages that the training documents hold."""
     automaton = ahocorasick.Automaton()
-    for _, *sentences in pairs:
-        for sentence in sentences:
-            automaton.add_word(sentence, sentence)
+    for comparable in map(_comparable, passages):
+        automaton.add_word(comparable, comparable)
     automaton.make_automaton()
     found: set[str] = set()
     for text in training_texts(store.input_folder(job, "shards")):
-        found.update(sentence for _, sentence in automaton.iter(_comparable(text)))
-    seen = [pair.good for pair, good, _ in pairs if good in found]
-    return {
-        "pairs": len(pairs),
-        "good_found": len(seen),
-        "bad_found": sum(bad in found for _, _, bad in pairs),
-        "examples": seen[:5],
-    }
+        found.update(match for _, match in automaton.iter(_comparable(text)))
+    return {passage for passage in passages if _comparable(passage) in found}

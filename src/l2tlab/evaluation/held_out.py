@@ -5,13 +5,12 @@ from typing import Any
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
-from l2tlab.corpus.shards import HELD_OUT, read_shard, up_to
+from l2tlab.corpus.shards import held_out_texts
 from l2tlab.evaluation.scoring import checkpoint_scorers
 
 
 def evaluate_held_out(job: Job, store: Store) -> dict[str, Any]:
-    documents = read_shard(store.input_folder(job, "shards") / HELD_OUT)
-    texts = list(up_to(job.settings["max_bytes"], (text for _, text in documents)))
+    texts = held_out_texts(store.input_folder(job, "shards"), job.settings["max_bytes"])
     size = sum(len(text.encode()) for text in texts)
     windows: list[list[int]] = []
     scores, unknown = [], 0

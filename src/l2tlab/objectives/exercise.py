@@ -60,7 +60,7 @@ class Chunk:
 
     def foreign_sentences(self, rng: Random) -> Iterator[str]:
         """A few random sentences that occur in other documents and not in this one."""
-        return self.block.foreign_sentences(self.document, rng, longest=max(len(self.text), 200))
+        return self.block.foreign_sentences(self.document, rng, max(len(self.text) // 2, 150))
 
     def with_words(self, replacements: Mapping[int, str]) -> str:
         """The text with the words at some positions replaced, and all white space kept."""

@@ -55,6 +55,8 @@ def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language)
 def _probe(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
     texts = (Path(__file__).parent / "probe.txt").read_text("utf-8").strip().split("\n=====\n")
     digest = hashlib.sha256()
+    if any(task.name in ("last", "token_type") for task in tasks):
+        digest.update(json.dumps(sorted(language.stop_words)).encode())  # no probe has them all
     for seed, length in _TRIALS if len(tasks) == 1 else _TRIALS[:4]:
         for example in ExampleMaker(tasks, settings, language, seed, length).examples(texts):
             digest.update(json.dumps(astuple(example)).encode())

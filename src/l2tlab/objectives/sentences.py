@@ -10,7 +10,7 @@ Answer = Annotated[Literal["intruder", "original", "both"], AnyCase]
 
 
 def deletion(chunk: Chunk, rng: Random, *, answer: Answer = "intruder") -> Exercise:
-    if len(chunk.document.sentences) < 2:
+    if len(chunk.sentences) < 2:  # of two unrelated sentences, either could be the intruder
         raise Skip("fewer than 2 sentences")
     intruder = next(chunk.foreign_sentences(rng), None)
     if intruder is None:

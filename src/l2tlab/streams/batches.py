@@ -8,7 +8,7 @@ from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.streams.rows import ANSWER, PADDING, START, Stream
 from l2tlab.streams.schedule import Schedule, shuffled_row
-from l2tlab.study.repetition import stages_of, streams_of
+from l2tlab.study.repetition import rows_read_earlier, stages_of, streams_of
 from l2tlab.study.schema import Train
 
 IGNORE = -100
@@ -32,6 +32,7 @@ class Loader:
             for name, ids in streams_of(run).items()
         }
         self.names = list(self.streams)
+        self.read_earlier = rows_read_earlier(run, store)  # a later stage reads on from there
         stages = stages_of(run, {name: len(stream) for name, stream in self.streams.items()})
         transition = run.settings.get("transition", "steps")
         self.schedule = Schedule(stages, transition, self.train.steps, self.train.batch_size)
@@ -41,8 +42,8 @@ class Loader:
         before = self.schedule.rows_before(step * self.train.batch_size)
         after = self.schedule.rows_before((step + 1) * self.train.batch_size)
         return [
-            (name, shuffled_row(draw, len(self.streams[name]), f"{self.seed} {name}"))
-            for name in self.names
+            (name, shuffled_row(earlier + draw, len(self.streams[name]), f"{self.seed} {name}"))
+            for name, earlier in self.read_earlier.items()
             for draw in range(before[name], after[name])
         ]
 

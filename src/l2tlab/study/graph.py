@@ -50,6 +50,9 @@ class _Planner:
             evaluations={name: e.model_dump(mode="json") for name, e in file.evaluate.items()},
             published=file.published,
         )
+        # Longer windows lower the held-out loss, so every arm is scored in the same ones.
+        lengths = (arm.train.sequence_length for arm in study.arms.values() if arm.train)
+        self._window = min(lengths, default=1024)
         self._local_files = functools.cache(self._find_local_files)
         self._streams = functools.cache(self._add_streams)
         self._model = functools.cache(self._add_model)
@@ -67,16 +70,8 @@ class _Planner:
                 run = Run(name, seed, self._model(name, seed), {})
                 self._add_evaluations(run, tests)
                 self.plan.runs.append(run)
-            for evaluation, test in tests.items() if arm.stages else []:
-                id = self._add(
-                    f"search the corpus of {name} for {evaluation}",
-                    "contamination",
-                    "contamination",
-                    test.settings,
-                    {**test.inputs, "shards": [self._shards(name)]},
-                    files=test.files,
-                )
-                self.plan.contamination.append(id)
+            if arm.stages:
+                self._add_searches(name, tests)
         self.plan.contamination = list(dict.fromkeys(self.plan.contamination))
         add_sizes(self.plan, self.store)
         return self.plan
@@ -261,6 +256,22 @@ class _Planner:
             source = self._add(f"download {name}", "urls", job.name, job.settings, local=job.local)
         return Job("pairs", str(pairs.dataset), 0, settings, {"pairs": [source]})
 
+    def _add_searches(self, arm: str, tests: dict[str, Job]) -> None:
+        """Look for test items in an arm's text. Its own corpus may hold the held-out ones too."""
+        corpus = self.study.file.corpus
+        if corpus and corpus.held_out:
+            settings, inputs = (
+                {"max_bytes": corpus.held_out_bytes},
+                {"held_out": [self._shards(None)]},
+            )
+            tests = tests | {"held_out": Job("held_out", "held_out", 0, settings, inputs)}
+        for name, test in tests.items():
+            role = f"search the corpus of {arm} for {name}"
+            inputs = {**test.inputs, "shards": [self._shards(arm)]}
+            self.plan.contamination.append(
+                self._add(role, "contamination", "search", test.settings, inputs, files=test.files)
+            )
+
     def _add_evaluations(self, run: Run, tests: dict[str, Job]) -> None:
         file, arm = self.study.file, self.study.arms[run.arm]
         model_name = self.plan.jobs[run.model].name
@@ -275,12 +286,11 @@ class _Planner:
                 resources=_resources(arm),
             )
         if file.corpus and file.corpus.held_out:
-            window = arm.train.sequence_length if arm.train else 1024
             run.evaluations["held_out"] = self._add(
                 f"evaluate {run.label} on held_out",
                 "held_out",
                 f"held_out-{model_name}",
-                {"max_bytes": file.corpus.held_out_bytes, "sequence_length": window},
+                {"max_bytes": file.corpus.held_out_bytes, "sequence_length": self._window},
                 {"shards": [self._shards(None)], "model": [run.model]},
                 resources=_resources(arm),
             )

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from l2tlab.errors import UserError, unknown
-from l2tlab.objectives.registry import LEVELS, TASKS
-from l2tlab.study.schema import Arm, Corpus, Grid, Model, Overrides, Tokenizer
+from l2tlab.objectives.registry import LEVELS, TASKS, Mixture
+from l2tlab.study.schema import Arm, Corpus, Grid, Model, OneOf, Overrides, Tokenizer
 from l2tlab.values import Fraction, Number
 
 MAX_ARMS = 5000
@@ -18,7 +18,7 @@ MAX_ARMS = 5000
 # Applied in this order, and after the plain keys, since `task` renames what `task_share` weighs.
 _AXES = ("task_share", "level", "without", "task")
 _ALL = {"task": list(TASKS), "without": list(TASKS), "level": list(LEVELS)}
-_ONE_OF = {"corpus": Corpus, "tokenizer": Tokenizer, "model": Model}
+_ONE_OF: dict[str, type[OneOf]] = {"corpus": Corpus, "tokenizer": Tokenizer, "model": Model}
 
 
 def merge(base: Overrides, overrides: Overrides) -> Overrides:
@@ -39,9 +39,15 @@ def _without_other_choice(key: str, inherited: Overrides, value: Overrides) -> O
     dropped = set()
     if value.keys() & choices - inherited.keys():
         dropped = choices | {"config", "citation"}
-    if value.keys() & choices:
-        dropped.add("revision")
+    if value.keys() & choices - {"dataset"}:
+        dropped |= {"revision", "citation"}
+    if _dataset_name(value) not in (None, _dataset_name(inherited)):
+        dropped |= {"dataset", "citation"}
     return {name: setting for name, setting in inherited.items() if name not in dropped}
+
+
+def _dataset_name(corpus: Overrides) -> object:
+    return corpus["dataset"].get("name") if isinstance(corpus.get("dataset"), dict) else None
 
 
 def _deep_merge(base: Any, value: Any) -> Any:
@@ -50,7 +56,7 @@ def _deep_merge(base: Any, value: Any) -> Any:
     return value
 
 
-def expand(name: str, grid: Grid) -> dict[str, Overrides]:
+def expand(name: str, grid: Grid, objectives: Overrides) -> dict[str, Overrides]:
     """The arms of a grid, each named after the grid and its value on every axis."""
     axes = {key: _values(key, values) for key, values in grid.vary.items()}
     size = math.prod(map(len, axes.values()))
@@ -66,7 +72,7 @@ def expand(name: str, grid: Grid) -> dict[str, Overrides]:
         arm_name = "-".join([name, *labels])
         if arm_name in arms:
             raise UserError(f"two arms would be called '{arm_name}'. Is a value listed twice?")
-        arms[arm_name] = _arm(grid.arm, point)
+        arms[arm_name] = _arm(grid.arm, point, objectives)
     if not arms:
         raise UserError("no arm is left in this grid")
     return arms
@@ -106,7 +112,7 @@ def _label(value: Any, position: int) -> str:
     return re.sub(r"[^a-z0-9_.+-]+", "_", str(value).lower()).strip("_") or str(position + 1)
 
 
-def _arm(shared: Overrides, point: dict[str, Any]) -> Overrides:
+def _arm(shared: Overrides, point: dict[str, Any], objectives: Overrides) -> Overrides:
     arm = copy.deepcopy(shared)
     for key, value in point.items():
         if key not in _AXES:
@@ -116,11 +122,11 @@ def _arm(shared: Overrides, point: dict[str, Any]) -> Overrides:
             arm = _deep_merge(arm, value) if key.startswith("mix.") else merge(arm, value)
     for axis in _AXES:
         if axis in point:
-            arm = _along(axis, point[axis], copy.deepcopy(arm))
+            arm = _along(axis, point[axis], copy.deepcopy(arm), objectives)
     return arm
 
 
-def _along(axis: str, value: Any, arm: Overrides) -> Overrides:
+def _along(axis: str, value: Any, arm: Overrides, objectives: Overrides) -> Overrides:
     if axis == "task_share":
         try:
             share = TypeAdapter(Fraction).validate_python(value)
@@ -141,8 +147,16 @@ def _along(axis: str, value: Any, arm: Overrides) -> Overrides:
                 raise UserError(f"task: '{value}' is in the mix already")
             mix[value] = mix.pop("l2t")
         return arm
-    if axis == "without":
-        return merge(arm, {"objectives": {"l2t": {"without": LEVELS.get(value, [value])}}})
-    if value not in LEVELS:
+    if axis == "level" and value not in LEVELS:
         raise UserError(unknown("level", value, LEVELS))
-    return merge(arm, {"objectives": {"l2t": {"tasks": LEVELS[value]}}})
+    # Both axes narrow the mixture that the study and the grid's `arm` have set.
+    try:
+        own = _deep_merge(objectives, arm.get("objectives", {}))
+        mixture = Mixture.model_validate(own.get("l2t", {}))
+    except (ValidationError, AttributeError):
+        return arm  # checking the arm names the mistake
+    if axis == "without":
+        narrowed = {"without": mixture.without + LEVELS.get(value, [value])}
+    else:
+        narrowed = {"tasks": [task for task in mixture.tasks if task in LEVELS[value]]}
+    return merge(arm, {"objectives": {"l2t": narrowed}})

@@ -48,7 +48,7 @@ def check_study(source: Source) -> Study:
     grids = {}
     for grid_name, grid in file.grids.items():
         try:
-            grids[grid_name] = expand(grid_name, grid)
+            grids[grid_name] = expand(grid_name, grid, file.objectives)
         except UserError as error:
             raise source.error(["grids", grid_name], error) from None
         for name, overrides in grids[grid_name].items():

@@ -42,7 +42,21 @@ def stream_sizes(run: Job, store: Store) -> dict[str, float]:
     }
 
 
-def check_repetition(run: Job, sizes: dict[str, float], at_most: bool = False) -> None:
+def rows_read_earlier(run: Job, store: Store) -> dict[str, int]:
+    """The rows of each of its streams that the runs which this one starts from have read."""
+    streams = streams_of(run)
+    read = dict.fromkeys(streams, 0)
+    while "start" in run.inputs and store.is_finished(run.inputs["start"][0]):
+        run = store.job(run.inputs["start"][0])
+        for name, ids in streams_of(run).items():
+            if streams.get(name) == ids:
+                read[name] += store.summary(run.id)["streams"][name]["rows"]
+    return read
+
+
+def check_repetition(
+    run: Job, store: Store, sizes: dict[str, float], at_most: bool = False
+) -> None:
     label, allowed = run.local["label"], run.local["max_passes"]
     for name, size in sizes.items():
         if size == 0:
@@ -52,7 +66,9 @@ def check_repetition(run: Job, sizes: dict[str, float], at_most: bool = False) -
             )
     if run.settings.get("mix_unit") == "documents" and sizes.keys() < streams_of(run).keys():
         return
+    earlier, train = rows_read_earlier(run, store), Train.model_validate(run.settings["train"])
     for name, needed in tokens_needed(run, sizes).items():
+        needed += earlier[name] * train.sequence_length
         if name in sizes and needed > allowed * sizes[name]:
             raise UserError(
                 f"{label} needs {abbreviate(needed)} tokens of '{name}', which has "
@@ -70,10 +86,10 @@ def check_plan(plan: Plan, store: Store) -> None:
         key = job.kind == "run" and repr((job.inputs, job.settings | {"seed": 0}, job.local))
         if key and key not in seen and not store.is_finished(job.id):
             seen.add(key)
-            check_repetition(job, stream_sizes(job, store))
+            check_repetition(job, store, stream_sizes(job, store))
             if raw := streams_of(job).get("raw"):
                 bound = _most_raw_tokens(plan.jobs[raw[0]], len(raw), plan, store)
-                check_repetition(job, {"raw": bound} if bound else {}, at_most=True)
+                check_repetition(job, store, {"raw": bound} if bound else {}, at_most=True)
 
 
 def _most_raw_tokens(stream: Job, count: int, plan: Plan, store: Store) -> float | None:

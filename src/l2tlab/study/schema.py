@@ -229,6 +229,12 @@ class Arm(Setup):
         for key in ("corpus", "train"):
             if self.stages and getattr(self, key) is None:
                 raise ValueError(f"the study needs a `{key}` key to train this arm")
+        shares = {share for share in (self.mix or {}).values() if share}
+        if (self.scenario, self.mix_unit) == ("shared", "documents") and len(shares) > 1:
+            raise ValueError(
+                "with `scenario: shared` every objective reads every document, so shares of "
+                "documents must be equal. For other ratios, set `mix_unit: tokens`."
+            )
         if self.curriculum:
             times = [stage.at for stage in self.curriculum]
             if times[0] != 0 or times != sorted(set(times)):

@@ -212,7 +212,7 @@ class Trainer:
         append_metrics(self.folder, record)
 
     def _summary(self) -> dict[str, Any]:
-        train, progress = self.train, self.progress
+        train, progress, earlier = self.train, self.progress, self.loader.read_earlier
         rows = self.loader.schedule.rows_before(train.steps * train.batch_size)
         return {
             "steps": train.steps,
@@ -227,7 +227,9 @@ class Trainer:
                 name: {
                     "tokens": progress.tokens[name],
                     "supervised": progress.supervised[name],
-                    "passes": rows[name] / len(stream),
+                    "rows": rows[name],
+                    "new_rows": min(rows[name], max(0, len(stream) - earlier[name])),
+                    "passes": (earlier[name] + rows[name]) / len(stream),
                 }
                 for name, stream in self.loader.streams.items()
             },
@@ -251,7 +253,7 @@ def _initial_model(job: Job, store: Store) -> Any:
 
 def _optimizer(model: torch.nn.Module, train: Train, device: torch.device) -> torch.optim.AdamW:
     """Biases and normalisation gains are not decayed."""
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},
         {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
