@@ -36,8 +36,8 @@ def test_preview_prints_examples_as_json(l2tlab):
 
 
 def test_an_own_objective_joins_the_mixture_and_grids():
-    Path("own.py").write_text("def own(chunk, rng, *, rate=0.5):\n    return chunk.text * 2\n")
-    objectives = {"own": {"file": "own.py", "rate": "3e-1"}, "l2t": {"tasks": ["own", "typo"]}}
+    Path("own.py").write_text("def Own(chunk, rng, *, rate=0.5):\n    return chunk.text * 2\n")
+    objectives = {"Own": {"file": "own.py", "rate": "3e-1"}, "l2t": {"tasks": ["own", "typo"]}}
     grids = {"g": {"vary": {"task": ["own", "l2t"]}, "arm": MIXED}}
     streams = jobs_of(plan_at(write_study(objectives=objectives, grids=grids)), "stream")
     tasks = {job.settings["objective"]: job.settings.get("tasks") for job in streams}

@@ -87,6 +87,14 @@ def test_a_run_that_diverges_stops_and_the_grid_goes_on(l2tlab):
     assert "pretrain wild seed0 failed: the loss" in l2tlab("status", "results/test")
 
 
+def test_a_study_leaves_the_jobs_of_a_running_one_alone():
+    first = run_stages(write_study("first.yaml", study="first"), until="pretrain")
+    write_study(resources={"fsdp": True})
+    with STORE.lock("studies/first"):
+        assert "the study 'first' is running, and has yet to finish 1" in snakemake(check=False)
+    assert not STORE.job(first.runs[0].model).resources["fsdp"]
+
+
 def test_only_failures_without_progress_use_up_the_retries():
     id, retries = "pretrain/run", Retries(STORE, allowed=2)
     for attempt in range(1, 10):

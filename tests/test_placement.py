@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, jobs_of, run_stages, snakemake, write_study
 
-from l2tlab.cluster.requests import slurm_request
+from l2tlab.cluster.requests import Placement, on_this_machine, slurm_request
 from l2tlab.cluster.site import Site, load_site
 from l2tlab.errors import UserError
 from l2tlab.study.graph import plan_at
@@ -61,6 +61,24 @@ def test_requests_grow_with_the_job_and_stay_within_the_site():
     stream = slurm_request(jobs_of(large, "stream")[0], site, 1)
     assert (stream["slurm_partition"], stream["slurm_account"]) == ("cpu", "lab")
     assert "gpu" not in stream
+    # A run that met its time limit asks for no more memory; one that failed does.
+    (job,) = jobs_of(small, "run")
+    assert slurm_request(job, site, 5)["mem_mb"] == tiny["mem_mb"]
+    assert slurm_request(job, site, 2, failures=1)["mem_mb"] == 2 * tiny["mem_mb"]
+
+
+def test_a_site_adds_options_and_a_study_sets_memory():
+    site = Site(gpu_constraint="a|b", sbatch_options=["--exclude=n[1-2]"])
+    (job,) = jobs_of(plan_at(write_study(resources={"gpus": 1, "memory": "64GB"})), "run")
+    request = slurm_request(job, site, 1)
+    assert (request["constraint"], request["mem_mb"]) == ("a|b", 64_000)
+    assert request["slurm_extra"] == "--signal=TERM@300 '--exclude=n[1-2]'"
+
+
+def test_with_no_profile_a_visible_gpu_must_be_used():
+    (job,) = jobs_of(plan_at(write_study(resources={"gpus": 4})), "run")
+    assert on_this_machine(job, visible=2) == Placement("cuda", gpus=2, processes=2)
+    assert on_this_machine(job, visible=0) == Placement("auto")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -97,3 +98,21 @@ def test_gc_deletes_on_request_what_no_study_uses(l2tlab):
     l2tlab("gc", "--delete")
     assert set(STORE.ids()) == {*new.jobs, *other.jobs}
     assert plan_at(Path("old.yaml")).to_run(STORE) == [unused]
+
+
+def test_gc_keeps_what_is_set_aside_reported_or_fetched(l2tlab):
+    run_stages(write_study(seeds=[0, 1]))
+    run_stages(write_study(seeds=[0, 1], only={"raw": [0]}))
+    assert "Every artifact is in use" in l2tlab("gc")
+    l2tlab("report", write_study(study="renamed", seeds=[0, 1]))
+    shutil.rmtree("results/test")
+    l2tlab("fetch", write_study(study="renamed", corpus={"grammar": {"documents": 7}}))
+    assert "Every artifact is in use" in l2tlab("gc")
+
+
+def test_a_pretrained_model_is_sized_by_its_weights():
+    (run,) = run_stages(write_study()).runs
+    (folder,) = (STORE.folder(run.model) / "checkpoints").iterdir()
+    plan = plan_at(write_study(arms={"a": RAW | {"model": {"pretrained": str(folder)}}}))
+    guess = plan.jobs[plan.runs[0].model].resources["parameters"]
+    assert guess == pytest.approx(STORE.summary(run.model)["parameters"], rel=0.05)

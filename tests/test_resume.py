@@ -102,12 +102,12 @@ def test_sigkill_changes_no_bit_of_the_result(processes, trial):
     assert not (folder / "resume").exists()
 
 
-def test_sigterm_saves_and_a_damaged_state_falls_back(processes, l2tlab):
+def test_a_signal_saves_and_a_damaged_state_falls_back(processes, l2tlab):
     folder, undisturbed = prepared(save_minutes=30)
-    for step in (10, 30):
+    for step, stop in [(10, signal.SIGTERM), (30, signal.SIGINT)]:
         process = start(processes, folder)
         wait_for(reached(folder, step))
-        process.terminate()
+        os.kill(process.pid, stop)
         process.join()
         assert read_failure(folder)["reason"] == f"saved and stopped at step {saved_step(folder)}"
     assert f"step {saved_step(folder)}/{STEPS}" in l2tlab("status", "study.yaml")
@@ -121,6 +121,23 @@ def test_sigterm_saves_and_a_damaged_state_falls_back(processes, l2tlab):
     assert log.count(f"resuming at step {int(older.name[4:])} ") == 2
     assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
     assert losses(folder) == losses(undisturbed)
+
+
+def test_a_deleted_checkpoint_costs_a_point_of_the_curve_alone(processes):
+    folder, undisturbed = prepared(save_minutes=30)
+    process = start(processes, folder)
+    wait_for(reached(folder, 30))
+    process.terminate()
+    process.join()
+    shutil.rmtree(folder / "checkpoints/step00000020")
+    with (folder / "metrics.jsonl").open("ab") as file:
+        file.write(b"\0\0\xff\n")
+    run_here(folder)
+    assert [c["tokens"] // 256 for c in read_json(folder / "summary.json")["checkpoints"]] == [
+        40,
+        60,
+    ]
+    assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
 
 
 def test_a_second_writer_is_locked_out(processes, l2tlab, monkeypatch):

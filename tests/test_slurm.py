@@ -28,7 +28,13 @@ from l2tlab.study.graph import plan_at
 
 pytestmark = pytest.mark.slurm
 
-SITE = "{cpu_partition: cpu, gpu_partition: gpu, gpu_model: a100, cpus_per_gpu: 1}"
+SITE = """
+cpu_partition: cpu
+gpu_partition: gpu
+gpu_model: a100
+cpus_per_gpu: 1
+sbatch_options: [--nice=7]
+"""
 # The GPUs are stand-ins: Slurm hands them out, and each one's process computes on the CPU.
 ARMS = {
     "one": {"mix": {"raw": 1}, "resources": {"gpus": 1}},
@@ -94,7 +100,7 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, tmp_path_factory, monkeyp
         assert [job["JobState"] for job in attempts] == [first, "COMPLETED"]
         for job in attempts:
             assert job[field].endswith(f"gpu:a100:{gpus}")
-            assert (job["Partition"], job["NumNodes"]) == ("gpu", str(nodes))
+            assert (job["Partition"], job["NumNodes"], job["Nice"]) == ("gpu", str(nodes), "7")
         received = re.findall(r"on (n\d), CUDA_VISIBLE_DEVICES=(\S+)", log)[-gpus * nodes :]
         assert len({node for node, _ in received}) == nodes
         assert [len(visible.split(",")) for _, visible in received] == [gpus] * (gpus * nodes)

@@ -33,6 +33,8 @@ def jobs_in(text, encoding="utf-8"):
         ("20000", "20k"),
         ("20000", "2e4"),
         ("shared", "Shared"),
+        ("shared}", "shared, train: }"),
+        ("arms:", "tokenizer:\n  train:\nmodel: {config: {hidden_size: 128}}\narms:"),
         ("raw: 0.5, typo: 0.5", "Typo: 50%, raw: 50%"),
         ("raw: 0.5, typo: 0.5", "raw: 1, typo: 1, one: 0"),
         ("arms:", "  warmup: 0.05\nevaluate:\narms:"),
@@ -50,7 +52,26 @@ def test_a_study_means_the_same_however_it_is_typed(old, new):
         ("learning_rate", "learning_rat", "Did you mean 'learning_rate'?"),
         ("typo", "tpyo", "line 9: arms.a: unknown objective 'tpyo'. Did you mean 'typo'?"),
         ("scenario", "senario", "arms.a.senario: unknown key 'senario'. Did you mean 'scenario'?"),
-        ("grammar: {documents: 50}", "files: no.txt", "no file matches 'no.txt'"),
+        ("grammar: {documents: 50}", "files: no.txt", "line 2: corpus.files: no file matches"),
+        ("grammar: {documents: 50}", "files: ~nobody_/a.txt", "no file matches '~nobody_/a.txt'"),
+        ("grammar: {documents: 50}", "files: empty.txt", "the corpus is empty: empty.txt"),
+        (
+            "grammar: {documents: 50}",
+            "files: a.csv",
+            "a.csv, line 1 (the header): no column 'text'",
+        ),
+        ("arms:", "evaluate: {e: {files: a.csv}}\narms:", "no column 'good or"),
+        ("documents: 50", "documents: 20,000", "a comma ends a value"),
+        ("arms:", "seeds: 3\narms:", "[3] is one seed"),
+        ("arms:", "only: {a: []}\narms:", "list one or more"),
+        ("study: s", "study: 1.10", "Put it in quotes"),
+        ("typo: 0.5", "Raw: 3", "differ only in case"),
+        ("arms:", "model: {pretrained: a/b, revision: 0123456}\narms:", "Put it in quotes"),
+        ("arms:", "model: {config: {hiden_size: 8}}\narms:", "Did you mean 'hidden_size'?"),
+        ("arms:", "model: {architecture: lama}\narms:", "Did you mean 'llama'?"),
+        ("arms:", "model: {config: {hidden_size: .nan}}\narms:", "model.config.hidden_size"),
+        ("arms:", "model: {config: {hidden_size: 2020-01-01}}\narms:", "model.config.hidden_size"),
+        ("arms:", "resources: {gpu_model: a100-80gb}\narms:", "`gpu_constraint`"),
         ("20000", "20,000", "line 4: train.tokens: expected a whole number"),
         ("  batch_size", "\tbatch_size", "line 6: not valid YAML"),
         ("arms:", "  tokens: 1M\narms:", "train.tokens: given again on line 8"),
@@ -66,6 +87,8 @@ def test_a_study_means_the_same_however_it_is_typed(old, new):
 )
 def test_a_mistake_is_named_before_anything_runs(l2tlab, old, new, message):
     Path("study.yaml").write_text(CLEAN.replace(old, new))
+    Path("empty.txt").write_text("\n")
+    Path("a.csv").write_text("one,two\na,b\n")
     assert message in l2tlab("plan", "study.yaml", fails=True)
 
 

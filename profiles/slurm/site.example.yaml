@@ -3,7 +3,9 @@
 # cpu_partition: cpu
 # gpu_partition: gpu
 # gpu_model: a100
+# gpu_constraint: 80gb
 # qos: normal
+# sbatch_options: [--exclude=node07]
 max_minutes: 1440    # the partition's time limit; a longer run carries on in further jobs
 signal_seconds: 300  # how long before the limit a run is told to save and stop
 cpus_per_gpu: 4

@@ -78,7 +78,10 @@ def report(study: Started) -> None:
     from l2tlab.artifacts.store import Store
     from l2tlab.study.graph import plan_at
 
-    print(write_report(plan_at(study), Store()))
+    plan = plan_at(study)
+    if study.is_file():
+        plan.save("reported")
+    print(write_report(plan, Store()))
 
 
 @app.command()
@@ -138,7 +141,7 @@ def gc(
     studies: Annotated[list[Path] | None, Argument(help="Keep what these would use, too.")] = None,
     delete: Annotated[bool, Option("--delete", help="Delete them.")] = False,
 ) -> None:
-    """List the artifacts that no study in results/ used when it last ran."""
+    """List the artifacts that no study in results/ used when last run, fetched or reported."""
     from l2tlab.commands.store import collect_garbage
 
     collect_garbage(studies or [], delete)

@@ -4,6 +4,7 @@ import csv
 import glob
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -32,11 +33,16 @@ _NOT_TEXT = re.compile("[\ud800-\udfff]")
 Record = tuple[str, dict[str, Any]]  # where it was found, and its values by lower-case column
 
 
+def user_path(text: str) -> Path:
+    # Path.expanduser raises for `~nobody`, which is better reported as a missing file.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def find_files(patterns: Iterable[str]) -> list[Path]:
     """The files that names or glob patterns stand for, each once. No pattern may come up empty."""
     found: dict[Path, Path] = {}
     for pattern in patterns:
-        path = Path(pattern).expanduser()
+        path = user_path(pattern)
         if path.is_dir():
             raise UserError(f"{pattern} is a folder. Name its files, as in '{path}/*.jsonl'.")
         names = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207

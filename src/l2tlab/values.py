@@ -48,6 +48,16 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
+def _lower_case_keys(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    lowered = {str(key).strip().lower(): item for key, item in value.items()}
+    if len(lowered) < len(value):
+        raise ValueError("two names here differ only in case")
+    return lowered
+
+
+AnyCaseKeys = BeforeValidator(_lower_case_keys)
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 

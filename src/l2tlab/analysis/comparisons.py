@@ -94,7 +94,8 @@ def _compare(
         finals = [[final(side[seed]) for seed in seeds] for side in (own, base)]
         yield names | {"family": family} | _tested(*finals)
         tokens = list(own[seeds[0]])
-        if level == "overall" and len(tokens) > 1 and tokens == list(base[seeds[0]]):
+        are_alike = all(list(side[seed]) == tokens for side in (own, base) for seed in seeds)
+        if level == "overall" and len(tokens) > 1 and are_alike:
             areas = [
                 [statistics.mean_height(tokens, list(side[seed].values())) for seed in seeds]
                 for side in (own, base)
@@ -136,7 +137,8 @@ def acceleration(results: pd.DataFrame, baselines: Mapping[str, str]) -> pd.Data
 
 
 def _mean(curves: list[Curve]) -> Curve:
-    return {tokens: fmean(curve[tokens] for curve in curves) for tokens in curves[0]}
+    common = [tokens for tokens in curves[0] if all(tokens in curve for curve in curves)]
+    return {tokens: fmean(curve[tokens] for curve in curves) for tokens in common}
 
 
 def _reach(curve: Curve, target: float, sign: int) -> float:

@@ -1,5 +1,6 @@
 """A run's `metrics.jsonl`, which the job appends to and others read while it runs."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ _FILE = "metrics.jsonl"
 def read_metrics(run: Path) -> list[dict[str, Any]]:
     if not (run / _FILE).exists():
         return []
-    # The last piece is empty, or a line that is still being written.
-    return [json.loads(line) for line in (run / _FILE).read_text().split("\n")[:-1]]
+    records = []
+    for line in (run / _FILE).read_bytes().splitlines():
+        with contextlib.suppress(ValueError):  # still being written, or torn by a node's crash
+            records.append(json.loads(line))
+    return records
 
 
 def append_metrics(run: Path, record: dict[str, Any]) -> None:

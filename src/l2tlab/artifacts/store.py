@@ -1,6 +1,7 @@
 """The store that all studies share: one folder per artifact, finished once it has a manifest."""
 
 import contextlib
+import errno
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,9 +80,13 @@ class Store:
         path = self.root / "locks" / f"{id}{part}.lock"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(path).acquire(timeout=wait)
+            held = FileLock(path, fallback_to_soft=False).acquire(timeout=wait)
         except Timeout:
             raise Busy(f"another process is writing {self.folder(id)}") from None
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+            raise UserError(f"the file system of {self.root} does not support flock") from None
         with held:
             yield
 

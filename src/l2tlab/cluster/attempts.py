@@ -1,5 +1,9 @@
 """Why a job failed, and whether to try it again."""
 
+import contextlib
+import signal
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +20,18 @@ class Hopeless(UserError):
 
 class Interrupted(UserError):
     """The run was told to stop, and has saved its state."""
+
+
+@contextlib.contextmanager
+def on_stop_signals(action: Callable[[], None]) -> Iterator[None]:
+    """Slurm's SIGTERM and the user's Ctrl-C both ask a run to save and stop."""
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    previous = [signal.signal(number, lambda *_: action()) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
 
 
 def record_failure(folder: Path, error: BaseException) -> None:
@@ -47,6 +63,7 @@ class Retries:
     allowed: int
     steps: dict[str, int] = field(default_factory=dict)
     last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that made it
+    failures: Counter[str] = field(default_factory=Counter)  # without progress, in a row or not
 
     def watch(self, id: str) -> None:
         self.steps[id] = saved_step(self.store.folder(id))
@@ -57,10 +74,15 @@ class Retries:
         failure = read_failure(folder)
         if failure and (failure["kind"] == Hopeless.__name__ or not self.allowed):
             return str(failure["reason"])
-        if (step := saved_step(folder)) > self.steps.get(id, 0):
+        # Not `>`: after a fall back to an earlier state, progress starts from there.
+        if (step := saved_step(folder)) != self.steps.get(id, 0):
             self.steps[id], self.last_progress[id] = step, attempt
+        else:
+            self.failures[id] += 1
         fruitless = attempt - self.last_progress.get(id, 0)
         if self.allowed and fruitless <= self.allowed:
             return None
         reason = failure["reason"] if failure else "it was killed, or never started"
+        if self.store.is_being_written(id):
+            reason = "an earlier job is still writing it"
         return f"no progress in {fruitless} jobs in a row: {reason}" if self.allowed else reason

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from typing import Any
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store, read_versioned
-from l2tlab.cluster.attempts import Hopeless, Interrupted, read_failure
+from l2tlab.cluster.attempts import Hopeless, Interrupted, on_stop_signals, read_failure
 from l2tlab.errors import UserError
 from l2tlab.study.repetition import check_repetition, stream_sizes
 
@@ -45,8 +44,7 @@ def _run_workers(job: Job, store: Store) -> None:
     if nodes != 1:
         # This process is on the job's first node, which srun numbers 0.
         on_each_node = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
-        if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):
-            on_each_node.append(f"--cpus-per-task={cpus}")
+        on_each_node += [f"--cpus-per-task={job.resources['threads']}", "--kill-on-bad-exit"]
         command = [
             *on_each_node,
             "sh",
@@ -56,10 +54,10 @@ def _run_workers(job: Job, store: Store) -> None:
             *command,
         ]
     threads = str(max(1, job.resources["threads"] // job.resources["processes"]))
-    with subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": threads}) as workers:
-        # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.
-        signal.signal(signal.SIGTERM, lambda *_: workers.terminate() if nodes == 1 else None)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    workers = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": threads})
+    # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.
+    with on_stop_signals(workers.terminate if nodes == 1 else lambda: None):
+        workers.wait()
     if not (folder / SUMMARY).exists():
         failure = read_failure(folder) or {"kind": "", "reason": "a training process was killed"}
         kinds = {kind.__name__: kind for kind in (Hopeless, Interrupted)}

@@ -1,6 +1,7 @@
 """What a job asks of a machine or of Slurm."""
 
 import math
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +27,12 @@ def on_slurm(job: Job) -> Placement:
     return Placement(device, wanted.gpus, wanted.processes, wanted.nodes)
 
 
-def on_this_machine(job: Job, visible: int, gpus_required: bool) -> Placement:
+def on_this_machine(job: Job, visible: int) -> Placement:
     wanted = _wanted(job)
     if wanted.device in ("cpu", "mps"):
         return Placement(wanted.device, 0, wanted.processes if wanted.device == "cpu" else 1)
     gpus = min(wanted.gpus, visible)
-    return Placement("cuda" if gpus_required else wanted.device, gpus, max(1, gpus))
+    return Placement("cuda" if gpus else wanted.device, gpus, max(1, gpus))
 
 
 def _wanted(job: Job) -> Placement:
@@ -55,23 +56,24 @@ def threads(job: Job, place: Placement, per_gpu: int = 4) -> int:
     return 8 if is_parallel and job.resources.get("text_bytes", 0) > _LARGE_TEXT else 1
 
 
-def slurm_request(job: Job, site: Site, attempt: int) -> dict[str, Any]:
+def slurm_request(job: Job, site: Site, attempt: int, failures: int = 0) -> dict[str, Any]:
     """Snakemake resources for one attempt. Those that are None are left out."""
     place = on_slurm(job)
     model = job.resources.get("gpu_model") or site.gpu_model
-    # A job that ran out of memory or time gets more. A run that resumes needs no ever larger share.
-    growth = min(attempt, 3)
-    memory = _memory_mb(job, place) * (1 if job.kind == "run" else growth)
+    # A job that may have run out of memory gets more; one that only met its time limit does not.
+    memory = _memory_mb(job, place) * min(1 + failures, 3)
+    extra = [f"--signal=TERM@{site.signal_seconds}"] * (job.kind == "run") + site.sbatch_options
     minutes = math.ceil(15 + site.signal_seconds / 60 + 2 * 60 * job.resources.get("hours", 0))
     request = {
         "slurm_account": site.account,
         "slurm_partition": site.gpu_partition if place.gpus else site.cpu_partition,
         "qos": site.qos,
+        "constraint": site.gpu_constraint if place.gpus else None,
         "nodes": place.nodes,
         "cpus_per_task": threads(job, place, site.cpus_per_gpu),
         "mem_mb": min(memory, site.max_mem_mb or memory),
-        "runtime": min(minutes * growth, site.max_minutes),
-        "slurm_extra": f"--signal=TERM@{site.signal_seconds}" if job.kind == "run" else None,
+        "runtime": min(minutes * min(attempt, 3), site.max_minutes),
+        "slurm_extra": shlex.join(extra) or None,
     }
     if place.nodes > 1:
         # `gpu` would count over all nodes. `mpi` keeps the plugin from starting a step itself.
@@ -81,6 +83,8 @@ def slurm_request(job: Job, site: Site, attempt: int) -> dict[str, Any]:
 
 
 def _memory_mb(job: Job, place: Placement) -> int:
+    if job.resources.get("memory"):
+        return math.ceil(job.resources["memory"] / 10**6)
     if "parameters" in job.resources:
         # Each process reads a whole state on resuming: weights and two moments, beside the model.
         bytes_each = 20 if job.kind == "run" else 8

@@ -6,8 +6,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from l2tlab.study.schema import GpuModel
 from l2tlab.study.source import read_source
-from l2tlab.values import Count, Settings
+from l2tlab.values import Count, OneOrMore, Settings
 
 _Word = Annotated[str, Field(pattern=r"^[\w.,@+-]+$", coerce_numbers_to_str=True)]
 
@@ -16,8 +17,10 @@ class Site(Settings):
     account: _Word | None = None
     cpu_partition: _Word | None = None
     gpu_partition: _Word | None = None
-    gpu_model: _Word | None = None
+    gpu_model: GpuModel | None = None
+    gpu_constraint: str | None = None
     qos: _Word | None = None
+    sbatch_options: Annotated[list[str], OneOrMore] = []
     max_minutes: Count = 1440
     signal_seconds: Annotated[Count, Field(le=65535)] = 300
     cpus_per_gpu: Count = 4

@@ -20,7 +20,7 @@ from snakemake.logging import logger
 
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import DONE, RESULTS, Busy, Store
-from l2tlab.cluster import requests
+from l2tlab.cluster import preflight, requests
 from l2tlab.cluster.attempts import Retries, forget_failure
 from l2tlab.cluster.gpus import visible_gpus
 from l2tlab.cluster.site import load_site
@@ -29,12 +29,11 @@ from l2tlab.project import DEMO, PACKAGE
 from l2tlab.study.graph import plan_study
 from l2tlab.study.grids import merge
 from l2tlab.study.load import check_study
-from l2tlab.study.plan import Plan
-from l2tlab.study.repetition import check_plan
+from l2tlab.study.plan import PLAN_FILE, Plan
 from l2tlab.study.source import read_source
 
 _SLURM_RESOURCES = (
-    *("slurm_account", "slurm_partition", "slurm_extra", "qos", "runtime", "mem_mb"),
+    *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
     *("cpus_per_task", "gpu", "gpu_model", "gres", "nodes", "tasks", "tasks_per_gpu", "mpi"),
 )
 _IMPORT_PATH = Path(".snakemake/l2tlab-path")
@@ -44,8 +43,10 @@ def _plan(files: list[Path], config: dict[str, Any], store: Store) -> Plan:
     sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
     # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
     sources[0].data = dict(config) if files else merge(sources[0].data, config)
+    if len(sources) > 1:
+        sources[0].name, sources[0].lines = " + ".join(source.name for source in sources), {}
     plan = plan_study(check_study(sources[0]), store)
-    check_plan(plan, store)
+    preflight.check_data(plan, store)
     return plan
 
 
@@ -55,7 +56,7 @@ class Wiring:
         self._plan: Plan | None = None
         self._to_run: set[str] = set()
         self._gpus = 0
-        self._gpus_required = "require_gpus" in workflow.global_resources
+        self._retries = Retries(self._store, allowed=0)
         self._locks = contextlib.ExitStack()
         self._stopped: dict[str, str] = {}  # why each failed job was given up
         try:
@@ -81,7 +82,7 @@ class Wiring:
         for id in self._to_run:
             Path(self._marker(id)).unlink(missing_ok=True)  # without a manifest, it is a leftover
         self._gpus = len(visible_gpus())
-        if self._gpus_required and not self._gpus:
+        if "require_gpus" in self._workflow.global_resources and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
         if self._gpus:
             self._workflow.register_resource("local_gpus", self._gpus)
@@ -110,7 +111,7 @@ class Wiring:
     def _placement(self, job: Job) -> requests.Placement:
         if self._on_slurm:
             return requests.on_slurm(job)
-        return requests.on_this_machine(job, self._gpus, self._gpus_required)
+        return requests.on_this_machine(job, self._gpus)
 
     def inputs(self, rule: str) -> Callable[[Any], list[str]]:
         def markers(wildcards: Any) -> list[str]:
@@ -133,7 +134,7 @@ class Wiring:
         @functools.lru_cache(maxsize=16)
         def request(artifact: str, attempt: int) -> dict[str, Any]:
             job = self._job(rule, artifact)
-            asked = requests.slurm_request(job, self._site, attempt)
+            asked = requests.slurm_request(job, self._site, attempt, self._retries.failures[job.id])
             if self._on_slurm:
                 return asked
             size = {name: asked[name] for name in ("mem_mb", "runtime")}
@@ -172,8 +173,13 @@ class Wiring:
     def start(self) -> None:
         assert self._plan is not None
         try:
-            self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
-            self._plan.save()
+            preflight.check_models(self._plan, self._store)
+            with self._store.lock("starting", wait=-1):
+                self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
+                preflight.check_no_overlap(self._plan, self._to_run, self._store)
+                self._plan.save()
+            for outdated in self.folder.glob(f"*-{PLAN_FILE}"):
+                outdated.unlink()
             for marker in self.folder.glob(".done-*"):
                 if str(marker) not in self.finished_markers:
                     marker.unlink()  # or undoing an edit would leave the edited study's report
@@ -181,14 +187,14 @@ class Wiring:
                 # Snakemake fails a job whose input is dated in the future.
                 with contextlib.suppress(FileNotFoundError):
                     os.utime(self._marker(id))
-            self._retries = Retries(self._store, self._workflow.execution_settings.retries)
+            self._retries.allowed = self._workflow.execution_settings.retries
             for id in self._to_run:
                 self._store.write_job(self._plan.jobs[id])
                 forget_failure(self._store.folder(id))
                 self._retries.watch(id)
         except Busy:
             sys.exit(f"Error: the study '{self._plan.study}' is running already")
-        except OSError as error:
+        except (UserError, OSError) as error:
             sys.exit(f"Error: {error}")
         # Snakemake has one count of retries for a rule, and no hook to decide for each job.
         snakemake.jobs.Job.restart_times = property(self._restart_times)

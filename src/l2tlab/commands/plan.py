@@ -6,14 +6,17 @@ from pathlib import Path
 
 import yaml
 
+from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
+from l2tlab.cluster import preflight
+from l2tlab.cluster.gpus import visible_gpus
 from l2tlab.commands.terminal import print_table
 from l2tlab.errors import UserError
 from l2tlab.study import cost
 from l2tlab.study.changes import reasons
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
-from l2tlab.study.repetition import check_plan, stream_sizes, tokens_needed
+from l2tlab.study.repetition import stream_sizes, tokens_needed
 from l2tlab.values import abbreviate, abbreviate_bytes
 
 _LISTED = 200
@@ -23,7 +26,8 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     if budget is not None and not math.isfinite(budget):
         raise UserError("--budget is a number of hours")
     plan, store = plan_at(study), Store()
-    check_plan(plan, store)
+    preflight.check_data(plan, store)
+    preflight.check_models(plan, store)
     to_run = plan.to_run(store)
     saved = plan.folder / PLAN_FILE
     why = reasons(plan, read_plan(saved) if saved.exists() else None, to_run)
@@ -50,8 +54,21 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
         f"and about {_hours(sum(hours[id] for id in to_run))} {unit} ({basis})."
     )
+    if runs and unit == "GPU-hours" and not visible_gpus():
+        slow = sum(cost.guessed_device_hours(plan.jobs[id], plan, on_cpu=True) for id in to_run)
+        print(
+            f"This machine shows no NVIDIA GPU. On a CPU, expect about {_hours(slow)} core-hours."
+        )
+    if any(_is_guess(plan.jobs[id], plan, store) for id in to_run):
+        print("Some sizes are guesses until `l2tlab fetch` has downloaded the corpus or model.")
     if budget is not None:
         _show_choice(plan, store, hours, budget)
+
+
+def _is_guess(job: Job, plan: Plan, store: Store) -> bool:
+    if job.kind == "shards":
+        return "max_bytes" not in job.settings and cost.source_bytes(job, plan, store) is None
+    return job.kind == "model" and job.settings["weights"] and not job.files
 
 
 def _hours(hours: float) -> str:

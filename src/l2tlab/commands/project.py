@@ -28,6 +28,8 @@ def start_project(folder: Path) -> None:
 
 
 def run_snakemake(study: Path, options: list[str]) -> None:
+    if str(study).startswith("-"):
+        raise UserError("the study file comes first, as in: l2tlab run study.yaml --profile slurm")
     load_study(study)  # its errors name the line, where Snakemake's own reader gives a traceback
     options = [part for option in options for part in _split_profile(option)]
     for position in range(1, len(options)):

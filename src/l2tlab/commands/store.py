@@ -11,15 +11,13 @@ from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.store import RESULTS, Busy, Store
 from l2tlab.commands.terminal import print_table
 from l2tlab.study.graph import plan_at
-from l2tlab.study.plan import PLAN_FILE
+from l2tlab.study.plan import PLAN_FILE, read_plan
 from l2tlab.values import abbreviate_bytes
 
 
 def fetch_study(study: Path) -> None:
     plan, store, mirror = plan_at(study), Store(), mirror_folder()
-    # Saved, so that `gc` knows that the downloads are in use.
-    if not (plan.folder / PLAN_FILE).exists():
-        plan.save()
+    plan.save("fetched")
     for id, job in plan.jobs.items():
         if job.rule != "download":
             continue
@@ -34,8 +32,8 @@ def fetch_study(study: Path) -> None:
 
 def collect_garbage(studies: list[Path], delete: bool) -> None:
     store = Store()
-    started = [path.parent for path in RESULTS.glob(f"*/{PLAN_FILE}")]
-    used = {id for study in [*started, *studies] for id in plan_at(study).jobs}
+    plans = [*map(read_plan, RESULTS.glob(f"*/*{PLAN_FILE}")), *map(plan_at, studies)]
+    used = {id for plan in plans for id in [*plan.jobs, *plan.set_aside]}
     sizes = {
         id: sum(path.stat().st_size for path in files_under(store.folder(id)))
         for id in store.ids()

@@ -19,6 +19,7 @@ from pydantic import ValidationError, create_model
 from l2tlab.errors import UserError, unknown
 from l2tlab.objectives import characters, discourse, sentences, words
 from l2tlab.objectives.exercise import Exercise
+from l2tlab.records import user_path
 from l2tlab.values import AnyCase, OneOrMore, Settings
 
 Function = Callable[..., Exercise | str]
@@ -87,7 +88,7 @@ def _task(name: str, options: Mapping[str, Any]) -> Task:
     if "file" in settings:
         if name in TASKS:
             raise UserError(f"objectives.{name}: a built-in task has this name. Choose another.")
-        function = _load_function(Path(str(settings.pop("file"))).expanduser().resolve(), name)
+        function = _load_function(user_path(str(settings.pop("file"))).resolve(), name)
     else:
         function = TASKS.get(name) or _installed()[name].load()
     return Task(name, function, _validated(_settings_model(function), name, settings))
@@ -124,13 +125,14 @@ def _settings_model(function: Function) -> type[Settings]:
 
 @functools.cache
 def _installed() -> dict[str, Any]:
-    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+    return {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}
 
 
 def _load_function(path: Path, name: str) -> Function:
     if not path.is_file():
         raise UserError(f"objectives.{name}.file: {path} does not exist")
-    function = getattr(_load_module(path, path.read_bytes()), name, None)
+    defined = vars(_load_module(path, path.read_bytes()))
+    function = defined.get(name) or {key.lower(): item for key, item in defined.items()}.get(name)
     if not callable(function):
         raise UserError(f"{path} defines no function '{name}'. It must have its objective's name.")
     return function

@@ -1,8 +1,9 @@
 """Estimates of text, time and disk, made before anything runs. Measurements replace guesses."""
 
-import contextlib
+import math
 from pathlib import Path
 
+from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import Store
 from l2tlab.records import format_of, is_compressed
@@ -13,7 +14,7 @@ from l2tlab.study.schema import TokenizerTraining, Train
 _BYTES_PER_TOKEN = 4
 _COMPRESSION = 3
 _GRAMMAR_DOCUMENT_BYTES = 550
-_UNKNOWN_CORPUS_BYTES = 10**10
+UNKNOWN_CORPUS_BYTES = 10**10
 # Tokens out for each token in. Tasks that answer with the whole chunk double it.
 _GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0}
 _GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering"], 2.0)
@@ -26,6 +27,8 @@ _TOKENS_PER_PAIR = 24
 def add_sizes(plan: Plan, store: Store) -> None:
     """Note in each job's resources how much text it reads, and how many hours it should take."""
     for job in plan.jobs.values():
+        if "parameters" in job.resources and (known := _pretrained_parameters(job, plan, store)):
+            job.resources["parameters"] = known
         if job.kind in _BYTES_PER_HOUR:
             size = job.resources["text_bytes"] = round(_text_bytes(job, plan, store))
             job.resources["hours"] = size / _BYTES_PER_HOUR[job.kind]
@@ -55,17 +58,37 @@ def _text_bytes(job: Job, plan: Plan, store: Store) -> float:
 def _corpus_bytes(shards: Job, plan: Plan, store: Store) -> float:
     if store.is_finished(shards.id):
         return float(store.summary(shards.id)["training_bytes"])
-    size = float(shards.settings.get("max_bytes", _UNKNOWN_CORPUS_BYTES))
-    if shards.files:
-        on_disk = 0
-        for path in map(Path, shards.files):
-            packed = is_compressed(path) or format_of(path) == "parquet"
-            on_disk += path.stat().st_size * (_COMPRESSION if packed else 1)
-        return float(min(on_disk, shards.settings.get("max_bytes", on_disk)))
-    with contextlib.suppress(KeyError):
-        documents = plan.jobs[shards.inputs["source"][0]].settings["documents"]
-        size = min(size, documents * _GRAMMAR_DOCUMENT_BYTES)
-    return size
+    limit = shards.settings.get("max_bytes", math.inf)
+    size = source_bytes(shards, plan, store) or shards.settings.get("max_bytes")
+    return float(min(limit, size or UNKNOWN_CORPUS_BYTES))
+
+
+def source_bytes(shards: Job, plan: Plan, store: Store) -> float | None:
+    """About how much text a corpus has, or None until it is downloaded."""
+    paths = list(map(Path, shards.files))
+    if not paths:
+        source = plan.jobs[shards.inputs["source"][0]]
+        if source.kind == "grammar":
+            return float(source.settings["documents"] * _GRAMMAR_DOCUMENT_BYTES)
+        if not store.is_finished(source.id):
+            return None
+        if source.kind == "dataset":
+            return float(store.summary(source.id)["bytes"])
+        paths = files_under(store.folder(source.id) / "files")
+    packed = {path for path in paths if is_compressed(path) or format_of(path) == "parquet"}
+    return sum(path.stat().st_size * (_COMPRESSION if path in packed else 1) for path in paths)
+
+
+def _pretrained_parameters(job: Job, plan: Plan, store: Store) -> int | None:
+    """Of the existing model that a job comes from, by the size of its downloaded weights."""
+    while earlier := job.inputs.get("model") or job.inputs.get("start"):
+        job = plan.jobs[earlier[0]]
+    if job.kind != "model" or not (job.files or store.is_finished(job.id)):
+        return None
+    paths = list(map(Path, job.files)) or files_under(store.folder(job.id) / "model")
+    is_half = any("float16" in p.read_text("utf-8") for p in paths if p.name == "config.json")
+    weights = sum(path.stat().st_size for path in paths if path.suffix in (".safetensors", ".bin"))
+    return weights // (2 if is_half else 4)
 
 
 def stream_tokens(stream: Job) -> float:
@@ -85,7 +108,7 @@ def uses_gpu(job: Job) -> bool:
     return bool(job.resources.get("gpus")) and job.resources["device"] != "cpu"
 
 
-def guessed_device_hours(job: Job, plan: Plan) -> float:
+def guessed_device_hours(job: Job, plan: Plan, on_cpu: bool = False) -> float:
     """A token costs 6 operations per parameter in training, and 2 in scoring."""
     if "parameters" not in job.resources:
         return 0.0
@@ -100,7 +123,7 @@ def guessed_device_hours(job: Job, plan: Plan) -> float:
         held_out = job.settings.get("max_bytes", 0) / _BYTES_PER_TOKEN
         tokens, operations = checkpoints * (held_out or pairs * _TOKENS_PER_PAIR), 2
     tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)
-    speed = tflops * 1e12 / (operations * job.resources["parameters"])
+    speed = (_CPU_TFLOPS if on_cpu else tflops) * 1e12 / (operations * job.resources["parameters"])
     return float(tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
 
 

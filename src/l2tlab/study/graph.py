@@ -2,6 +2,7 @@
 
 import functools
 import re
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -13,13 +14,14 @@ from l2tlab.artifacts.job import KINDS, Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 from l2tlab.objectives.probe import describe
-from l2tlab.records import find_files, format_of
+from l2tlab.records import find_files, format_of, user_path
 from l2tlab.study.cost import add_sizes
 from l2tlab.study.load import Study, load_study
 from l2tlab.study.mix import corpus_parts, mean_shares
 from l2tlab.study.plan import PLAN_FILE, Plan, Run, read_plan
 from l2tlab.study.presets import estimate_parameters, model_config
 from l2tlab.study.schema import Arm, Corpus, Pairs
+from l2tlab.study.source import Key
 from l2tlab.values import abbreviate
 
 MAX_JOBS = 200_000
@@ -27,13 +29,19 @@ _USUAL_VOCABULARY = 32_768  # for estimates, where the tokenizer is yet to be do
 
 
 def plan_study(study: Study, store: Store) -> Plan:
-    return _Planner(study, store).build()
+    plan = _Planner(study, store).build()
+    if study.file.only:
+        whole = replace(study, file=study.file.model_copy(update={"only": None}))
+        plan.set_aside = sorted(_Planner(whole, store).build().jobs.keys() - plan.jobs.keys())
+    return plan
 
 
 def plan_at(path: Path) -> Plan:
     """The plan of a study file, or the one that a study's results folder last ran with."""
     if (path / PLAN_FILE).is_file():
         return read_plan(path / PLAN_FILE)
+    if path.is_dir():
+        raise UserError(f"{path} is a folder in which no study has run. Name a study file.")
     return plan_study(load_study(path), Store())
 
 
@@ -96,10 +104,13 @@ class _Planner:
     def _find_local_files(self, patterns: tuple[str, ...]) -> dict[str, str]:
         return self.store.digests(find_files(patterns))
 
-    def _by_content(self, patterns: list[str]) -> tuple[dict[str, str], list[list[str]]]:
+    def _by_content(self, patterns: list[str], key: Key) -> tuple[dict[str, str], list[list[str]]]:
         """Files with their digests, and what a fingerprint keeps of them: no name, no order."""
-        files = self._local_files(tuple(patterns))
-        return files, sorted([digest, format_of(Path(path))] for path, digest in files.items())
+        try:
+            files = self._local_files(tuple(patterns))
+            return files, sorted([digest, format_of(Path(path))] for path, digest in files.items())
+        except UserError as error:
+            raise self.study.source.error([*key, "files"], error) from None
 
     def _add_shards(self, arm: str | None) -> str:
         """The shards of an arm's corpus, or with None, of the study's own."""
@@ -108,7 +119,9 @@ class _Planner:
         whose = f"the corpus of {arm}" if corpus != self.study.file.corpus else "the corpus"
         settings = corpus.changed(*corpus.choices, "language", "held_out_bytes", "citation")
         if corpus.files:
-            files, settings["content"] = self._by_content(corpus.files)
+            is_own = self.study.file.corpus is None or corpus.files != self.study.file.corpus.files
+            key = ["arms", str(arm), "corpus"] if is_own else ["corpus"]
+            files, settings["content"] = self._by_content(corpus.files, key)
             return self._add(f"shard {whose}", "shards", "files", settings, files=files)
         download = self._corpus_download(f"download {whose}", corpus)
         name = self.plan.jobs[download].name
@@ -247,7 +260,7 @@ class _Planner:
         """The part of a job that says which pairs it reads."""
         settings = pairs.changed("files", "convention", "checkpoints")
         if pairs.files:
-            files, settings["content"] = self._by_content(pairs.files)
+            files, settings["content"] = self._by_content(pairs.files, ["evaluate", name])
             return Job("pairs", "pairs", 0, settings, files=files)
         if pairs.dataset == "grammar":
             source = self._add(f"download {name}", "grammar", "grammar-pairs", {"pairs": 200})
@@ -304,7 +317,7 @@ def _resources(arm: Arm) -> dict[str, Any]:
 
 def _local_folder(name: str) -> Path | None:
     """The folder that a name stands for, or None for a name on the hub."""
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if folder.is_dir():
         return folder
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name) or folder.exists():

@@ -37,7 +37,8 @@ def merge(base: Overrides, overrides: Overrides) -> Overrides:
 def _without_other_choice(key: str, inherited: Overrides, value: Overrides) -> Overrides:
     choices = set(_ONE_OF[key].choices)
     dropped = set()
-    if value.keys() & choices - inherited.keys():
+    chosen = inherited.keys() & choices or _ONE_OF[key].default_choice.keys()
+    if value.keys() & choices - chosen:
         dropped = choices | {"config", "citation"}
     if value.keys() & choices - {"dataset"}:
         dropped |= {"revision", "citation"}

@@ -23,6 +23,7 @@ MAX_RUNS = 20_000
 
 @dataclass(frozen=True)
 class Study:
+    source: Source
     file: StudyFile
     arms: dict[str, Arm]
     baselines: dict[str, str]  # of each arm that has one
@@ -71,14 +72,14 @@ def check_study(source: Source) -> Study:
     for name, seeds in (file.only or {}).items():
         if name not in arms:
             raise source.error(["only", name], unknown("arm", name, arms))
-        if not set(seeds) <= set(file.seeds):
-            raise source.error(["only", name], "every seed here must be in `seeds`")
+        if not set(seeds) <= set(file.seeds) or (arms[name].stages and not seeds):
+            raise source.error(["only", name], "list one or more of the study's `seeds`")
     for name, row in file.published.items():
         if name not in arms:
             raise source.error(["published", name], unknown("arm", name, arms))
         if row not in published_scores():
             raise source.error(["published", name], unknown("result", row, published_scores()))
-    return Study(file, arms, _baselines(file, arms, grids, source), grids)
+    return Study(source, file, arms, _baselines(file, arms, grids, source), grids)
 
 
 def _check_shared_keys(file: StudyFile, source: Source) -> None:
@@ -118,6 +119,7 @@ def _check_arm(
     key: Key,
     source: Source,
 ) -> Arm:
+    overrides = {name: value for name, value in overrides.items() if value is not None}
     try:
         arm = Arm.model_validate(merge(shared, overrides))
     except ValidationError as errors:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from l2tlab.values import AnyCase, Fraction, Number, Settings
+from l2tlab.values import AnyCaseKeys, Fraction, Number, Settings
 
 
 def _normalised(weights: dict[str, float]) -> dict[str, float]:
@@ -16,7 +16,7 @@ def _normalised(weights: dict[str, float]) -> dict[str, float]:
     return {name: round(weights[name] / total, 12) for name in sorted(weights)}
 
 
-Mix = Annotated[dict[Annotated[str, AnyCase], Number], AfterValidator(_normalised)]
+Mix = Annotated[dict[str, Number], AnyCaseKeys, AfterValidator(_normalised)]
 Shares = dict[str, float]
 
 

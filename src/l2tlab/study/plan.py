@@ -40,6 +40,7 @@ class Plan:
     # What each job is for, in words that outlast a change of settings: "pretrain raw seed0".
     roles: dict[str, str] = field(default_factory=dict)
     contamination: list[str] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)  # by `only`; `gc` keeps them
 
     @property
     def folder(self) -> Path:
@@ -93,9 +94,10 @@ class Plan:
         missing = self.missing(store, self.targets)
         return [id for id in self.jobs if id in missing]
 
-    def save(self) -> None:
+    def save(self, purpose: str = "") -> None:
+        """`gc` keeps what any saved plan uses. The one with no purpose is the one that last ran."""
         write_versioned(
-            self.folder / PLAN_FILE,
+            self.folder / (f"{purpose}-{PLAN_FILE}" if purpose else PLAN_FILE),
             {
                 **{f.name: getattr(self, f.name) for f in dataclasses.fields(self)},
                 "runs": [vars(run) for run in self.runs],

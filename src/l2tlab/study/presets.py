@@ -38,6 +38,14 @@ def model_config(model: Model) -> dict[str, Any]:
     return _QWEN2 | rotary | dict(zip(_SHAPE, _PRESETS[model.preset], strict=True)) | own
 
 
+def is_resized_preset(config: dict[str, Any]) -> bool:
+    """Then it is known to build, with no need to ask transformers."""
+    shape = [config.get(key) for key in _SHAPE]
+    if config.keys() != {*_QWEN2, *_SHAPE, "rope_parameters"} or config | _QWEN2 != config:
+        return False
+    return all(isinstance(size, int) and size > 0 for size in shape)
+
+
 def _as_typed(value: Any) -> Any:
     """YAML reads `1e-5` as a string, and no schema says here that a number was meant."""
     if isinstance(value, dict):

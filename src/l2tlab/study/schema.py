@@ -5,12 +5,13 @@ import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.study.mix import Mix, Stage
 from l2tlab.values import (
     AnyCase,
+    AnyCaseKeys,
     Bytes,
     Count,
     Fraction,
@@ -26,6 +27,8 @@ def _name(value: object) -> str:
     # Names become folders and reach shell commands.
     if isinstance(value, bool):
         raise ValueError("YAML reads yes, no, on and off as true or false. Put the name in quotes.")
+    if isinstance(value, float):
+        raise ValueError("YAML reads this name as a number, and 1.10 as 1.1. Put it in quotes.")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}", str(value)):
         raise ValueError(
             f"'{value}' is no name. A name has up to 100 letters (a-z), digits and _ . + -, "
@@ -40,9 +43,33 @@ def _web_address(url: str) -> str:
     return url
 
 
+def _revision(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(
+            "YAML reads this revision as a number, and may change it. Put it in quotes."
+        )
+    return value
+
+
+def _gpu_model(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.]+", name):
+        raise ValueError(
+            "Snakemake takes letters, digits, _ and . in a GPU's name. Choose other GPUs by "
+            "`gpu_constraint` or `gpu_partition` in site.yaml."
+        )
+    return name
+
+
+def _seeds(value: object) -> object:
+    if isinstance(value, int):
+        raise ValueError(f"write a list: [{value}] is one seed, and [0, 1, 2] is three")
+    return value
+
+
+GpuModel = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_gpu_model)]
 Name = Annotated[str, BeforeValidator(_name)]
 Files = Annotated[list[str], OneOrMore, Field(min_length=1)]
-Revision = Annotated[str, Field(coerce_numbers_to_str=True)]
+Revision = Annotated[str, BeforeValidator(_revision)]
 Overrides = dict[str, Any]
 
 
@@ -50,6 +77,16 @@ class OneOf(Settings):
     """Settings of which exactly one of the keys in `choices` must be given."""
 
     choices: ClassVar[tuple[str, ...]] = ()
+    default_choice: ClassVar[dict[str, Any]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or any(data.get(key) is not None for key in cls.choices):
+            return data
+        # A bare `grammar:` or `train:` means its defaults.
+        bare: dict[str, Any] = {key: {} for key in ("grammar", "train") if key in data}
+        return data | (bare or cls.default_choice)
 
     @model_validator(mode="after")
     def _one_choice(self) -> Self:
@@ -110,11 +147,12 @@ class Tokenizer(OneOf):
 
 class Model(OneOf):
     choices = ("preset", "architecture", "pretrained")
+    default_choice = {"preset": "tiny"}
     preset: Annotated[Literal["tiny", "small", "100m", "500m", "1b"], AnyCase] | None = None
     architecture: Annotated[str, AnyCase] | None = None
     pretrained: str | None = None
     revision: Revision | None = None
-    config: dict[str, Any] = Field(default_factory=dict)
+    config: dict[str, JsonValue] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _keys_have_a_use(self) -> Self:
@@ -173,7 +211,8 @@ class Resources(Settings):
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
     threads: Count | None = None
     gpus: Whole = 1
-    gpu_model: Name | None = None
+    gpu_model: GpuModel | None = None
+    memory: Annotated[Bytes, Field(ge=10**8)] | None = None
     nodes: Count = 1
     micro_batch: Count | None = None
     activation_checkpointing: bool = False
@@ -199,7 +238,7 @@ class Setup(Settings):
     model: Model = Model(preset="tiny")
     train: Train | None = None
     examples: ExampleSettings = ExampleSettings()
-    objectives: dict[Name, Overrides] = Field(default_factory=dict)
+    objectives: Annotated[dict[Name, Overrides], AnyCaseKeys] = Field(default_factory=dict)
     resources: Resources = Resources()
     scenario: Annotated[Literal["disjoint", "shared"], AnyCase] = "disjoint"
     mix_unit: Annotated[Literal["tokens", "documents"], AnyCase] = "tokens"
@@ -258,7 +297,9 @@ class StudyFile(Setup):
     study: Name
     description: str = ""
     seeds: Annotated[
-        list[Annotated[Whole, Field(lt=2**32)]], OneOrMore, Field(min_length=1, max_length=1000)
+        list[Annotated[Whole, Field(lt=2**32)]],
+        BeforeValidator(_seeds),
+        Field(min_length=1, max_length=1000),
     ] = [0]
     arms: dict[Name, Overrides] = Field(default_factory=dict)
     grids: dict[Name, Grid] = Field(default_factory=dict)

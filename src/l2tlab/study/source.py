@@ -45,6 +45,11 @@ class Source:
             problem = error["msg"].removeprefix("Value error, ")
             if error["type"] == "extra_forbidden":
                 problem = unknown("key", key[-1], _keys_at(model, key[:-1]))
+            elif error["type"] == "invalid_key":
+                key = key[:-1]
+                problem = (
+                    "a number is no key. Within {...} a comma ends a value: write 20k, not 20,000."
+                )
             elif error["type"] == "missing":
                 problem = "this key is required"
             elif error["type"] in ("model_type", "dict_type"):

@@ -40,11 +40,11 @@ def _written_whole(folder: Path) -> Iterator[Path]:
     partial.rename(folder)
 
 
-def _is_intact(folder: Path) -> bool:
+def is_intact(folder: Path) -> bool:
     try:
         checksums = read_versioned(folder / _CHECKSUMS)["sha256"]
         return all(sha256_of(folder / name) == digest for name, digest in checksums.items())
-    except (OSError, ValueError, KeyError):
+    except (FileNotFoundError, ValueError, KeyError):  # not a passing fault of the file system
         return False
 
 
@@ -81,15 +81,12 @@ def save_state(
             shutil.rmtree(old)
 
 
-def latest_state(run: Path, model_steps: list[int]) -> int:
-    """The step of the newest state that is intact, with every model saved up to it; else 0."""
+def latest_state(run: Path) -> int:
+    """The step of the newest state that is intact, or 0."""
     for folder in sorted((run / "resume").glob("step*"), reverse=True):
-        step = int(folder.name.removeprefix("step"))
-        needed = [folder, *(model_folder(run, saved) for saved in model_steps if saved <= step)]
-        damaged = next((path for path in needed if not _is_intact(path)), None)
-        if damaged is None:
-            return step
-        log.warning("%s is damaged; falling back to an earlier state", damaged)
+        if is_intact(folder):
+            return int(folder.name.removeprefix("step"))
+        log.warning("%s is damaged; falling back to an earlier state", folder)
         shutil.rmtree(folder)
     return 0
 

@@ -5,6 +5,7 @@ import ctypes
 import os
 import platform
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -76,7 +77,9 @@ class Team:
         """Meet the other processes, if torchrun started any."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(device)
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        # The others wait while the first process reads or writes a large model.
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=timedelta(hours=1))
         return cls(device, dist.get_rank(), dist.get_world_size())
 
     @property

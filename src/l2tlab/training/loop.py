@@ -66,12 +66,14 @@ class Trainer:
         default_rows = max(1, _MICRO_TOKENS[team.device.type] // self.train.sequence_length)
         self.micro_batch = job.resources["micro_batch"] or default_rows
 
-        self.model = _initial_model(job, store).to(team.device)
+        try:
+            self.model = _initial_model(job, store).to(team.device)
+            if self.train.sequence_length > (limit := context_length(self.model)):
+                raise UserError(f"train.sequence_length is above the model's {limit} positions")
+            check_attention(self.model, within=self.train.attention == "within")
+        except UserError as error:
+            raise Hopeless(str(error)) from error
         self.parameters = self.model.num_parameters()
-        if self.train.sequence_length > context_length(self.model):
-            limit = context_length(self.model)
-            raise UserError(f"train.sequence_length is above the model's {limit} positions")
-        check_attention(self.model, within=self.train.attention == "within")
         self.model.train()
         if job.resources["activation_checkpointing"]:
             self.model.activation_checkpointing_enable({"use_reentrant": False})
@@ -173,7 +175,7 @@ class Trainer:
     def _resume(self) -> None:
         found = 0
         if self.team.leads:
-            found = checkpoints.latest_state(self.folder, self.train.checkpoint_steps)
+            found = checkpoints.latest_state(self.folder)
             roll_back_metrics(self.folder, found)
         if step := int(self.team.total(torch.tensor([found]))):
             log.info("resuming at step %d of %d", step, self.train.steps)
@@ -239,8 +241,16 @@ class Trainer:
                     "folder": str(checkpoints.model_folder(Path(), step)),
                 }
                 for step in train.checkpoint_steps
+                if step == train.steps or (self.team.leads and self._is_kept(step))
             ],
         }
+
+    def _is_kept(self, step: int) -> bool:
+        """A model that was deleted to free the disk costs a point of the curve, and not the run."""
+        folder = checkpoints.model_folder(self.folder, step)
+        if not (is_intact := checkpoints.is_intact(folder)):
+            log.warning("%s is damaged or gone, so the learning curve lacks that point", folder)
+        return is_intact
 
 
 def _initial_model(job: Job, store: Store) -> Any:

@@ -41,6 +41,12 @@ def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) 
         raise UserError(f"model: cannot build a causal '{architecture}': {reason}") from error
 
 
+def check_buildable(arguments: dict[str, Any]) -> None:
+    quieten()
+    with torch.device("meta"):
+        new_model(arguments, {"size": 257, "start_id": 0}, seed=0)
+
+
 def load_model(source: str | Path, dtype: torch.dtype = torch.float32) -> PreTrainedModel:
     try:
         model, loading = AutoModelForCausalLM.from_pretrained(

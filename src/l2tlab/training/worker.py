@@ -5,7 +5,6 @@ import dataclasses
 import logging
 import os
 import platform
-import signal
 import sys
 import threading
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from l2tlab.artifacts.completion import lock_wait, log_to_file
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store, job_in, write_versioned
-from l2tlab.cluster.attempts import read_failure, record_failure
+from l2tlab.cluster.attempts import on_stop_signals, read_failure, record_failure
 from l2tlab.cluster.launch import SUMMARY
 from l2tlab.errors import UserError
 
@@ -22,7 +21,11 @@ log = logging.getLogger("l2tlab.training.worker")  # `__name__` is "__main__" un
 
 def train(job: Job, store: Store) -> None:
     stop = threading.Event()
-    previous = signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    with on_stop_signals(stop.set):
+        _train(job, store, stop)
+
+
+def _train(job: Job, store: Store, stop: threading.Event) -> None:
     # Imported late: a signal in these slow seconds must not end the process, and a missing GPU
     # is reported before transformers has loaded.
     from l2tlab.training.devices import Team, choose_device
@@ -44,7 +47,6 @@ def train(job: Job, store: Store) -> None:
             write_versioned(store.folder(job.id) / SUMMARY, summary)
     team.wait()
     team.leave()
-    signal.signal(signal.SIGTERM, previous)
 
 
 def main(folder: Path, device: str) -> None:
