@@ -69,6 +69,12 @@ def test_blimp_has_67_paradigms_12_phenomena_and_3_fields(data):
     assert by_name["overall"]["value"] == pytest.approx(2 / 67)
 
 
+def test_a_label_in_another_case_is_the_same_paradigm():
+    Path("a.csv").write_text("good,bad,paradigm\na,b,Verbs\nc,d,verbs \ne,f,nouns\n")
+    overall, *paradigms = accuracies(read_pairs([Path("a.csv")]), [1, 1, 0])
+    assert overall["value"] == 0.5 and [row["subset"] for row in paradigms] == ["Verbs", "nouns"]
+
+
 def test_the_catalogue_pins_the_real_files(data):
     import hashlib
 

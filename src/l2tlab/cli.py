@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs itself, so that help appears at once."""
 
+import io
 import os
 import sys
 from enum import StrEnum
@@ -165,6 +166,8 @@ def stage(
 
 def main() -> None:
     set_threshold(100_000)  # at its usual pace, the collector adds seconds to importing torch
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not take all of Unicode
     try:
         app(prog_name="l2tlab")
     except (UserError, OSError) as error:

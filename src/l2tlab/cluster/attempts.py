@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import Store, read_versioned, write_versioned
 from l2tlab.errors import UserError
 
@@ -48,6 +49,17 @@ def read_failure(folder: Path) -> dict[str, Any] | None:
 
 def forget_failure(folder: Path) -> None:
     (folder / _FAILURE).unlink(missing_ok=True)
+
+
+def state_of(id: str, store: Store) -> str:
+    if store.is_finished(id):
+        return "finished"
+    if store.is_being_written(id):
+        return "running"
+    failure = read_failure(store.folder(id))
+    if failure and failure["kind"] != Interrupted.__name__:
+        return "failed"
+    return "stopped" if failure or read_metrics(store.folder(id)) else "waiting"
 
 
 def saved_step(run: Path) -> int:

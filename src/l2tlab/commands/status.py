@@ -5,7 +5,7 @@ from pathlib import Path
 
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import Store
-from l2tlab.cluster.attempts import Interrupted, read_failure, saved_step
+from l2tlab.cluster.attempts import read_failure, saved_step, state_of
 from l2tlab.commands.terminal import print_table
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
@@ -18,26 +18,15 @@ def show_status(study: Path) -> None:
     print(f"{plan.study}: {len(plan.jobs) - len(to_run)} of {len(plan.jobs)} jobs finished\n")
     rows = []
     for run in plan.runs:
-        state, log = _state(run.model, store), store.log_file(run.model)
+        state, log = state_of(run.model, store), store.log_file(run.model)
         evaluated = sum(map(store.is_finished, run.evaluations.values()))
         progress = _progress(run.model, state, plan, store)
         shown_log = log if log.exists() else ""
         rows.append([run.label, state, progress, f"{evaluated}/{len(run.evaluations)}", shown_log])
     print_table(["run", "state", "progress", "evaluated", "log"], rows)
     for id in to_run:
-        if _state(id, store) == "failed" and (failure := read_failure(store.folder(id))):
+        if state_of(id, store) == "failed" and (failure := read_failure(store.folder(id))):
             print(f"{plan.role_of[id]} failed: {failure['reason']}\n  log: {store.log_file(id)}")
-
-
-def _state(id: str, store: Store) -> str:
-    if store.is_finished(id):
-        return "finished"
-    if store.is_being_written(id):
-        return "running"
-    failure = read_failure(store.folder(id))
-    if failure and failure["kind"] != Interrupted.__name__:
-        return "failed"
-    return "stopped" if failure or read_metrics(store.folder(id)) else "waiting"
 
 
 def _progress(id: str, state: str, plan: Plan, store: Store) -> str:

@@ -48,8 +48,9 @@ def read_pairs(paths: Iterable[Path], limit: int | None = None) -> list[Pair]:
     """The pairs in input order, with at most `limit` of each paradigm."""
     pairs = []
     taken: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
     for path in paths:
-        found = [_pair(record) for record in read_records(path, GOOD)]
+        found = [_pair(record, spellings) for record in read_records(path, GOOD)]
         if not found:
             raise UserError(f"{path} holds no pairs")
         for pair in found:
@@ -66,7 +67,7 @@ def pairs_of(job: Job, store: Store) -> list[Pair]:
     return read_pairs(paths, job.settings.get("limit"))
 
 
-def _pair(record: Record) -> Pair:
+def _pair(record: Record, spellings: dict[str, str]) -> Pair:
     where, values = record
     good, bad = (text_field(record, names).strip() for names in (GOOD, BAD))
     if not good or not bad:
@@ -74,7 +75,8 @@ def _pair(record: Record) -> Pair:
 
     def label(*columns: str) -> str:
         given = (values[name] for name in columns if values.get(name) is not None)
-        return str(next(given, "")).strip()
+        name = str(next(given, "")).strip()
+        return spellings.setdefault(name.casefold(), name)  # another case is the same label
 
     phenomenon = label("phenomenon", "linguistics_term")
     field = label("field")

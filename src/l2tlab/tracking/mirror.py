@@ -9,13 +9,14 @@ from typing import Any
 from l2tlab.artifacts.job import Job, fingerprint, flatten
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import Store
-from l2tlab.cluster.attempts import read_failure
+from l2tlab.cluster.attempts import state_of
 from l2tlab.study.plan import Plan
 from l2tlab.tracking.connection import Unreachable, database
 
 Point = tuple[str, float, int, float]  # key, value, step, time
 
 _LONGEST_VALUE = 5000
+_STATUS = {"finished": "FINISHED", "running": "RUNNING", "failed": "FAILED"}
 _ARTIFACT, _SYNCED = "l2tlab.artifact", "l2tlab.synced"
 
 
@@ -30,7 +31,7 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         curve = read_metrics(store.folder(id))
         if not manifest and not curve:
             continue
-        status = _status(id, store)
+        status = _STATUS.get(state_of(id, store), "KILLED")
         run_ids = {input: runs[input].info.run_id for input in job.input_ids if input in runs}
         tags = _tags(job, plan, store, manifest) | owners.get(id, {})
         tags |= _links(job, experiment, run_ids)
@@ -81,15 +82,6 @@ def _all_runs(experiment: str, client: Any) -> Iterator[Any]:
     while page.token:
         page = client.search_runs([experiment], page_token=page.token)
         yield from page
-
-
-def _status(id: str, store: Store) -> str:
-    if store.is_finished(id):
-        return "FINISHED"
-    if store.is_being_written(id):
-        return "RUNNING"
-    failure = read_failure(store.folder(id))
-    return "FAILED" if failure and failure["kind"] != "Interrupted" else "KILLED"
 
 
 def _owners(plan: Plan) -> dict[str, dict[str, str]]:
