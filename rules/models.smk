@@ -11,7 +11,6 @@ rule pretrain:
     threads: study.threads("pretrain")
     resources:
         **study.resources("pretrain"),
-    priority: 1
     conda:
         "../envs/l2tlab.yaml"
     message:
@@ -30,6 +29,7 @@ rule evaluate:
     threads: study.threads("evaluate")
     resources:
         **study.resources("evaluate"),
+    priority: 1  # before more training, so that a partly finished grid has scores
     conda:
         "../envs/l2tlab.yaml"
     message:
