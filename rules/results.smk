@@ -26,7 +26,7 @@ rule report:
 
 rule track:
     input:
-        study.targets,
+        study.report_marker,
     output:
         touch(study.track_marker),
     log:

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 import yaml
-from helpers import ROOT, SNAKEMAKE, environment
+from helpers import MIXED, ROOT, SNAKEMAKE, snakemake, write_study
 
 from l2tlab.artifacts.job import flatten
 from l2tlab.study.graph import plan_at
@@ -33,9 +33,7 @@ finally:
 )
 def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
     command = [sys.executable, "-c", NO_NETWORK, *SNAKEMAKE[3:], "-n", "-q", "rules"]
-    done = subprocess.run(
-        [*command, "--configfile", study], capture_output=True, text=True, env=environment()
-    )
+    done = subprocess.run([*command, "--configfile", study], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "imported: set()" in done.stdout
     assert f"total {len(plan_at(study).jobs) + 3}" in " ".join((done.stdout + done.stderr).split())
@@ -82,3 +80,10 @@ def test_the_conda_environment_has_the_pinned_versions():
     outside_jobs = {"pulp", "snakemake", "snakemake-executor-plugin-slurm"}
     names = {requirement.partition(">")[0] for requirement in needed} - outside_jobs
     assert names == {pin.partition("=")[0] for pin in conda}
+
+
+def test_a_large_dry_run_finds_every_job():
+    grids = {"g": {"vary": {"task": ["one", "half"]}, "arm": MIXED}}
+    study = write_study(corpus={"shards": 3}, seeds=list(range(340)), grids=grids)
+    output = snakemake("--dry-run", "--quiet", "rules")
+    assert f"total {len(plan_at(study).jobs) + 3}" in " ".join(output.split())

@@ -6,6 +6,7 @@ reads its own `job.json`, so that an edit to the study cannot change a job that 
 
 import contextlib
 import functools
+import gc
 import os
 import shlex
 import subprocess
@@ -36,6 +37,7 @@ _SLURM_RESOURCES = (
     *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
     *("cpus_per_task", "gpu", "gpu_model", "gres", "nodes", "tasks", "tasks_per_gpu", "mpi"),
 )
+_LARGE_STUDY = 1000  # jobs
 _IMPORT_PATH = Path(".snakemake/l2tlab-path")
 
 
@@ -52,9 +54,11 @@ def _plan(files: list[Path], config: dict[str, Any], store: Store) -> Plan:
 
 class Wiring:
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+        gc.set_threshold(100_000)  # a large graph is millions of objects, and none is garbage
         self._workflow, self._store = workflow, Store()
         self._plan: Plan | None = None
         self._to_run: set[str] = set()
+        self._first_reader: dict[tuple[str, ...], str] = {}
         self._gpus = 0
         self._retries = Retries(self._store, allowed=0)
         self._locks = contextlib.ExitStack()
@@ -75,7 +79,7 @@ class Wiring:
             for marker in self.finished_markers:
                 Path(marker).unlink(missing_ok=True)
         self._is_finished = all(Path(marker).exists() for marker in self.finished_markers)
-        self.targets = self._markers(self._plan.targets if self._plan else [])
+        self.targets = self._markers(self._last_jobs(self._plan) if self._plan else [])
 
     def _prepare(self, plan: Plan) -> None:
         self._plan, self._to_run = plan, set(plan.to_run(self._store))
@@ -86,6 +90,11 @@ class Wiring:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
         if self._gpus:
             self._workflow.register_resource("local_gpus", self._gpus)
+
+    def _last_jobs(self, plan: Plan) -> list[str]:
+        """The report's inputs, less those that another of them waits for."""
+        awaited = {id for job in self._to_run for id in plan.jobs[job].input_ids}
+        return [id for id in plan.targets if id not in awaited]
 
     # What the rules ask
 
@@ -119,9 +128,19 @@ class Wiring:
             # A finished job shows no inputs, so that no timestamp can make it run again. A finished
             # study shows them all, for `--report` and `--dag`.
             is_shown = self._plan and (job.id in self._to_run or self._is_finished)
-            return self._markers(job.input_ids) if is_shown else []
+            return self._markers(self._listed_inputs(job)) if is_shown else []
 
         return markers
+
+    def _listed_inputs(self, job: Job) -> list[str]:
+        """A large dry run finds the same jobs, in half the time, if shards are listed once."""
+        if not self._workflow.output_settings.dryrun or len(self._to_run) < _LARGE_STUDY:
+            return job.input_ids
+        listed = []
+        for ids in map(tuple, job.inputs.values()):
+            is_first = self._first_reader.setdefault(ids, job.id) == job.id
+            listed += ids if is_first else ids[:1]
+        return listed
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         def count(wildcards: Any) -> int:
@@ -131,6 +150,9 @@ class Wiring:
         return count
 
     def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
+        if self._workflow.output_settings.dryrun:
+            return {}  # it would not show them, and they would double its time
+
         @functools.lru_cache(maxsize=16)
         def request(artifact: str, attempt: int) -> dict[str, Any]:
             job = self._job(rule, artifact)

@@ -69,7 +69,7 @@ def _experiment(name: str, store: Store, client: Any) -> str:
     if experiment is None:
         is_local = not os.environ.get("MLFLOW_TRACKING_URI")
         location = (database(store).parent / "_mlflow" / name).as_uri() if is_local else None
-        kind = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs
+        kind = {"mlflow.experimentKind": "custom_model_development"}
         return str(client.create_experiment(name, location, kind))
     if experiment.lifecycle_stage != "active":
         raise Unreachable(f"the MLflow experiment '{name}' was deleted. Restore it, or purge it.")
