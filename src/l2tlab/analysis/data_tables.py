@@ -105,6 +105,7 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
     job = plan.jobs[plan.runs_by_arm[arm][0].model]
     if job.kind != "run":
         return {"mix": "not trained", **flatten({"model": settings["model"]})}
+    facts["documents read as raw text"] = "0%"
     for name, ids in streams_of(job).items():
         if name == "raw":
             low, high = plan.jobs[ids[0]].settings["part"]

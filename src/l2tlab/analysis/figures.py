@@ -85,6 +85,8 @@ def forest(comparisons: pd.DataFrame, evaluation: str) -> Iterator[Plot]:
         f"Final {evaluation} score less the baseline's, with its 95% interval. A filled point is "
         "a difference that stands after Holm's correction."
     )
+    if rows["low"].isna().any():
+        caption += " A point with no line has no interval: one seed, or seeds that agree exactly."
     yield Plot(f"forest-{evaluation}", caption, figure)
 
 

@@ -33,8 +33,8 @@ def unit(metric: str) -> str:
 def amount(value: float, metric: str, signed: bool = False) -> str:
     if pd.isna(value):
         return MISSING
-    sign = "+" if signed else ""
-    text = f"{100 * value:{sign}z.1f}" if is_percent(metric) else f"{value:{sign}z.3f}"
+    sign = "+" if signed else "z"  # a bound just below zero keeps its sign
+    text = f"{100 * value:{sign}.1f}" if is_percent(metric) else f"{value:{sign}.3f}"
     return text.replace("-", "−")
 
 
