@@ -85,5 +85,5 @@ def test_the_conda_environment_has_the_pinned_versions():
 def test_a_large_dry_run_finds_every_job():
     grids = {"g": {"vary": {"task": ["one", "half"]}, "arm": MIXED}}
     study = write_study(corpus={"shards": 3}, seeds=list(range(340)), grids=grids)
-    output = snakemake("--dry-run", "--quiet", "rules")
+    output = snakemake("--dry-run")
     assert f"total {len(plan_at(study).jobs) + 3}" in " ".join(output.split())

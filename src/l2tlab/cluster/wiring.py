@@ -4,6 +4,7 @@ Snakemake parses the Snakefile again inside each cluster job. Only the main proc
 reads its own `job.json`, so that an edit to the study cannot change a job that is queued.
 """
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -18,6 +19,7 @@ from typing import Any
 import snakemake.jobs
 from snakemake.io import ancient
 from snakemake.logging import logger
+from snakemake.settings.enums import Quietness
 
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import DONE, RESULTS, Busy, Store
@@ -54,7 +56,9 @@ def _plan(files: list[Path], config: dict[str, Any], store: Store) -> Plan:
 
 class Wiring:
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
-        gc.set_threshold(100_000)  # a large graph is millions of objects, and none is garbage
+        # A large graph is millions of objects, and searching them for garbage takes seconds.
+        gc.set_threshold(0 if workflow.output_settings.dryrun else 100_000)
+        atexit.register(gc.freeze)
         self._workflow, self._store = workflow, Store()
         self._plan: Plan | None = None
         self._to_run: set[str] = set()
@@ -85,6 +89,12 @@ class Wiring:
         self._plan, self._to_run = plan, set(plan.to_run(self._store))
         for id in self._to_run:
             Path(self._marker(id)).unlink(missing_ok=True)  # without a manifest, it is a leftover
+        if self._is_large_dry_run and not self._workflow.output_settings.printshellcmds:
+            # Printing thousands of jobs would take as long as finding them.
+            self._workflow.output_settings.quiet = {Quietness.RULES, Quietness.PROGRESS}
+            logger.warning(
+                "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
+            )
         self._gpus = len(visible_gpus())
         if "require_gpus" in self._workflow.global_resources and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
@@ -132,9 +142,13 @@ class Wiring:
 
         return markers
 
+    @property
+    def _is_large_dry_run(self) -> bool:
+        return bool(self._workflow.output_settings.dryrun) and len(self._to_run) >= _LARGE_STUDY
+
     def _listed_inputs(self, job: Job) -> list[str]:
         """A large dry run finds the same jobs, in half the time, if shards are listed once."""
-        if not self._workflow.output_settings.dryrun or len(self._to_run) < _LARGE_STUDY:
+        if not self._is_large_dry_run:
             return job.input_ids
         listed = []
         for ids in map(tuple, job.inputs.values()):

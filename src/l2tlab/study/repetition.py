@@ -83,7 +83,9 @@ def check_plan(plan: Plan, store: Store) -> None:
     """Refuse, before any job starts, what is already known to need too much repetition."""
     seen = set()
     for job in plan.jobs.values():
-        key = job.kind == "run" and repr((job.inputs, job.settings | {"seed": 0}, job.local))
+        key = job.kind == "run" and repr(
+            (job.inputs, job.settings | {"seed": 0}, job.local["max_passes"])
+        )
         if key and key not in seen and not store.is_finished(job.id):
             seen.add(key)
             check_repetition(job, store, stream_sizes(job, store))
