@@ -150,7 +150,7 @@ class Wiring:
         """A large dry run finds the same jobs, in half the time, if shards are listed once."""
         if not self._is_large_dry_run:
             return job.input_ids
-        listed = []
+        listed: list[str] = []
         for ids in map(tuple, job.inputs.values()):
             is_first = self._first_reader.setdefault(ids, job.id) == job.id
             listed += ids if is_first else ids[:1]
