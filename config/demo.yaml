@@ -9,11 +9,11 @@ model:
   preset: tiny
   config: {hidden_size: 64, intermediate_size: 192}
 train:
-  tokens: 400k
+  tokens: 300k
   sequence_length: 128
   batch_size: 8
   learning_rate: 5e-3
-  checkpoints: 5
+  checkpoints: 4
 resources: {gpus: 0}
 seeds: [0, 1, 2]
 baseline: raw
@@ -22,3 +22,11 @@ arms:
   l2t: {mix: {raw: 0.5, l2t: 0.5}}
 evaluate:
   grammar: {dataset: grammar, limit: 100}
+finetune:
+  pos:
+    task: pos
+    mode: discriminative
+    train: {name: grammar, limit: 30}
+    test: {grammar: {name: grammar, limit: 200}}
+    batch_size: 8
+    learning_rate: 3e-3

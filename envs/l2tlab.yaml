@@ -21,6 +21,7 @@ dependencies:
       - pyyaml==6.0.5
       - regex==2026.12.23
       - rich==15.0.0
+      - safetensors==0.8.0
       - scipy==1.17.1
       - sentencex==1.0.32
       - tokenizers==0.23.3

@@ -19,6 +19,24 @@ rule pretrain:
         "{params.command} --threads {threads}"
 
 
+rule finetune:
+    input:
+        study.inputs("finetune"),
+    output:
+        "results/_store/finetune/{artifact}/done",
+    params:
+        command=study.command("finetune"),
+    threads: study.threads("finetune")
+    resources:
+        **study.resources("finetune"),
+    conda:
+        "../envs/l2tlab.yaml"
+    message:
+        "finetune {wildcards.artifact}"
+    shell:
+        "{params.command} --threads {threads}"
+
+
 rule evaluate:
     input:
         study.inputs("evaluate"),

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import yaml
 from safetensors.numpy import load_file
 
@@ -59,7 +60,7 @@ def run_stages(study, until=None):
     """Run a study's jobs in this process. Those of the rule `until` and after are only written."""
     plan = plan_at(study)
     plan.save()
-    rules = ["download", "shard", "tokenizer", "generate", "pretrain", "evaluate", None]
+    rules = ["download", "shard", "tokenizer", "generate", "pretrain", "finetune", "evaluate", None]
     for id in plan.to_run(STORE):
         STORE.write_job(plan.jobs[id])
         if rules.index(plan.jobs[id].rule) < rules.index(until):
@@ -106,3 +107,32 @@ def wait_for(condition, seconds=120, pause=0.005):
 
 def environment(**variables):
     return os.environ | variables
+
+
+def from_hub(name):
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+    except OSError as error:
+        pytest.skip(f"cannot download {name}: {error}")
+    return name
+
+
+def harness_scores(model, file):
+    """lm-eval's own BLiMP task, pointed at a local file."""
+    import lm_eval
+
+    template = Path(lm_eval.__file__).parent / "tasks/blimp/_template_yaml"
+    task = yaml.safe_load(template.read_text()) | {"task": "pairs", "dataset_path": "json"}
+    task["dataset_kwargs"] = {"data_files": file, "cache_dir": "cache"}
+    run = lm_eval.simple_evaluate(
+        "hf",
+        {"pretrained": str(model), "dtype": "float32"},
+        tasks=[task],
+        task_manager=lm_eval.tasks.TaskManager(include_defaults=False),
+        device="cpu",
+        batch_size=8,
+    )
+    samples = sorted(run["samples"]["pairs"], key=lambda sample: sample["doc_id"])
+    return [float(logp) for sample in samples for logp, _ in sample["filtered_resps"]]

@@ -29,14 +29,19 @@ finally:
 
 
 @pytest.mark.parametrize(
-    "study", [*PUBLISHED, *sorted(PAPER.glob("laptop/*.yaml")), ROOT / "config" / "small.yaml"]
+    "study", [*sorted(PAPER.rglob("*.yaml")), *sorted(PAPER.parent.glob("*.yaml"))]
 )
 def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
     command = [sys.executable, "-c", NO_NETWORK, *SNAKEMAKE[3:], "-n", "-q", "rules"]
     done = subprocess.run([*command, "--configfile", study], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "imported: set()" in done.stdout
-    assert f"total {len(plan_at(study).jobs) + 3}" in " ".join((done.stdout + done.stderr).split())
+    jobs = plan_at(study).jobs.values()
+    # The tests of one fine-tuned model are one job.
+    count = len(
+        {job.inputs["model"][0] + "tests" if job.kind == "structure" else job.id for job in jobs}
+    )
+    assert f"total {count + 3}" in " ".join((done.stdout + done.stderr).split())
 
 
 @pytest.mark.parametrize("study", PUBLISHED)
@@ -44,6 +49,7 @@ def test_a_laptop_twin_differs_in_scale_alone(study):
     scale = ("corpus.max_bytes", "corpus.shards", "corpus.held_out", "tokenizer.", "model.preset")
     scale += ("train.tokens", "train.schedule_tokens", "train.sequence_length", "train.batch_size")
     scale += ("train.learning_rate", "train.checkpoints", "train.precision", "resources.")
+    scale += ("model.pretrained", "examples.chunk_tokens")
 
     def method(path):
         arms = (flatten(arm.model_dump()) for arm in load_study(path).arms.values())

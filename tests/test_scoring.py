@@ -6,45 +6,25 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import yaml
-from helpers import MIXED, PAIRS, STORE, jobs_of, run_stages, write_jsonl, write_study
+from helpers import (
+    MIXED,
+    PAIRS,
+    STORE,
+    from_hub,
+    harness_scores,
+    jobs_of,
+    run_stages,
+    write_jsonl,
+    write_study,
+)
 
 from l2tlab.evaluation.pairs import accuracies, read_pairs
 
 HUB_MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
 
 
-def from_hub(name):
-    from huggingface_hub import snapshot_download
-
-    try:
-        snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    except OSError as error:
-        pytest.skip(f"cannot download {name}: {error}")
-    return name
-
-
 def scored(l2tlab, *arguments):
     return [json.loads(line) for line in l2tlab("score", *arguments, "--jsonl").splitlines()]
-
-
-def harness_scores(model, file):
-    """lm-eval's own BLiMP task, pointed at a local file."""
-    import lm_eval
-
-    template = Path(lm_eval.__file__).parent / "tasks/blimp/_template_yaml"
-    task = yaml.safe_load(template.read_text()) | {"task": "pairs", "dataset_path": "json"}
-    task["dataset_kwargs"] = {"data_files": file, "cache_dir": "cache"}
-    run = lm_eval.simple_evaluate(
-        "hf",
-        {"pretrained": str(model), "dtype": "float32"},
-        tasks=[task],
-        task_manager=lm_eval.tasks.TaskManager(include_defaults=False),
-        device="cpu",
-        batch_size=8,
-    )
-    samples = sorted(run["samples"]["pairs"], key=lambda sample: sample["doc_id"])
-    return [float(logp) for sample in samples for logp, _ in sample["filtered_resps"]]
 
 
 @pytest.mark.parametrize("model", HUB_MODELS)

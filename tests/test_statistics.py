@@ -9,6 +9,7 @@ from statsmodels.stats.power import TTestPower
 
 from l2tlab.analysis import statistics
 from l2tlab.analysis.comparisons import acceleration, compare
+from l2tlab.analysis.results import COLUMNS
 from l2tlab.analysis.verdict import verdict, winners
 
 
@@ -21,7 +22,7 @@ def table(scores, metric="accuracy", evaluation="test"):
         for n, value in enumerate(np.atleast_1d(curve), start=1)
     ]
     columns = ["arm", "seed", "tokens", "evaluation", "subset", "level", "metric", "value"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns).reindex(columns=COLUMNS)
 
 
 def against_raw(scores, planned=()):
@@ -106,3 +107,47 @@ def test_acceleration_by_area_and_by_tokens():
     assert list(acceleration(results, baselines)["tokens"]) == pytest.approx(
         [150, np.nan], nan_ok=True
     )
+
+
+def finetuned(scores, existing=(), continued=(), size=None):
+    """`scores` are by arm, pre-training seed and repeat."""
+    rows = [
+        {"arm": arm, "seed": None if arm in existing else seed, "value": value}
+        | {"finetune_seed": 1000 * seed + repeat, "train_size": size, "tokens": 0}
+        | {"evaluation": "pos", "subset": "ewt", "level": "test", "metric": "accuracy"}
+        for arm, by_seed in scores.items()
+        for seed, repeats in enumerate(by_seed)
+        for repeat, value in enumerate(repeats)
+    ]
+    about = {"tests": ["ewt"], "arms": list(scores)}
+    return compare(pd.DataFrame(rows, columns=COLUMNS), {"a": "raw"}, [], [about], continued)
+
+
+def test_fine_tuning_seeds_are_not_replicates_of_pre_training():
+    rng = np.random.default_rng(0)
+    scores = {
+        arm: rng.normal(0.8, 0.01, (3, 1)) + rng.normal(0, 0.001, (3, 9)) for arm in ("a", "raw")
+    }
+    row = next(finetuned(scores).itertuples())
+    reference = stats.ttest_rel(scores["a"].mean(axis=1), scores["raw"].mean(axis=1))
+    assert (row.seeds, row.finetune_seeds, row.covers) == (3, 27, "pre-training")
+    assert row.p_adjusted == pytest.approx(reference.pvalue)
+
+
+def test_one_pre_trained_model_has_an_interval_but_wins_nothing():
+    scores = {"a": [[0.9, 0.91, 0.92]], "raw": [[0.5, 0.52, 0.51]]}
+    found = finetuned(scores)
+    assert found["low"].item() > 0 and found["p"].item() < 0.001 and winners(found).empty
+    assert "cover fine-tuning alone" in " ".join(verdict(found, True))
+    by_seed = {arm: np.transpose(values) for arm, values in scores.items()}
+    assert winners(finetuned(by_seed, existing=["raw"])).empty
+    assert len(winners(finetuned(by_seed, existing=["raw"], continued=["a"]))) == 1
+
+
+def test_the_spread_within_models_and_its_interval():
+    rng = np.random.default_rng(0)
+    wide, narrow = (rng.normal(0, 1, (10, 1)) + rng.normal(0, sd, (10, 4)) for sd in (0.3, 0.1))
+    assert statistics.within_spread(wide) == pytest.approx(np.sqrt(wide.var(axis=1, ddof=1).mean()))
+    low, high = statistics.spread_difference(wide, narrow)
+    assert 0 < low < 0.2 < high
+    assert np.isnan(statistics.spread_difference(wide[:3], narrow)).all()

@@ -149,3 +149,10 @@ def test_any_causal_architecture_trains():
 def test_a_model_that_would_mislead_is_refused(model, message):
     with pytest.raises(UserError, match=message):
         trained(model=model)
+
+
+def test_a_model_that_caps_its_logits_keeps_its_own_loss():
+    config = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
+    config |= {"final_logit_softcapping": 0.01}
+    run = trained(model={"architecture": "gemma2", "config": config})
+    assert read_metrics(STORE.folder(run.id))[-1]["loss"] > math.log(400) - 0.02

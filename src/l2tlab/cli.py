@@ -166,6 +166,7 @@ def stage(
 
 def main() -> None:
     set_threshold(100_000)  # at its usual pace, the collector adds seconds to importing torch
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large CPU tensors
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not take all of Unicode
     try:

@@ -60,6 +60,11 @@ def is_compressed(path: Path) -> bool:
     return path.suffix.lower() in _COMPRESSIONS
 
 
+def plain_name(path: Path) -> str:
+    """In lower case, and without the ending of its compression."""
+    return (path.stem if is_compressed(path) else path.name).lower()
+
+
 def format_of(path: Path) -> str:
     suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in _COMPRESSIONS]
     if not suffixes or suffixes[-1] not in _FORMATS:
@@ -70,16 +75,16 @@ def format_of(path: Path) -> str:
     return _FORMATS[suffixes[-1]]
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, longest: int | None = MAX_TEXT_CHARACTERS) -> Iterator[str]:
     """The lines of a UTF-8 file, with `\\n` for every kind of line ending."""
     from xopen import xopen
 
     number = 0
     try:
         with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape") as file:
-            while line := file.readline(MAX_TEXT_CHARACTERS + 1):
+            while line := file.readline(longest + 1 if longest else -1):
                 number += 1
-                check_text(line, f"{path}, line {number}")
+                check_text(line, f"{path}, line {number}", longest)
                 yield line
     except UserError:
         raise
@@ -87,28 +92,48 @@ def read_lines(path: Path) -> Iterator[str]:
         raise UserError(f"{path} cannot be read past line {number}: {error}") from None
 
 
-def check_text(text: str, where: str) -> None:
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise UserError(f"{where}: longer than the limit of {MAX_TEXT_CHARACTERS:,} characters")
+def check_text(text: str, where: str, longest: int | None = MAX_TEXT_CHARACTERS) -> None:
+    if longest and len(text) > longest:
+        raise UserError(f"{where}: longer than the limit of {longest:,} characters")
     if not text.isascii() and _NOT_TEXT.search(text):
         raise UserError(f"{where}: this is not UTF-8 text. Save the file as UTF-8.")
 
 
-def read_records(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
-    """The rows of a JSONL, CSV, TSV or Parquet file, which has at least one `wanted` column."""
-    readers = {"jsonl": _read_jsonl, "table": _read_table, "parquet": _read_parquet}
-    if format_of(path) not in readers:
+def read_records(
+    path: Path, wanted: Sequence[str], format: str | None = None, has_header: bool = True
+) -> Iterator[Record]:
+    """The rows of a JSON, CSV, TSV or Parquet file, which has at least one `wanted` column."""
+    format = format or format_of(path)
+    if format == "table" and not has_header:
+        return _read_numbered(path)
+    readers = {
+        "jsonl": _read_jsonl,
+        "json": _read_json,
+        "table": _read_table,
+        "parquet": _read_parquet,
+    }
+    if format not in readers:
         raise UserError(f"{path}: expected a file with named columns (JSONL, CSV, TSV or Parquet)")
-    return readers[format_of(path)](path, [name.lower() for name in wanted])
+    return readers[format](path, [name.lower() for name in wanted])
 
 
-def text_field(record: Record, names: Sequence[str]) -> str:
-    """The text in the first of `names` that the record has. A null is an empty text."""
+def _column(record: Record, names: Sequence[str]) -> str:
     where, values = record
     name = next((name for name in map(str.lower, names) if name in values), None)
     if name is None:
         raise _no_column(where, names, values)
-    value = values[name]
+    return name
+
+
+def column_value(record: Record, names: Sequence[str]) -> Any:
+    """The value in the first of `names` that the record has."""
+    return record[1][_column(record, names)]
+
+
+def text_field(record: Record, names: Sequence[str]) -> str:
+    """The text in the first of `names` that the record has. A null is an empty text."""
+    where, name = record[0], _column(record, names)
+    value = record[1][name]
     if not isinstance(value, str | None):
         raise UserError(f"{where}: '{name}' should hold text, not {type(value).__name__}")
     check_text(value or "", where)
@@ -143,6 +168,35 @@ def _read_jsonl(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
         if not isinstance(values, dict):
             raise UserError(f"{where}: each line must hold one JSON object, {{...}}")
         yield where, dict(zip(_column_names(values, wanted, where), values.values(), strict=True))
+
+
+def _read_json(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
+    """JSON lines, or one array of objects, which may be on a single line of any length."""
+    if not next(filter(str.strip, read_lines(path, None)), "").lstrip().startswith("["):
+        yield from _read_jsonl(path, wanted)
+        return
+    try:
+        rows = json.loads("".join(read_lines(path, None)))
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON ({error.msg}, column {error.colno})"
+        raise UserError(f"{path}, line {error.lineno}: {problem}") from None
+    for number, values in enumerate(rows, start=1):
+        where = f"{path}, item {number}"
+        if not isinstance(values, dict):
+            raise UserError(f"{where}: each item must be a JSON object, {{...}}")
+        yield where, dict(zip(_column_names(values, wanted, where), values.values(), strict=True))
+
+
+def _read_numbered(path: Path) -> Iterator[Record]:
+    """Tab-separated rows with no header and no quoting. Columns are named from "1"."""
+    width = 0
+    for number, line in enumerate(read_lines(path), start=1):
+        if line.strip():
+            where, cells = f"{path}, line {number}", line.rstrip().split("\t")
+            width = width or max(2, len(cells))
+            if len(cells) != width:
+                raise UserError(f"{where}: expected {width} fields, with tabs between them")
+            yield where, {str(n): cell for n, cell in enumerate(cells, start=1)}
 
 
 def _read_table(path: Path, wanted: Sequence[str]) -> Iterator[Record]:

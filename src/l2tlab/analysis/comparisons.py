@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -11,17 +11,21 @@ import pandas as pd
 
 from l2tlab.analysis import statistics
 from l2tlab.analysis.results import HELD_OUT
+from l2tlab.study.finetune_schema import MAX_REPEATS
 
 Curve = dict[int, float]  # by tokens, in order
 Curves = dict[int | None, Curve]  # by seed
 Measure = tuple[str, str, str, str]  # evaluation, subset, level, metric
 
 VERDICT = "verdict"
+# What an interval covers. One model says nothing of the models that other seeds would give.
+PRETRAINING, FINETUNING = "pre-training", "fine-tuning"
 POINT = 0.01
 COLUMNS = [
     *("arm", "baseline", "evaluation", "subset", "metric", "seeds"),
     *("difference", "low", "high", "p_adjusted", "p", "family", "level"),
     *("arm_mean", "baseline_mean", "spread", "detectable", "seeds_for_one_point"),
+    *("covers", "finetune_seeds", "train_size"),
 ]
 
 
@@ -45,22 +49,35 @@ def final(curve: Curve) -> float:
 
 
 def compare(
-    results: pd.DataFrame, baselines: Mapping[str, str], evaluations: Sequence[str]
+    results: pd.DataFrame,
+    baselines: Mapping[str, str],
+    evaluations: Sequence[str],
+    finetunes: Collection[Mapping[str, Any]] = (),
+    continued: Collection[str] = (),
 ) -> pd.DataFrame:
     """Holm's correction runs within each family, and only one family can name a winner.
 
-    That is the final overall scores of the study's `evaluations`, or with none, the held-out loss.
+    That is the final overall scores of the study's `evaluations` and the test sets of its
+    `finetunes`, or with neither, the held-out loss. `continued` are the arms that start from their
+    baseline's model, or whose baseline starts from theirs.
     """
-    deciding = list(evaluations) or [HELD_OUT]
-    curves = curves_of(results)
+    deciding = list(evaluations) or [HELD_OUT] * (not finetunes)
+    is_tuned = results["finetune_seed"].notna()
+    curves = curves_of(results[~is_tuned])
     rows = [
         {"arm": arm, "baseline": baseline, **row}
         for arm, baseline in baselines.items()
         for measure, own in curves.get(arm, {}).items()
         for row in _compare(measure, own, curves.get(baseline, {}).get(measure, {}), deciding)
     ]
+    rows += _compare_finetuned(results[is_tuned], baselines, continued)
     table = pd.DataFrame(rows, columns=COLUMNS)
-    planned = len(baselines) * len(deciding)
+    planned = len(baselines) * len(deciding) + sum(
+        len(about["tests"])
+        for about in finetunes
+        for pair in baselines.items()
+        if set(pair) <= set(about["arms"])
+    )
     for family, members in table.groupby("family"):
         absent = [math.nan] * (planned - len(members)) if family == VERDICT else []
         adjusted = statistics.holm([*members["p"], *absent])
@@ -72,7 +89,8 @@ def compare(
         if higher_is_better(row.metric):
             needed = statistics.seeds_needed(row.spread, POINT, alpha)
             table.loc[row.Index, "seeds_for_one_point"] = needed
-    return table.astype({"seeds_for_one_point": "Int64"})
+    whole = ["seeds_for_one_point", "finetune_seeds", "train_size"]
+    return table.astype(dict.fromkeys(whole, "Int64"))
 
 
 @functools.cache
@@ -104,9 +122,51 @@ def _compare(
             yield names | area | _tested(*areas)
 
 
+def _compare_finetuned(
+    results: pd.DataFrame, baselines: Mapping[str, str], continued: Collection[str]
+) -> Iterator[dict[str, Any]]:
+    keys = ["evaluation", "subset", "level", "metric"]
+    for measure, rows in results.fillna({"train_size": 0}).groupby(keys, sort=False):
+        names, sizes = dict(zip(keys, measure, strict=True)), sorted(set(rows["train_size"]))
+        family = VERDICT if names["level"] == "test" else f"{names['evaluation']} detail"
+        existing = set(rows.loc[rows["seed"].isna(), "arm"])
+        scores = {
+            arm: own.pivot(index="finetune_seed", columns="train_size", values="value")
+            .reindex(columns=sizes)
+            .dropna()
+            for arm, own in rows.groupby("arm")
+        }
+        for arm, baseline in baselines.items():
+            if arm not in scores or baseline not in scores:
+                continue
+            sides = scores[arm].align(scores[baseline], join="inner", axis=0)
+            if sides[0].empty:
+                continue
+            known = {"arm": arm, "baseline": baseline, **names}
+            pair = functools.partial(_nested, len({arm, baseline} & existing), arm in continued)
+            # Where the training size varies, the mean over the sizes decides.
+            yield known | {"family": family} | pair(*(side.mean(axis=1) for side in sides))
+            for size in sizes if len(sizes) > 1 else []:
+                at_size = {"family": f"{names['evaluation']} size", "train_size": size}
+                yield known | at_size | pair(*(side[size] for side in sides))
+
+
+def _nested(existing: int, is_continued: bool, own: pd.Series, base: pd.Series) -> dict[str, Any]:
+    """Scores by fine-tuning seed, of which `existing` sides have a model that was not trained."""
+    study_seeds = own.index // MAX_REPEATS
+    if existing == 2 or study_seeds.nunique() == 1:
+        covers, units = FINETUNING, [list(own), list(base)]
+    else:
+        # The stage that tells a continued arm from its start has been trained once per seed.
+        covers = PRETRAINING if not existing or is_continued else FINETUNING
+        units = [list(side.groupby(study_seeds).mean()) for side in (own, base)]
+    return _tested(*units) | {"covers": covers, "finetune_seeds": len(own)}
+
+
 def _tested(own: list[float], base: list[float]) -> dict[str, Any]:
     test = statistics.paired([one - other for one, other in zip(own, base, strict=True)])
-    return asdict(test) | {"arm_mean": fmean(own), "baseline_mean": fmean(base)}
+    means = {"arm_mean": fmean(own), "baseline_mean": fmean(base)}
+    return asdict(test) | means | {"covers": PRETRAINING}
 
 
 def acceleration(results: pd.DataFrame, baselines: Mapping[str, str]) -> pd.DataFrame:

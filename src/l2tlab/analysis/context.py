@@ -3,17 +3,23 @@
 from collections.abc import Iterator
 
 from l2tlab.analysis.data_tables import trained
-from l2tlab.analysis.figures import MOST_ARMS
 from l2tlab.analysis.formats import Table
+from l2tlab.analysis.plots import MOST_ARMS
 from l2tlab.analysis.results import HELD_OUT, trained_tokens
 from l2tlab.artifacts.downloads import catalogue
 from l2tlab.artifacts.files import read_json
 from l2tlab.artifacts.store import Store
 from l2tlab.cluster.attempts import read_failure
 from l2tlab.objectives.registry import TASKS
-from l2tlab.study.plan import Plan
+from l2tlab.structure.catalogue import labelled_sets
+from l2tlab.study.plan import Plan, Tested
 
 _L2T = "Yamaguchi, Mi and Aletras (2026). Language learning tasks (L2T). ACL. arXiv:2601.03448."
+_OBJECTIVES = dict.fromkeys(TASKS, _L2T) | {
+    "punctuation": "Min, Lee, Lee and Lee (2025). Punctuation restoration. RepL4NLP. "
+    "arXiv:2402.08382.",
+    "span_corruption": "Raffel et al. (2020). T5 and span corruption. JMLR 21(140).",
+}
 _ALWAYS = [
     "Holm (1979). A Simple Sequentially Rejective Multiple Test Procedure. "
     "Scandinavian Journal of Statistics 6(2).",
@@ -50,6 +56,12 @@ def notices(plan: Plan, store: Store) -> list[str]:
         text.append(
             f"In the Shared scenario, {_some(short)} read less than 90% of a stream, so some "
             "documents were not seen in every form. The token table gives the passes."
+        )
+    tuned = dict.fromkeys(arm for about in plan.finetunes.values() for arm in about["arms"])
+    if lone := [arm for arm in tuned if len(plan.runs_by_arm.get(arm, [])) == 1]:
+        text.append(
+            f"{_some(lone)}: one pre-trained model, so the spread and the intervals of its "
+            "fine-tuned scores cover fine-tuning alone."
         )
     text += _unfair_comparisons(plan, store)
     if len(plan.runs_by_arm) > MOST_ARMS:
@@ -89,7 +101,10 @@ def missing_table(plan: Plan, store: Store) -> Table:
         if lacking:
             jobs = sorted(plan.missing(store, parts.values()))
             failure = next(filter(None, (read_failure(store.folder(id)) for id in jobs)), None)
-            rows.append([run.label, ", ".join(lacking), failure["reason"] if failure else ""])
+            lacking = [tested.evaluation if (tested := Tested.of(n)) else n for n in lacking]
+            rows.append(
+                [run.label, ", ".join(dict.fromkeys(lacking)), failure["reason"] if failure else ""]
+            )
     return Table("missing", "Runs that lack results.", ["Run", "Lacks", "Why"], rows, labels=3)
 
 
@@ -112,8 +127,11 @@ def citations(plan: Plan, store: Store) -> list[str]:
         if job.kind in ("dataset", "model") and "name" in job.settings and store.is_finished(id):
             revision = store.summary(id)["revision"][:12]
             cited.append(f"{job.settings['name']}, Hugging Face hub, revision {revision}.")
-        elif job.kind == "stream" and job.settings.get("tasks", {}).keys() & TASKS.keys():
-            cited.append(_L2T)
+        elif job.kind == "stream":
+            cited += filter(None, map(_OBJECTIVES.get, job.settings.get("tasks", {})))
+    for about in plan.finetunes.values():
+        entries = map(labelled_sets().__getitem__, about["catalogue"])
+        cited += [f"{entry.citation} Licence: {entry.licence}." for entry in entries]
     for evaluation in plan.evaluations.values():
         if entry := catalogue().get(evaluation["dataset"]):
             cited.append(f"{entry.citation} Licence: {entry.licence}.")

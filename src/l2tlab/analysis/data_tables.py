@@ -6,7 +6,7 @@ from typing import Any
 
 from l2tlab.analysis.formats import MISSING, Table, percent
 from l2tlab.analysis.results import trained_tokens
-from l2tlab.artifacts.job import Job, flatten
+from l2tlab.artifacts.job import TRAINING, Job, flatten
 from l2tlab.artifacts.store import Store
 from l2tlab.study.plan import Plan
 from l2tlab.study.repetition import streams_of
@@ -187,11 +187,15 @@ def compute_table(plan: Plan, store: Store) -> Table:
             [arm, devices, str(len(runs)), size, abbreviate(tokens), speed, duration(seconds)]
         )
     finished = [store.manifest(id) for id in plan.jobs if store.is_finished(id)]
-    training = sum(m["summary"]["device_seconds"] for m in finished if m["job"]["kind"] == "run")
-    rest = sum(m["finished"] - m["started"] for m in finished if m["job"]["kind"] != "run")
+    training, tuning = (
+        sum(m["summary"]["device_seconds"] for m in finished if m["job"]["kind"] == kind)
+        for kind in TRAINING
+    )
+    rest = sum(m["finished"] - m["started"] for m in finished if m["job"]["kind"] not in TRAINING)
     caption = (
         f"Training took {duration(training)} of device time, without steps lost to interruptions. "
-        f"Data and scoring took {duration(rest)}. Reused artifacts are included."
+        + f"Fine-tuning took {duration(tuning)}. " * bool(tuning)
+        + f"Data and scoring took {duration(rest)}. Reused artifacts are included."
     )
     headers = ["Arm", "Device", "Runs", "Parameters", "Tokens", "Tokens/s/device", "Device time"]
     return Table("compute", caption, headers, rows, labels=2)

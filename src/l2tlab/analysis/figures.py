@@ -1,90 +1,68 @@
-"""The report's figures. Colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""Figures of the scores of pre-trained models, and of differences."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from l2tlab.analysis.comparisons import VERDICT
-from l2tlab.analysis.formats import is_percent, unit
+from l2tlab.analysis.comparisons import PRETRAINING, VERDICT
+from l2tlab.analysis.formats import unit
+from l2tlab.analysis.plots import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MARKERS,
+    MOST_ARMS,
+    RED,
+    Plot,
+    axis_label,
+    new_figure,
+    scale_of,
+    short,
+)
 from l2tlab.analysis.score_tables import heading
 from l2tlab.analysis.verdict import is_better, winners
 from l2tlab.artifacts.job import fingerprint
 from l2tlab.study.plan import Plan
 from l2tlab.values import abbreviate
 
-STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "text.parse_math": False,  # a `$` in a user's label is text
-}
-MOST_ARMS = 60
-_BLUE, _RED, _GREY = "#0072B2", "#D55E00", "#666666"
-_COLOURS = [_BLUE, _RED, "#009E73", "#CC79A7", "#E69F00"]
-_MARKERS = "osD^v"
-_WIDTH = 7.0
-
-
-@dataclass(frozen=True)
-class Plot:
-    name: str  # of its files
-    caption: str
-    figure: Figure
-
-
-def _figure(height: float) -> Figure:
-    return Figure(figsize=(_WIDTH, height), layout="constrained")
-
-
-def _scale(metric: str) -> int:
-    return 100 if is_percent(metric) else 1
-
-
-def _axis_label(evaluation: str, metric: str) -> str:
-    return f"{evaluation}, {f'{metric} (%)' if is_percent(metric) else unit(metric)}"
-
-
-def _short(arm: str, length: int = 36) -> str:
-    return arm if len(arm) <= length else f"{arm[: length // 2 - 1]}…{arm[-length // 2 :]}"
-
 
 def forest(comparisons: pd.DataFrame, evaluation: str) -> Iterator[Plot]:
     rows = comparisons[
         (comparisons["family"] == VERDICT) & (comparisons["evaluation"] == evaluation)
     ]
-    rows = rows.head(MOST_ARMS).sort_values("difference")
+    rows = rows.head(MOST_ARMS).sort_values(["subset", "difference"], ascending=[False, True])
     if rows.empty:
         return
     metric, real = rows["metric"].iloc[0], winners(comparisons).index
-    figure = _figure(0.9 + 0.24 * len(rows))
-    axes, scale = figure.subplots(), _scale(metric)
+    figure = new_figure(0.9 + 0.24 * len(rows))
+    axes, scale = figure.subplots(), scale_of(metric)
     axes.axvline(0, color="black", linewidth=0.8)
     for y, row in enumerate(rows.itertuples()):
-        colour = (_BLUE if is_better(row) else _RED) if row.Index in real else _GREY
+        colour = (BLUE if is_better(row) else RED) if row.Index in real else GREY
         axes.plot([scale * row.low, scale * row.high], [y, y], color=colour)
         fill = colour if row.Index in real else "white"
         axes.plot(scale * row.difference, y, "o", color=colour, markerfacecolor=fill)
     only = rows["baseline"].iloc[0] if rows["baseline"].nunique() == 1 else None
     labels = [
-        _short(r.arm) + ("" if only else f" − {_short(r.baseline)}") for r in rows.itertuples()
+        f"{short(r.subset)}: " * (r.level == "test")
+        + short(r.arm)
+        + ("" if only else f" − {short(r.baseline)}")
+        for r in rows.itertuples()
     ]
     axes.set_yticks(range(len(rows)), labels)
     axes.set_ylim(-0.7, len(rows) - 0.3)
-    axes.set_xlabel(f"{evaluation}: difference from {_short(only or 'baseline')} ({unit(metric)})")
+    axes.set_xlabel(f"{evaluation}: difference from {short(only or 'baseline')} ({unit(metric)})")
     axes.grid(axis="x", alpha=0.25)
     caption = (
         f"Final {evaluation} score less the baseline's, with its 95% interval. A filled point is "
         "a difference that stands after Holm's correction."
     )
+    if (rows["covers"] != PRETRAINING).any():
+        caption += " Where an arm has one pre-trained model, the interval covers fine-tuning alone."
     if rows["low"].isna().any():
         caption += " A point with no line has no interval: one seed, or seeds that agree exactly."
     yield Plot(f"forest-{evaluation}", caption, figure)
@@ -94,17 +72,15 @@ def learning_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Itera
     rows = results[(results["evaluation"] == evaluation) & (results["level"] == "overall")]
     metric = rows["metric"].iloc[0]
     by_arm = dict(
-        list(rows.assign(value=rows["value"] * _scale(metric)).groupby("arm", sort=False))
+        list(rows.assign(value=rows["value"] * scale_of(metric)).groupby("arm", sort=False))
     )
-    if len(by_arm) <= len(_COLOURS):
-        figure = _figure(3.2)
+    if len(by_arm) <= len(COLOURS):
+        figure = new_figure(3.2)
         axes = figure.subplots()
-        others = iter(zip(_COLOURS, _MARKERS, strict=True))
+        others = iter(zip(COLOURS, MARKERS, strict=True))
         baselines = set(plan.baselines.values())
         for arm, scores in by_arm.items():
-            _curve(
-                axes, scores, *((_GREY, "x") if {arm} == baselines else next(others)), _short(arm)
-            )
+            _curve(axes, scores, *((GREY, "x") if {arm} == baselines else next(others)), short(arm))
         figure.legend(loc="outside right upper")
         caption = ""
     else:
@@ -112,7 +88,7 @@ def learning_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Itera
             arm for arm in by_arm if arm in plan.baselines or arm not in plan.baselines.values()
         ]
         shown = shown[:MOST_ARMS]
-        figure = _figure(0.5 + 1.35 * math.ceil(len(shown) / 4))
+        figure = new_figure(0.5 + 1.35 * math.ceil(len(shown) / 4))
         grid = figure.subplots(
             math.ceil(len(shown) / 4), 4, sharex=True, sharey=True, squeeze=False
         )
@@ -122,13 +98,13 @@ def learning_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Itera
                 grid.flat[position - 4].tick_params(labelbottom=True)
                 continue
             if (baseline := plan.baselines.get(shown[position])) in by_arm:
-                _curve(axes, by_arm[baseline], _GREY, "x")
-            _curve(axes, by_arm[shown[position]], _BLUE, "o")
-            axes.set_title(_short(shown[position], 24), fontsize=8)
+                _curve(axes, by_arm[baseline], GREY, "x")
+            _curve(axes, by_arm[shown[position]], BLUE, "o")
+            axes.set_title(short(shown[position], 24), fontsize=8)
             axes.xaxis.set_major_locator(MaxNLocator(3))
         caption = " Each arm is in blue, and its baseline in grey."
     figure.supxlabel("Training tokens", fontsize=9)
-    figure.supylabel(_axis_label(evaluation, metric), fontsize=9)
+    figure.supylabel(axis_label(evaluation, metric), fontsize=9)
     caption = (
         f"{evaluation}: the mean over seeds, in a band from the lowest to the highest.{caption}"
     )
@@ -162,7 +138,7 @@ def heat_map(results: pd.DataFrame, comparisons: pd.DataFrame, evaluation: str) 
     cells = 100 * rows.pivot_table(value, "arm", "subset", sort=False).iloc[:MOST_ARMS, :20]
     limit = max(1, np.nanmax(np.abs(cells)))
     colours, low, high = ("RdBu", -limit, limit) if is_relative else ("Blues", 0, 100)
-    figure = _figure(1.3 + 0.26 * len(cells))
+    figure = new_figure(1.3 + 0.26 * len(cells))
     axes = figure.subplots()
     axes.imshow(cells, cmap=colours, vmin=low, vmax=high, aspect="auto")
     for (y, x), cell in np.ndenumerate(cells.to_numpy()):
@@ -170,7 +146,7 @@ def heat_map(results: pd.DataFrame, comparisons: pd.DataFrame, evaluation: str) 
         ink = "white" if abs(cell) > 0.6 * high else "black"
         axes.text(x, y, text, ha="center", va="center", fontsize=7, color=ink)
     axes.set_xticks(range(cells.shape[1]), map(heading, cells.columns), rotation=35, ha="right")
-    axes.set_yticks(range(len(cells)), map(_short, cells.index))
+    axes.set_yticks(range(len(cells)), map(short, cells.index))
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     what = "less the baseline's, in points; blue is better" if is_relative else "in percent"
@@ -206,23 +182,23 @@ def ratio_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Iterator
     is_shown = (results["evaluation"] == evaluation) & (results["level"] == "overall")
     rows = results[is_shown & results["final"]]
     metric = rows["metric"].iloc[0]
-    scores = rows.groupby("arm")["value"].agg(["mean", "min", "max"]) * _scale(metric)
+    scores = rows.groupby("arm")["value"].agg(["mean", "min", "max"]) * scale_of(metric)
     labels = list(series)[:MOST_ARMS]
-    for number, first in enumerate(range(0, len(labels), len(_COLOURS)), start=1):
-        figure, units = _figure(3.0), set()
+    for number, first in enumerate(range(0, len(labels), len(COLOURS)), start=1):
+        figure, units = new_figure(3.0), set()
         axes = figure.subplots()
-        for label, colour, marker in zip(labels[first:], _COLOURS, _MARKERS, strict=False):
+        for label, colour, marker in zip(labels[first:], COLOURS, MARKERS, strict=False):
             shares, points = (
                 100 * np.array(list(series[label])),
                 scores.reindex(series[label].values()),
             )
-            axes.plot(shares, points["mean"], color=colour, marker=marker, label=_short(label, 50))
+            axes.plot(shares, points["mean"], color=colour, marker=marker, label=short(label, 50))
             axes.fill_between(shares, points["min"], points["max"], color=colour, alpha=0.18, lw=0)
             units |= {plan.arms[arm]["mix_unit"] for arm in series[label].values()}
         axes.set_xlabel(
             f"Share of the objective against raw text (% of {' or '.join(sorted(units))})"
         )
-        axes.set_ylabel(_axis_label(evaluation, metric))
+        axes.set_ylabel(axis_label(evaluation, metric))
         axes.grid(alpha=0.25)
         figure.legend(loc="outside right upper")
         caption = f"Final {evaluation} score by mixing ratio: the mean and range over seeds."

@@ -23,7 +23,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 
 def is_percent(metric: str) -> bool:
-    return metric.startswith(("accuracy", "f1"))
+    return metric.startswith(("acc", "precision", "recall", "exact_match")) or "f1" in metric
 
 
 def unit(metric: str) -> str:
@@ -36,6 +36,11 @@ def amount(value: float, metric: str, signed: bool = False) -> str:
     sign = "+" if signed else "z"  # a bound just below zero keeps its sign
     text = f"{100 * value:{sign}.1f}" if is_percent(metric) else f"{value:{sign}.3f}"
     return text.replace("-", "−")
+
+
+def mean_and_spread(values: pd.Series, metric: str) -> str:
+    spread = f" ± {amount(values.std(), metric)}" if len(values) > 1 else ""
+    return amount(values.mean(), metric) + spread
 
 
 def p_value(p: float, in_sentence: bool = False) -> str:

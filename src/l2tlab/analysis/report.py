@@ -10,10 +10,18 @@ import matplotlib
 import pandas as pd
 
 from l2tlab import __version__
-from l2tlab.analysis import context, data_tables, figures, score_tables
+from l2tlab.analysis import (
+    context,
+    data_tables,
+    figures,
+    finetune_figures,
+    finetune_tables,
+    score_tables,
+    set_tables,
+)
 from l2tlab.analysis.comparisons import compare
-from l2tlab.analysis.figures import Plot
 from l2tlab.analysis.formats import Table
+from l2tlab.analysis.plots import STYLE, Plot
 from l2tlab.analysis.results import HELD_OUT, gather_results, write_csv
 from l2tlab.analysis.verdict import verdict
 from l2tlab.artifacts.files import write_text
@@ -26,7 +34,13 @@ Sections = dict[str, list[Table | Plot]]
 def write_report(plan: Plan, store: Store) -> Path:
     results = gather_results(plan, store)
     baselines = {arm: base for arm, base in plan.baselines.items() if arm in plan.runs_by_arm}
-    comparisons = compare(results, baselines, list(plan.evaluations))
+    continued = [
+        arm
+        for arm, base in baselines.items()
+        if base in plan.runs_by_arm and (plan.continues(arm, base) or plan.continues(base, arm))
+    ]
+    finetunes = plan.finetunes.values()
+    comparisons = compare(results, baselines, list(plan.evaluations), finetunes, continued)
     plan.folder.mkdir(parents=True, exist_ok=True)
     # These say that the folder holds a finished report of a plan, which may not be this one.
     for marker in plan.folder.glob(".done-report-*"):
@@ -35,14 +49,14 @@ def write_report(plan: Plan, store: Store) -> Path:
     write_csv(results, plan.folder / "results.csv")
     write_csv(comparisons, plan.folder / "comparisons.csv")
     _link_artifacts(plan, store)
-    with matplotlib.rc_context(figures.STYLE):
+    with matplotlib.rc_context(STYLE):
         sections = _sections(plan, store, results, comparisons)
         images = _save(sections, plan.folder)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("l2tlab.analysis", "."), autoescape=True)
     page = pages.get_template("report.html").render(
         plan=plan,
         verdict=verdict(comparisons, bool(baselines)),
-        notices=context.notices(plan, store),
+        notices=[*context.notices(plan, store), *set_tables.notices(plan, store)],
         sections=sections,
         images=images,
         examples=context.examples(plan, store),
@@ -63,13 +77,22 @@ def _sections(
         shown = [level for level in ("phenomenon", "field") if level in levels] or ["overall"]
         scores += [score_tables.score_table(results, name, level, plan) for level in shown]
         scores += figures.heat_map(results, comparisons, name)
+    tuned = results[results["level"] == "test"]
     sections: Sections = {
         "Differences": [
-            *(plot for name in scored for plot in figures.forest(comparisons, name)),
+            *(p for name in [*scored, *plan.finetunes] for p in figures.forest(comparisons, name)),
             score_tables.comparison_table(comparisons),
         ],
         "Missing": [context.missing_table(plan, store)],
-        "Scores": scores,
+        "Scores": [*scores, finetune_tables.restoration_table(results, store)],
+        "Fine-tuning": [
+            *finetune_tables.task_tables(tuned, plan, store),
+            *finetune_figures.size_curves(tuned, plan, store),
+            finetune_tables.size_table(tuned, plan),
+            *finetune_figures.spread_plots(tuned),
+            finetune_tables.stability_table(tuned, plan),
+        ],
+        "Labelled sets": set_tables.set_tables(plan, store),
         "Learning": [
             *(plot for name in scored for plot in figures.learning_curves(results, name, plan)),
             score_tables.acceleration_table(results, comparisons, plan),

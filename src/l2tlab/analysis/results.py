@@ -6,13 +6,13 @@ import pandas as pd
 
 from l2tlab.artifacts.files import write_text
 from l2tlab.artifacts.store import Store
-from l2tlab.study.plan import Plan
+from l2tlab.study.plan import Plan, Tested
 from l2tlab.study.schema import Train
 
-HELD_OUT = "held_out"
+HELD_OUT, RESTORATION = "held_out", "restoration"
 COLUMNS = [
     *("arm", "seed", "tokens", "evaluation", "subset", "metric", "value"),
-    *("level", "items", "final", "convention", "artifact"),
+    *("level", "items", "final", "convention", "artifact", "finetune_seed", "train_size"),
 ]
 
 
@@ -23,14 +23,18 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
             if not store.is_finished(id):
                 continue
             summary = store.summary(id)
-            last = max(score["tokens"] for score in summary["scores"])
+            last = max((score["tokens"] for score in summary["scores"]), default=0)
             before = trained_tokens(run.model, plan) - last
             known = {"arm": run.arm, "seed": run.seed, "evaluation": evaluation, "artifact": id}
             known["convention"] = summary.get("convention", "")
+            if tested := Tested.of(evaluation):
+                known |= {"evaluation": tested.evaluation, "subset": tested.test}
+                known |= {"finetune_seed": tested.seed, "train_size": tested.size}
             for score in summary["scores"]:
                 place = {"tokens": before + score["tokens"], "final": score["tokens"] == last}
                 rows.append(score | known | place)
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"seed": "Int64", "final": bool})
+    whole = dict.fromkeys(["seed", "finetune_seed", "train_size"], "Int64")
+    return pd.DataFrame(rows, columns=COLUMNS).astype(whole | {"final": bool})
 
 
 def trained_tokens(model: str, plan: Plan) -> int:

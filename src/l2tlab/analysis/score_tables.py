@@ -4,9 +4,17 @@ from typing import Any
 
 import pandas as pd
 
-from l2tlab.analysis.comparisons import VERDICT, acceleration
-from l2tlab.analysis.formats import MISSING, Table, amount, is_percent, p_value, unit
-from l2tlab.analysis.verdict import is_better, winners
+from l2tlab.analysis.comparisons import PRETRAINING, VERDICT, acceleration
+from l2tlab.analysis.formats import (
+    MISSING,
+    Table,
+    amount,
+    is_percent,
+    mean_and_spread,
+    p_value,
+    unit,
+)
+from l2tlab.analysis.verdict import is_better, measured_on, winners
 from l2tlab.study.plan import Plan
 from l2tlab.study.published import published_scores
 from l2tlab.values import abbreviate
@@ -39,10 +47,12 @@ def comparison_table(comparisons: pd.DataFrame) -> Table:
     for row in deciding.itertuples():
         found = "better" if is_better(row) else "worse"
         found = found if row.Index in real else "undecided" if row.seeds > 1 else "not tested"
+        if row.seeds > 1 and row.covers != PRETRAINING:
+            found = "fine-tuning alone"
         needed = MISSING if pd.isna(row.seeds_for_one_point) else f"{row.seeds_for_one_point:,}"
         rows.append(
             [
-                *(row.arm, row.baseline, row.evaluation, found, str(row.seeds)),
+                *(row.arm, row.baseline, measured_on(row), found, str(row.seeds)),
                 *(amount(row.difference, row.metric, True), _interval(row)),
                 *(p_value(row.p_adjusted), amount(row.detectable, row.metric), needed),
             ]
@@ -61,6 +71,7 @@ def comparison_table(comparisons: pd.DataFrame) -> Table:
 def score_table(results: pd.DataFrame, evaluation: str, level: str, plan: Plan) -> Table:
     """Final scores by arm: overall with its spread, then the subsets of one level."""
     finals = results[(results["evaluation"] == evaluation) & results["final"]]
+    finals = finals[finals["level"] != "detail"]
     subsets = list(dict.fromkeys(finals.loc[finals["level"] == level, "subset"]))
     subsets = [subset for subset in subsets if subset != "overall"]
     metric, rows = finals["metric"].iloc[0], []
@@ -68,9 +79,8 @@ def score_table(results: pd.DataFrame, evaluation: str, level: str, plan: Plan) 
     for arm, scores in finals.groupby("arm", sort=False):
         means = scores.groupby("subset")["value"].mean()
         overall = scores.loc[scores["level"] == "overall", "value"]
-        spread = f" ± {amount(overall.std(), metric)}" if len(overall) > 1 else ""
         cells = [amount(means.get(subset), metric) for subset in subsets]
-        rows.append([arm, str(len(overall)), amount(overall.mean(), metric) + spread, *cells])
+        rows.append([arm, str(len(overall)), mean_and_spread(overall, metric), *cells])
         if is_blimp and level == "phenomenon" and arm in plan.published:
             theirs = published_scores()[plan.published[arm]]
             cells = [amount(theirs[subset], metric) for subset in ["overall", *subsets]]

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from l2tlab.analysis.comparisons import VERDICT, higher_is_better
+from l2tlab.analysis.comparisons import PRETRAINING, VERDICT, higher_is_better
 from l2tlab.analysis.formats import amount, p_value, unit
 from l2tlab.analysis.statistics import ALPHA, MOST_SEEDS
 
@@ -13,7 +13,12 @@ _ONE_BY_ONE = 3
 
 def winners(comparisons: pd.DataFrame) -> pd.DataFrame:
     """The comparisons that the report calls real, in either direction."""
-    return comparisons[(comparisons["family"] == VERDICT) & (comparisons["p_adjusted"] < ALPHA)]
+    deciding = (comparisons["family"] == VERDICT) & (comparisons["covers"] == PRETRAINING)
+    return comparisons[deciding & (comparisons["p_adjusted"] < ALPHA)]
+
+
+def measured_on(row: Any) -> str:
+    return f"{row.evaluation} {row.subset}" if row.level == "test" else str(row.evaluation)
 
 
 def is_better(row: Any) -> bool:
@@ -27,9 +32,13 @@ def verdict(comparisons: pd.DataFrame, has_baselines: bool) -> list[str]:
         return ["No arm is compared with a baseline, so there is no verdict."]
     if rows.empty:
         return ["No arm and its baseline have both been scored, so there is no verdict yet."]
-    real, tested = winners(comparisons), rows[rows["seeds"] > 1]
-    open_rows, untested = tested.drop(real.index), rows.drop(tested.index)
-    if tested.empty:
+    real, untested = winners(comparisons), rows[rows["seeds"] == 1]
+    narrow = rows[(rows["seeds"] > 1) & (rows["covers"] != PRETRAINING)]
+    tested = rows.drop([*untested.index, *narrow.index])
+    open_rows = tested.drop(real.index)
+    if tested.empty and len(narrow):
+        text = ["With one pre-trained model in an arm, this study names no winner."]
+    elif tested.empty:
         text = ["With one seed, seed variance is unknown, so this study names no winner."]
     elif real.empty:
         text = ["No arm differs from its baseline by more than seed noise can explain."]
@@ -55,11 +64,20 @@ def verdict(comparisons: pd.DataFrame, has_baselines: bool) -> list[str]:
     else:
         text += [
             f"{r.arm} against {r.baseline} rests on one run, so seed variance is unknown: "
-            f"{amount(r.difference, r.metric, signed=True)} {unit(r.metric)} on {r.evaluation}."
+            f"{amount(r.difference, r.metric, signed=True)} {unit(r.metric)} on {measured_on(r)}."
             for r in untested.itertuples()
         ]
-    for evaluation, group in open_rows.dropna(subset="detectable").groupby("evaluation"):
-        text.append(_sensitivity(evaluation, group))
+    if len(narrow):
+        text.append(
+            f"{len(narrow)} comparison(s) have one pre-trained model on a side. Their intervals "
+            "cover fine-tuning alone: they compare models, and not the objectives behind them."
+        )
+    if len(narrow) <= _ONE_BY_ONE:
+        text += [f"{r.arm} against {r.baseline} {_evidence(r)}." for r in narrow.itertuples()]
+    sensitive = open_rows.dropna(subset="detectable")
+    names = sensitive["evaluation"].where(sensitive["level"] != "test", "the fine-tuning tests")
+    for number, (name, group) in enumerate(sensitive.groupby(names)):
+        text.append("Undecided does not mean equal. " * (not number) + _sensitivity(name, group))
     return text
 
 
@@ -70,17 +88,16 @@ def _evidence(row: Any) -> str:
     interval = f"95% interval {signed(row.low)} to {signed(row.high)}"
     interval = "the same for every seed" if pd.isna(row.low) else interval
     return (
-        f"on {row.evaluation}: {signed(row.difference)} {unit(row.metric)} "
+        f"on {measured_on(row)}: {signed(row.difference)} {unit(row.metric)} "
         f"({interval}; adjusted p {p_value(row.p_adjusted, True)}; {row.seeds} seeds)"
     )
 
 
 def _sensitivity(evaluation: str, rows: pd.DataFrame) -> str:
-    metric, typical = rows["metric"].iloc[0], " for a typical arm" * (len(rows) > 1)
+    metric, typical = rows["metric"].iloc[0], " in a typical comparison" * (len(rows) > 1)
     text = (
-        f"Undecided does not mean equal. On {evaluation}, the smallest effect that this study "
-        f"would reliably detect{typical} is about {amount(rows['detectable'].median(), metric)} "
-        f"{unit(metric)}."
+        f"On {evaluation}, the smallest effect that this study would reliably detect{typical} is "
+        f"about {amount(rows['detectable'].median(), metric)} {unit(metric)}."
     )
     if rows["seeds_for_one_point"].notna().any():
         seeds = round(rows["seeds_for_one_point"].median())

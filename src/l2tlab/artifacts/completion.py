@@ -14,7 +14,7 @@ from typing import Any
 
 from l2tlab import __version__
 from l2tlab.artifacts.files import files_under, flush_to_disk
-from l2tlab.artifacts.job import KINDS, Job
+from l2tlab.artifacts.job import KINDS, TRAINING, Job
 from l2tlab.artifacts.store import DONE, JOB_FILE, MANIFEST, Store, write_versioned
 from l2tlab.errors import UserError
 from l2tlab.project import WORKFLOW
@@ -22,7 +22,7 @@ from l2tlab.project import WORKFLOW
 log = logging.getLogger(__name__)
 
 _LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "sentencex", "numpy")
-_RESUMABLE = {"run", "urls", "model"}
+_RESUMABLE = {*TRAINING, "urls", "model"}
 # Long enough for a cluster to finish off the attempt that this one replaces.
 _LOCK_WAIT_SECONDS = 180
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -22,10 +23,19 @@ KINDS = {
     "tokenizer": Kind("tokenizer", 1, "l2tlab.corpus.tokenizer:make_tokenizer"),
     "stream": Kind("generate", 1, "l2tlab.streams.generate:generate"),
     "run": Kind("pretrain", 1, "l2tlab.cluster.launch:pretrain"),
+    "labelled": Kind("shard", 1, "l2tlab.structure.sets:make_set"),
+    "finetune": Kind("finetune", 1, "l2tlab.cluster.launch:train_model"),
+    "overlap": Kind("evaluate", 1, "l2tlab.structure.overlap:compare_sets"),
+    "structure": Kind("evaluate", 1, "l2tlab.finetuning.testing:evaluate_structure"),
+    "restoration": Kind("evaluate", 1, "l2tlab.evaluation.restoration:evaluate_restoration"),
     "pairs": Kind("evaluate", 1, "l2tlab.evaluation.minimal_pairs:evaluate_pairs"),
     "held_out": Kind("evaluate", 1, "l2tlab.evaluation.held_out:evaluate_held_out"),
     "contamination": Kind("evaluate", 1, "l2tlab.evaluation.contamination:find_contamination"),
 }
+TRAINING = ("run", "finetune")  # the kinds that go through the loop, and can resume
+
+
+BUNDLED = "bundled"  # in `Job.local`: other jobs, which run first and in the same process
 
 
 def fingerprint(value: object) -> str:
@@ -60,6 +70,11 @@ class Job:
 
     def record(self) -> dict[str, Any]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    @property
+    def paths(self) -> list[Path]:
+        """By content, as in the fingerprint: renaming a file must not change what a limit keeps."""
+        return [Path(path) for path in sorted(self.files, key=self.files.__getitem__)]
 
     @property
     def input_ids(self) -> list[str]:

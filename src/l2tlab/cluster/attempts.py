@@ -24,6 +24,15 @@ class Interrupted(UserError):
 
 
 @contextlib.contextmanager
+def as_hopeless() -> Iterator[None]:
+    """For checks of the settings, which no retry would change."""
+    try:
+        yield
+    except UserError as error:
+        raise Hopeless(str(error)) from error
+
+
+@contextlib.contextmanager
 def on_stop_signals(action: Callable[[], None]) -> Iterator[None]:
     """Slurm's SIGTERM and the user's Ctrl-C both ask a run to save and stop."""
     numbers = (signal.SIGTERM, signal.SIGINT)

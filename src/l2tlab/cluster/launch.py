@@ -1,4 +1,4 @@
-"""The `pretrain` stage: start one process, or several through torchrun."""
+"""The `pretrain` and `finetune` stages: start one process, or several through torchrun."""
 
 import os
 import shutil
@@ -9,7 +9,13 @@ from typing import Any
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store, read_versioned
-from l2tlab.cluster.attempts import Hopeless, Interrupted, on_stop_signals, read_failure
+from l2tlab.cluster.attempts import (
+    Hopeless,
+    Interrupted,
+    as_hopeless,
+    on_stop_signals,
+    read_failure,
+)
 from l2tlab.errors import UserError
 from l2tlab.study.repetition import check_repetition, stream_sizes
 
@@ -18,10 +24,12 @@ _SECONDS_TO_SAVE = 3600  # torchrun would kill its workers 30 s after a signal
 
 
 def pretrain(job: Job, store: Store) -> dict[str, Any]:
-    try:
+    with as_hopeless():
         check_repetition(job, store, stream_sizes(job, store))
-    except UserError as error:
-        raise Hopeless(str(error)) from None
+    return train_model(job, store)
+
+
+def train_model(job: Job, store: Store) -> dict[str, Any]:
     folder = store.folder(job.id)
     if not (folder / SUMMARY).exists():
         if job.resources["processes"] * job.resources["nodes"] == 1:

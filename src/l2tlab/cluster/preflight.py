@@ -7,13 +7,15 @@ from l2tlab.artifacts.store import RESULTS, Store
 from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
 from l2tlab.evaluation.pairs import read_pairs
+from l2tlab.structure.sets import read_set
+from l2tlab.structure.settings import Reading
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 from l2tlab.study.presets import is_resized_preset
 from l2tlab.study.repetition import check_plan
 
 
 def check_data(plan: Plan, store: Store) -> None:
-    """Read the pairs and the first document, and see that there can be enough text."""
+    """Read pairs, labelled sets and the first document, and see that there can be enough text."""
     jobs = [plan.jobs[id] for id in plan.to_run(store)]
     for files in {tuple(job.files) for job in jobs if job.kind == "pairs" and job.files}:
         read_pairs(map(Path, files))
@@ -22,6 +24,8 @@ def check_data(plan: Plan, store: Store) -> None:
             column = job.settings.get("text_column", "text")
             if not any(any(read_documents(Path(file), column, "line")) for file in job.files):
                 raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text")
+        elif job.kind == "labelled" and job.files:
+            read_set(job.paths, job.settings["task"], Reading(**job.settings["reading"]))
     check_plan(plan, store)
 
 

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.job import BUNDLED, TRAINING, Job
 from l2tlab.cluster.site import Site
 
 _SMALL_MODEL = 5_000_000  # parameters; below this, one thread per run uses the cores best
@@ -62,8 +62,9 @@ def slurm_request(job: Job, site: Site, attempt: int, failures: int = 0) -> dict
     model = job.resources.get("gpu_model") or site.gpu_model
     # A job that may have run out of memory gets more; one that only met its time limit does not.
     memory = _memory_mb(job, place) * min(1 + failures, 3)
-    extra = [f"--signal=TERM@{site.signal_seconds}"] * (job.kind == "run") + site.sbatch_options
-    minutes = math.ceil(15 + site.signal_seconds / 60 + 2 * 60 * job.resources.get("hours", 0))
+    extra = [f"--signal=TERM@{site.signal_seconds}"] * (job.kind in TRAINING) + site.sbatch_options
+    hours = job.resources.get("hours", 0) * (1 + len(job.local.get(BUNDLED, [])))
+    minutes = math.ceil(15 + site.signal_seconds / 60 + 2 * 60 * hours)
     request = {
         "slurm_account": site.account,
         "slurm_partition": site.gpu_partition if place.gpus else site.cpu_partition,
@@ -87,7 +88,7 @@ def _memory_mb(job: Job, place: Placement) -> int:
         return math.ceil(job.resources["memory"] / 10**6)
     if "parameters" in job.resources:
         # Each process reads a whole state on resuming: weights and two moments, beside the model.
-        bytes_each = 20 if job.kind == "run" else 8
+        bytes_each = 20 if job.kind in TRAINING else 8
         return place.processes * (4000 + job.resources["parameters"] * bytes_each // 10**6)
     # A tokenizer holds its text's distinct words. Other stages stream, or hold an index.
     share = {"tokenizer": 8, "shards": 0.01}.get(job.kind, 0)

@@ -6,6 +6,7 @@ reads its own `job.json`, so that an edit to the study cannot change a job that 
 
 import atexit
 import contextlib
+import dataclasses
 import functools
 import gc
 import os
@@ -21,7 +22,7 @@ from snakemake.io import ancient
 from snakemake.logging import logger
 from snakemake.settings.enums import Quietness
 
-from l2tlab.artifacts.job import Job, fingerprint
+from l2tlab.artifacts.job import BUNDLED, Job, fingerprint
 from l2tlab.artifacts.store import DONE, RESULTS, Busy, Store
 from l2tlab.cluster import preflight, requests
 from l2tlab.cluster.attempts import Retries, forget_failure
@@ -95,15 +96,27 @@ class Wiring:
             logger.warning(
                 "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
             )
+        self._bundle_tests(plan)
         self._gpus = len(visible_gpus())
         if "require_gpus" in self._workflow.global_resources and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
         if self._gpus:
             self._workflow.register_resource("local_gpus", self._gpus)
 
+    def _bundle_tests(self, plan: Plan) -> None:
+        """The tests of one fine-tuned model are one job to Snakemake, and import torch once."""
+        by_model: dict[str, list[str]] = {}
+        for id, job in plan.jobs.items():
+            if job.kind == "structure" and id in self._to_run:
+                by_model.setdefault(job.inputs["model"][0], []).append(id)
+        for *others, last in by_model.values():
+            job = plan.jobs[last]
+            plan.jobs[last] = dataclasses.replace(job, local=job.local | {BUNDLED: others})
+
     def _last_jobs(self, plan: Plan) -> list[str]:
         """The report's inputs, less those that another of them waits for."""
-        awaited = {id for job in self._to_run for id in plan.jobs[job].input_ids}
+        jobs = [plan.jobs[id] for id in self._to_run]
+        awaited = {id for job in jobs for id in [*job.input_ids, *job.local.get(BUNDLED, [])]}
         return [id for id in plan.targets if id not in awaited]
 
     # What the rules ask
@@ -148,6 +161,9 @@ class Wiring:
 
     def _listed_inputs(self, job: Job) -> list[str]:
         """A large dry run finds the same jobs, in half the time, if shards are listed once."""
+        assert self._plan is not None
+        if others := [self._plan.jobs[id] for id in job.local.get(BUNDLED, [])]:
+            return list(dict.fromkeys(id for one in [*others, job] for id in one.input_ids))
         if not self._is_large_dry_run:
             return job.input_ids
         listed: list[str] = []

@@ -3,13 +3,13 @@
 import itertools
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 
 from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import in_blocks
-from l2tlab.objectives.examples import ExampleMaker
+from l2tlab.objectives.examples import Example, ExampleMaker
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.registry import tasks_of
 from l2tlab.records import find_files
@@ -43,7 +43,7 @@ def show_examples(
     examples = (e for block in in_blocks(filter(None, texts)) for e in maker.examples(block))
     for example in itertools.islice(examples, _SHOWN if limit is None and not jsonl else limit):
         if jsonl:
-            print(json.dumps(asdict(example)))
+            print(json.dumps({part.name: getattr(example, part.name) for part in fields(Example)}))
         else:
             print(f"--- {example.objective}, document {example.document[:8]}\n{example.text}\n")
     if limit != 0 and not maker.counts["documents"]:

@@ -65,17 +65,31 @@ def download_dataset(job: Job, store: Store) -> dict[str, Any]:
     def rows() -> Iterator[dict[str, Any]]:
         split = settings.get("split", "train")
         with hub_errors(name):
-            yield from datasets.load_dataset(
+            dataset = datasets.load_dataset(
                 name, settings.get("config"), split=split, revision=commit, streaming=True
             )
+            kinds = dataset.features or {}
+            for row in dataset:
+                yield {key: _named(value, kinds.get(key)) for key, value in row.items()}
 
     documents = size = 0
     with xopen(target, "wt", threads=0, encoding="utf-8") as file:
         for row in rows():
-            values = {key.lower(): value for key, value in row.items()}
-            text = text_field((f"{name}, row {documents + 1}", values), [column])
-            if size + len(text.encode()) > limit:
-                break
-            file.write(json.dumps({column: text}, ensure_ascii=False) + "\n")
-            documents, size = documents + 1, size + len(text.encode())
+            if not settings.get("whole_rows"):
+                values = {key.lower(): value for key, value in row.items()}
+                row = {column: text_field((f"{name}, row {documents + 1}", values), [column])}
+                if size + len(row[column].encode()) > limit:
+                    break
+                size += len(row[column].encode())
+            file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
+            documents += 1
     return {"documents": documents, "bytes": size, "revision": commit}
+
+
+def _named(value: Any, kind: Any) -> Any:
+    """Class numbers become their names. The hub marks a withheld label with -1."""
+    if isinstance(value, list) and hasattr(kind, "feature"):
+        return [_named(item, kind.feature) for item in value]
+    if isinstance(value, int) and hasattr(kind, "names"):
+        return kind.names[value] if value >= 0 else None
+    return value

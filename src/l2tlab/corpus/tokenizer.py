@@ -11,6 +11,7 @@ from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.shards import training_texts, up_to
 from l2tlab.errors import UserError
+from l2tlab.objectives.exercise import Pieces
 from l2tlab.study.schema import TokenizerTraining
 
 START = "<|endoftext|>"
@@ -24,6 +25,26 @@ class Vocabulary:
     size: int
     start_id: int  # opens every document and example
     unknown_id: int | None
+
+
+@dataclass(frozen=True)
+class TokenPieces(Pieces):
+    vocabulary: Vocabulary
+
+    def split(self, text: str) -> list[str]:
+        # By id: `Encoding.tokens` would give an unknown token as the text that it stands for.
+        tokenizer = self.vocabulary.tokenizer
+        return [*map(tokenizer.id_to_token, tokenizer.encode(text, add_special_tokens=False).ids)]
+
+    def whole(self, special: str) -> list[str]:
+        is_known = self.vocabulary.tokenizer.token_to_id(special) is not None
+        return [special] if is_known else self.split(special)
+
+    def join(self, tokens: list[str]) -> str:
+        tokenizer = self.vocabulary.tokenizer
+        return str(
+            tokenizer.decode([*map(tokenizer.token_to_id, tokens)], skip_special_tokens=False)
+        )
 
 
 def load_vocabulary(folder: Path) -> Vocabulary:
@@ -87,12 +108,5 @@ def _adopt(source: Path, folder: Path) -> dict[str, Any]:
 
 
 def _write_config(folder: Path, special_tokens: dict[str, Any]) -> None:
-    config = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        # Beside a Qwen2 model, AutoTokenizer ignores the class above and builds Qwen's tokenizer,
-        # which splits text differently and gives no warning. An `auto_map` turns that off; this
-        # one names no code.
-        "auto_map": {"AutoTokenizer": [None, None]},
-        "clean_up_tokenization_spaces": False,
-    }
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
     write_json(folder / "tokenizer_config.json", config | special_tokens)

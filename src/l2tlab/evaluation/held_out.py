@@ -7,9 +7,12 @@ from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.shards import held_out_texts
 from l2tlab.evaluation.scoring import checkpoint_scorers
+from l2tlab.training.models import CAUSAL, family_of, final_model, load_config
 
 
 def evaluate_held_out(job: Job, store: Store) -> dict[str, Any]:
+    if family_of(load_config(final_model(job.inputs["model"][0], store))) != CAUSAL:
+        return {"unknown_tokens": 0, "scores": []}  # no other family models plain text
     texts = held_out_texts(store.input_folder(job, "shards"), job.settings["max_bytes"])
     size = sum(len(text.encode()) for text in texts)
     windows: list[list[int]] = []

@@ -61,9 +61,7 @@ def read_pairs(paths: Iterable[Path], limit: int | None = None) -> list[Pair]:
 
 
 def pairs_of(job: Job, store: Store) -> list[Pair]:
-    # By content, as in the fingerprint: renaming a file must not change what a limit keeps.
-    own = [Path(path) for path in sorted(job.files, key=job.files.__getitem__)]
-    paths = own or files_under(store.input_folder(job, "pairs") / "files")
+    paths = job.paths or files_under(store.input_folder(job, "pairs") / "files")
     return read_pairs(paths, job.settings.get("limit"))
 
 

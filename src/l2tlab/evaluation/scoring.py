@@ -1,17 +1,26 @@
-"""Log-probabilities of token sequences under a causal model, in float32."""
+"""Log-probabilities of token sequences in float32.
+
+As in lm-eval, an encoder-decoder reads the start token alone, and its decoder is scored.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 from l2tlab.training.devices import choose_device
-from l2tlab.training.models import check_attention, context_length, load_model, quieten
+from l2tlab.training.models import (
+    check_attention,
+    context_length,
+    load_model,
+    load_tokenizer,
+    quieten,
+    start_token,
+)
 
 _BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
 _MOST_LOGITS = 2**29  # 2 GB in float32
@@ -22,21 +31,12 @@ class Scorer:
         quieten()
         self.model = load_model(source).to(choose_device(device))
         check_attention(self.model)
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(source)
-        except (OSError, ValueError) as error:
-            raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
-        if not self.encode(["a"])[0]:
-            raise UserError(f"'{source}' has no tokenizer files")
-        starts = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id)
-        self.start_id = next((id for id in starts if id is not None), None)
-        if self.start_id is None:
-            raise UserError(f"the tokenizer of '{source}' has no token to start a text with")
+        self.tokenizer = load_tokenizer(source)
+        self.start_id = start_token(self.tokenizer)
         self.context = context_length(self.model)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
-        options = {"add_special_tokens": False, "split_special_tokens": True}
-        return list(self.tokenizer(texts, **options)["input_ids"])
+        return list(self.tokenizer(texts, add_special_tokens=False)["input_ids"])
 
     def encode_sentences(self, sentences: list[str], convention: str) -> list[list[int]]:
         """`harness` puts a space before each sentence, as lm-eval does. `plain` does not."""
@@ -56,12 +56,19 @@ class Scorer:
         scores: dict[tuple[int, ...], float] = {}
         for batch in self._batches(sorted(set(map(tuple, sequences)), key=lambda s: (len(s), s))):
             ids = torch.tensor([(self.start_id, *row) for row in batch], device=self.model.device)
-            logits = self.model(ids[:, :-1], use_cache=False).logits
+            logits = self.model(**self._inputs(ids[:, :-1]), use_cache=False).logits
             each = logits.log_softmax(dim=-1).gather(-1, ids[:, 1:, None]).squeeze(-1)
             if not each.isfinite().all():
                 raise UserError("the model's output is not finite, so it cannot be scored")
             scores.update(zip(batch, each.cpu().double().sum(dim=1).tolist(), strict=True))
         return [scores[tuple(sequence)] for sequence in sequences]
+
+    def _inputs(self, ids: torch.Tensor) -> dict[str, torch.Tensor]:
+        if not self.model.config.is_encoder_decoder:
+            return {"input_ids": ids}
+        written = ids.clone()
+        written[:, 0] = self.model.config.decoder_start_token_id
+        return {"input_ids": ids[:, :1], "decoder_input_ids": written}
 
     def _batches(self, by_length: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
         """Sequences of one length go together, so that no position is padding."""

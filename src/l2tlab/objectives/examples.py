@@ -13,7 +13,7 @@ from pydantic import Field
 
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import WORD, Block, Document, one_line
-from l2tlab.objectives.exercise import Chunk, Exercise, Skip
+from l2tlab.objectives.exercise import Chunk, Exercise, Pieces, Skip
 from l2tlab.objectives.language import Language
 from l2tlab.objectives.registry import Task, failure_in
 from l2tlab.values import Count, Settings
@@ -41,6 +41,13 @@ class Example:
     text: str
 
 
+@dataclass(frozen=True)
+class TokenExample(Example):
+    """Its tokens are given, since encoding its text would split the cut words anew."""
+
+    tokens: tuple[list[str], list[str]]
+
+
 def estimate_tokens(text: str) -> int:
     """Stands in for a tokenizer in previews and probes."""
     return math.ceil(len(text) / 4)
@@ -56,6 +63,7 @@ class ExampleMaker:
     seed: int
     sequence_length: int
     count_tokens: Callable[[str], int] = estimate_tokens
+    pieces: Pieces = field(default_factory=Pieces)
     counts: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -119,13 +127,18 @@ class ExampleMaker:
                     skipped[str(reason)] += 1
                     budget = longest
                     break
-                room = self.sequence_length / self.count_tokens(example.text)
+                room = self.sequence_length / self._size(example)
                 budget = min(longest, len(chunk.text) * room * _SAFETY)
                 if room >= 1:
                     yield example
                     break
                 overflowed = True
             position = start + len(chunk.text)
+
+    def _size(self, example: Example) -> int:
+        if isinstance(example, TokenExample):
+            return 1 + sum(map(len, example.tokens))
+        return self.count_tokens(example.text)
 
     def _share_of_row(self, document: Document, task: Task, start: int) -> float:
         """In short rows, examples need mixed sizes to pack well: else a fifth is padding."""
@@ -155,7 +168,7 @@ class ExampleMaker:
             for begin, finish in sentences[first : stop + 1]
             if begin < end
         ]
-        return Chunk(text[start:end], spans, self.min_words, document, block)
+        return Chunk(text[start:end], spans, self.min_words, document, block, self.pieces)
 
     def _example(self, task: Task, chunk: Chunk, rng: Random) -> Example:
         exercise = _call(task, chunk, rng)
@@ -167,6 +180,9 @@ class ExampleMaker:
             raise Skip("the input equals the answer")
         if not exercise.target.strip():
             raise Skip("empty answer")
+        if exercise.tokens:
+            texts = exercise.input, exercise.target, f"{exercise.input}\n\n{exercise.target}"
+            return TokenExample(task.name, chunk.document.id, chunk.text, *texts, exercise.tokens)
         letters = [] if exercise.labelled else _LETTER_PREFIXES
         prefix = rng.choice([*self.language.phrases["answer"], *letters, ""])
         shown = exercise.input

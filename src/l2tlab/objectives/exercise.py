@@ -29,6 +29,22 @@ class Exercise:
     needs_instruction: bool = False
     # True where the input has labels such as "(A)", which an answer prefix must not resemble.
     labelled: bool = False
+    # The input and target as `chunk.pieces`, for an objective that cuts through words.
+    tokens: tuple[list[str], list[str]] | None = None
+
+
+class Pieces:
+    """A text as its tokens. Words stand in for them where there is no tokenizer, as in previews."""
+
+    def split(self, text: str) -> list[str]:
+        return text.split()
+
+    def whole(self, special: str) -> list[str]:
+        """A special token, or where the vocabulary lacks it, the tokens that spell it."""
+        return [special]
+
+    def join(self, tokens: list[str]) -> str:
+        return " ".join(tokens)
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,7 @@ class Chunk:
     min_words: int
     document: Document
     block: Block
+    pieces: Pieces
 
     @property
     def language(self) -> Language:

@@ -19,6 +19,8 @@ from pydantic import ValidationError, create_model
 from l2tlab.errors import UserError, unknown
 from l2tlab.objectives import characters, discourse, sentences, words
 from l2tlab.objectives.exercise import Exercise
+from l2tlab.objectives.punctuation import punctuation
+from l2tlab.objectives.span_corruption import span_corruption
 from l2tlab.records import user_path
 from l2tlab.values import AnyCase, OneOrMore, Settings
 
@@ -33,6 +35,8 @@ _BY_LEVEL: dict[str, list[Function]] = {
 }
 LEVELS = {level: [task.__name__ for task in tasks] for level, tasks in _BY_LEVEL.items()}
 TASKS = {task.__name__: task for tasks in _BY_LEVEL.values() for task in tasks}
+_BEYOND_L2T: list[Function] = [punctuation, span_corruption]
+BUILT_IN = TASKS | {task.__name__: task for task in _BEYOND_L2T}
 ENTRY_POINTS = "l2tlab.objectives"
 
 
@@ -40,6 +44,7 @@ class Mixture(Settings):
     """The settings of `l2t`."""
 
     tasks: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = list(TASKS)
+    plus: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []
     without: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []
 
 
@@ -51,7 +56,7 @@ class Task:
 
     @property
     def is_built_in(self) -> bool:
-        return self.name in TASKS
+        return self.name in BUILT_IN
 
     def source_hash(self) -> str:
         """A hash of the file that defines the function, less comments and layout."""
@@ -60,7 +65,7 @@ class Task:
 
 def objective_names(options: Options) -> list[str]:
     own = [name for name, settings in options.items() if "file" in settings]
-    return ["raw", "l2t", *TASKS, *own, *_installed()]
+    return ["raw", "l2t", *BUILT_IN, *own, *_installed()]
 
 
 def tasks_of(objective: str, options: Options) -> list[Task]:
@@ -74,10 +79,10 @@ def tasks_of(objective: str, options: Options) -> list[Task]:
         return [_task(objective, options.get(objective, {}))]
     mixture = _validated(Mixture, "l2t", options.get("l2t", {}))
     choices = set(objective_names(options)) - {"raw", "l2t"}
-    for name in mixture.tasks + mixture.without:
+    for name in mixture.tasks + mixture.plus + mixture.without:
         if name not in choices:
             raise UserError(f"objectives.l2t: {unknown('task', name, choices)}")
-    names = sorted(set(mixture.tasks) - set(mixture.without))
+    names = sorted(set(mixture.tasks + mixture.plus) - set(mixture.without))
     if not names:
         raise UserError("objectives.l2t: no task is left")
     return [_task(name, options.get(name, {})) for name in names]
@@ -86,11 +91,11 @@ def tasks_of(objective: str, options: Options) -> list[Task]:
 def _task(name: str, options: Mapping[str, Any]) -> Task:
     settings = dict(options)
     if "file" in settings:
-        if name in TASKS:
+        if name in BUILT_IN:
             raise UserError(f"objectives.{name}: a built-in task has this name. Choose another.")
         function = _load_function(user_path(str(settings.pop("file"))).resolve(), name)
     else:
-        function = TASKS.get(name) or _installed()[name].load()
+        function = BUILT_IN.get(name) or _installed()[name].load()
     return Task(name, function, _validated(_settings_model(function), name, settings))
 
 

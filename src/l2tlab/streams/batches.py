@@ -1,5 +1,6 @@
 """Batches, mixed at load time. The batch at a step depends on the seed and the step alone."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,16 @@ class Batch:
     positions: np.ndarray | None  # restart at each example when attention stays within it
     streams: np.ndarray  # of each row, as an index into `Loader.names`
     tokens: np.ndarray  # of each row, without padding
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """An example for an encoder-decoder. Raw text is an answer to no input."""
+
+    source: list[int]
+    answer: list[int]
+    is_whole: bool  # False for raw text that runs on in another row
+    stream: int
 
 
 class Loader:
@@ -65,3 +76,17 @@ class Loader:
             positions = places - np.maximum.accumulate(np.where(flags & START, places, 0), axis=1)
         streams = np.array([self.names.index(name) for name, _ in chosen])
         return Batch(ids, targets, positions, streams, is_text.sum(axis=1))
+
+    def examples(self, step: int, rank: int = 0, processes: int = 1) -> list[Unpacked]:
+        """The same share of the global batch, taken apart, and without the lead-ins to answers."""
+        examples = []
+        for name, number in self.rows(step)[rank::processes]:
+            ids, flags = self.streams[name][number]
+            starts = [0, *(1 + np.flatnonzero(flags[1:] & START)).tolist(), len(ids)]
+            for start, end in itertools.pairwise(starts):
+                own, kinds = ids[start:end], flags[start:end]
+                source, answer = own[kinds == 0].tolist(), own[kinds == ANSWER].tolist()
+                is_whole = name != "raw" or end < len(ids) or bool(kinds[-1] & PADDING)
+                if answer or is_whole:
+                    examples.append(Unpacked(source, answer, is_whole, self.names.index(name)))
+        return examples

@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,15 @@ from l2tlab.artifacts.files import write_json
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.shards import read_shard, shard_file, side_of
-from l2tlab.corpus.tokenizer import Vocabulary, load_vocabulary
+from l2tlab.corpus.tokenizer import TokenPieces, Vocabulary, load_vocabulary
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import in_blocks
-from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings
+from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings, TokenExample
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.probe import describe
 from l2tlab.objectives.registry import tasks_of
 from l2tlab.streams.packing import cut_into_rows, pack_whole
-from l2tlab.streams.rows import ANSWER, START, Tokens, write_rows
+from l2tlab.streams.rows import ANSWER, LEAD_IN, START, Tokens, write_rows
 
 _SAMPLE_CHARACTERS = 1200
 _vocabulary = functools.lru_cache(maxsize=1)(load_vocabulary)
@@ -110,16 +109,20 @@ def _encode_block(
         settings.get("seed", 0),
         settings["sequence_length"],
         count_tokens=lambda text: len(encode(text)) + 1,
+        pieces=TokenPieces(vocabulary),
     )
     encoded, samples = [], {}
     for example in maker.examples(texts):
-        tokens = _with_flags(example, encode(example.text), vocabulary.start_id)
+        if isinstance(example, TokenExample):
+            tokens = _from_pieces(example, vocabulary)
+        else:
+            tokens = _with_flags(example, encode(example.text), vocabulary.start_id)
         encoded.append(tokens)
         maker.counts[f"tokens/{example.objective}"] += len(tokens.ids)
         maker.counts["unknown_tokens"] += int(np.count_nonzero(tokens.ids == vocabulary.unknown_id))
         if example.objective not in samples:
-            shown = {key: text[:_SAMPLE_CHARACTERS] for key, text in asdict(example).items()}
-            samples[example.objective] = shown
+            texts_of = {key: text for key, text in vars(example).items() if isinstance(text, str)}
+            samples[example.objective] = {k: t[:_SAMPLE_CHARACTERS] for k, t in texts_of.items()}
     return encoded, maker.counts, samples
 
 
@@ -128,6 +131,15 @@ def _with_flags(example: Example, encoding: Encoding, start_id: int) -> Tokens:
     flags = np.full(len(ids), ANSWER, np.uint8)
     if answer_start := len(example.text) - len(example.target):
         before = sum(end <= answer_start for _, end in encoding.offsets)
-        flags[: 1 + before] = 0
+        of_input = min(before, sum(start < len(example.input) for start, _ in encoding.offsets))
+        flags[: 1 + of_input] = 0
+        flags[1 + of_input : 1 + before] = LEAD_IN
     flags[0] |= START
     return Tokens(ids, flags)
+
+
+def _from_pieces(example: TokenExample, vocabulary: Vocabulary) -> Tokens:
+    source, target = example.tokens
+    ids = [vocabulary.start_id, *map(vocabulary.tokenizer.token_to_id, source + target)]
+    flags = [START, *[0] * len(source), *[ANSWER] * len(target)]
+    return Tokens(np.array(ids, np.uint32), np.array(flags, np.uint8))

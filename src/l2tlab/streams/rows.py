@@ -9,6 +9,7 @@ import numpy as np
 START = 1  # opens a document or an example
 ANSWER = 2  # belongs to an answer, or to raw text
 PADDING = 4
+LEAD_IN = 8  # stands between an input and its answer, as "Answer:" does
 
 
 class Tokens(NamedTuple):

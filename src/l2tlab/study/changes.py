@@ -3,7 +3,7 @@
 from typing import Any
 
 from l2tlab.artifacts.job import Job, flatten
-from l2tlab.study.plan import Plan
+from l2tlab.study.plan import Plan, Tested
 
 
 def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]:
@@ -33,7 +33,7 @@ def _new_for(plan: Plan, previous: Plan) -> dict[str, str]:
     causes: dict[str, str] = {}
     for run in plan.runs:
         if run.label in labels:
-            added = {id: f"new evaluation {name}" for name, id in run.evaluations.items()}
+            added = {id: _new_evaluation(name, previous) for name, id in run.evaluations.items()}
         else:
             cause = f"new seed {run.seed}" if run.arm in previous.arms else f"new arm {run.arm}"
             added = dict.fromkeys([run.model, *run.evaluations.values()], cause)
@@ -41,6 +41,18 @@ def _new_for(plan: Plan, previous: Plan) -> dict[str, str]:
             for needed in plan.needed_by([id]):
                 causes.setdefault(needed, cause)
     return causes
+
+
+def _new_evaluation(name: str, previous: Plan) -> str:
+    if not (tested := Tested.of(name)):
+        return f"new evaluation {name}"
+    if not (before := previous.finetunes.get(tested.evaluation)):
+        return f"new fine-tuning {tested.evaluation}"
+    if tested.test not in before["tests"]:
+        return f"new test set {tested.test}"
+    if tested.size and tested.size not in before["sizes"]:
+        return f"new training size {tested.size}"
+    return f"new fine-tuning seed {tested.seed}"
 
 
 def _own_changes(job: Job, old: Job) -> list[str]:

@@ -7,6 +7,7 @@ from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import Store
 from l2tlab.records import format_of, is_compressed
+from l2tlab.study.finetune_schema import Tuning
 from l2tlab.study.plan import Plan
 from l2tlab.study.repetition import stream_sizes, streams_of
 from l2tlab.study.schema import TokenizerTraining, Train
@@ -17,11 +18,12 @@ _GRAMMAR_DOCUMENT_BYTES = 550
 UNKNOWN_CORPUS_BYTES = 10**10
 # Tokens out for each token in. Tasks that answer with the whole chunk double it.
 _GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0}
-_GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering"], 2.0)
+_GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering", "punctuation"], 2.0)
 _BYTES_PER_HOUR = {"shards": 5e10, "tokenizer": 2e9, "stream": 2e9, "contamination": 1e10}
 _GPU_TFLOPS, _CPU_TFLOPS = 150.0, 0.04
 _MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
-_TOKENS_PER_PAIR = 24
+_TOKENS_PER_PAIR, _TOKENS_PER_ITEM = 24, 60
+_DECODING_OPERATIONS = 10  # 2 for each parameter, but one token at a time leaves a device idle
 
 
 def add_sizes(plan: Plan, store: Store) -> None:
@@ -29,6 +31,8 @@ def add_sizes(plan: Plan, store: Store) -> None:
     for job in plan.jobs.values():
         if "parameters" in job.resources and (known := _pretrained_parameters(job, plan, store)):
             job.resources["parameters"] = known
+        if job.kind == "labelled" and store.is_finished(job.id):
+            job.resources["items"] = store.summary(job.id)["items"]
         if job.kind in _BYTES_PER_HOUR:
             size = job.resources["text_bytes"] = round(_text_bytes(job, plan, store))
             job.resources["hours"] = size / _BYTES_PER_HOUR[job.kind]
@@ -114,6 +118,13 @@ def guessed_device_hours(job: Job, plan: Plan, on_cpu: bool = False) -> float:
         return 0.0
     if job.kind == "run":
         tokens, operations = job.settings["train"]["tokens"], 6
+    elif job.kind == "finetune":
+        tokens, operations = _tuning_tokens(job, plan), 6
+    elif job.kind == "structure":
+        tokens, operations = _labelled_tokens(job, plan), _DECODING_OPERATIONS
+    elif job.kind == "restoration":
+        tokens = job.settings["restoration"]["examples"] * job.settings["sequence_length"] / 2
+        operations = _DECODING_OPERATIONS
     else:
         train = plan.jobs[job.inputs["model"][0]].settings.get("train", {})
         checkpoints = 1 if "checkpoints" in job.settings else train.get("checkpoints", 1)
@@ -125,6 +136,20 @@ def guessed_device_hours(job: Job, plan: Plan, on_cpu: bool = False) -> float:
     tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)
     speed = (_CPU_TFLOPS if on_cpu else tflops) * 1e12 / (operations * job.resources["parameters"])
     return float(tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
+
+
+def _tuning_tokens(job: Job, plan: Plan) -> float:
+    tuning = Tuning(**job.settings["tuning"])
+    if tuning.updates:
+        return _TOKENS_PER_ITEM * tuning.updates * tuning.batch_size
+    most = _TOKENS_PER_ITEM * job.settings.get("size", math.inf) * len(job.settings["tasks"])
+    return float(tuning.epochs * min(most, _labelled_tokens(job, plan)))
+
+
+def _labelled_tokens(job: Job, plan: Plan) -> float:
+    return float(
+        _TOKENS_PER_ITEM * sum(plan.jobs[i].resources.get("items", 0) for i in job.input_ids)
+    )
 
 
 def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
@@ -151,6 +176,8 @@ def disk_bytes(job: Job) -> float:
     if job.kind == "run":
         checkpoints = Train.model_validate(job.settings["train"]).checkpoints
         return float(4 * job.resources["parameters"] * checkpoints)
+    if job.kind == "finetune":
+        return float(4 * job.resources["parameters"])
     if job.kind == "stream":
         return 3 * stream_tokens(job)
     if job.kind == "shards":  # and the download that it was made from

@@ -8,14 +8,15 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from l2tlab.artifacts.downloads import catalogue_job
-from l2tlab.artifacts.files import files_under
-from l2tlab.artifacts.hub import model_files
-from l2tlab.artifacts.job import KINDS, Job
+from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 from l2tlab.objectives.probe import describe
-from l2tlab.records import find_files, format_of, user_path
+from l2tlab.objectives.registry import tasks_of
+from l2tlab.records import find_files, format_of
 from l2tlab.study.cost import add_sizes
+from l2tlab.study.finetune_graph import FinetunePlanner
+from l2tlab.study.hub_jobs import add_dataset, add_pretrained
 from l2tlab.study.load import Study, load_study
 from l2tlab.study.mix import corpus_parts, mean_shares
 from l2tlab.study.plan import PLAN_FILE, Plan, Run, read_plan
@@ -24,7 +25,6 @@ from l2tlab.study.schema import Arm, Corpus, Pairs
 from l2tlab.study.source import Key
 from l2tlab.values import abbreviate
 
-MAX_JOBS = 200_000
 _USUAL_VOCABULARY = 32_768  # for estimates, where the tokenizer is yet to be downloaded
 
 
@@ -61,6 +61,7 @@ class _Planner:
         # Longer windows lower the held-out loss, so every arm is scored in the same ones.
         lengths = (arm.train.sequence_length for arm in study.arms.values() if arm.train)
         self._window = min(lengths, default=1024)
+        self._pretrained = functools.partial(add_pretrained, self.plan, store)
         self._local_files = functools.cache(self._find_local_files)
         self._streams = functools.cache(self._add_streams)
         self._model = functools.cache(self._add_model)
@@ -70,6 +71,7 @@ class _Planner:
     def build(self) -> Plan:
         file = self.study.file
         tests = {name: self._test_set(name, pairs) for name, pairs in file.evaluate.items()}
+        finetunes = FinetunePlanner(self.study, self.store, self.plan)
         for name, arm in self.study.arms.items():
             if file.only and name not in file.only:
                 continue
@@ -77,29 +79,14 @@ class _Planner:
             for seed in seeds if arm.stages else [None]:
                 run = Run(name, seed, self._model(name, seed), {})
                 self._add_evaluations(run, tests)
+                self._add_restoration(run)
+                finetunes.add_to(run, functools.partial(_resources, arm))
                 self.plan.runs.append(run)
             if arm.stages:
                 self._add_searches(name, tests)
         self.plan.contamination = list(dict.fromkeys(self.plan.contamination))
         add_sizes(self.plan, self.store)
         return self.plan
-
-    def _add(
-        self,
-        role: str,
-        kind: str,
-        name: str,
-        settings: dict[str, Any],
-        inputs: dict[str, list[str]] | None = None,
-        **rest: Any,
-    ) -> str:
-        readable = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name).strip("_.-")[:70] or kind
-        job = Job(kind, readable, KINDS[kind].version, settings, inputs or {}, **rest)
-        self.plan.jobs.setdefault(job.id, job)
-        self.plan.roles[role] = job.id
-        if len(self.plan.jobs) > MAX_JOBS:
-            raise UserError(f"the study has more than the limit of {MAX_JOBS:,} jobs")
-        return job.id
 
     def _find_local_files(self, patterns: tuple[str, ...]) -> dict[str, str]:
         return self.store.digests(find_files(patterns))
@@ -122,14 +109,16 @@ class _Planner:
             is_own = self.study.file.corpus is None or corpus.files != self.study.file.corpus.files
             key = ["arms", str(arm), "corpus"] if is_own else ["corpus"]
             files, settings["content"] = self._by_content(corpus.files, key)
-            return self._add(f"shard {whose}", "shards", "files", settings, files=files)
+            return self.plan.add(f"shard {whose}", "shards", "files", settings, files=files)
         download = self._corpus_download(f"download {whose}", corpus)
         name = self.plan.jobs[download].name
-        return self._add(f"shard {whose}", "shards", name, settings, {"source": [download]})
+        return self.plan.add(f"shard {whose}", "shards", name, settings, {"source": [download]})
 
     def _corpus_download(self, role: str, corpus: Corpus) -> str:
         if corpus.grammar:
-            return self._add(role, "grammar", "grammar", {"documents": corpus.grammar.documents})
+            return self.plan.add(
+                role, "grammar", "grammar", {"documents": corpus.grammar.documents}
+            )
         if corpus.urls:
             urls, checksums = {}, {}
             for item in corpus.urls:
@@ -137,31 +126,11 @@ class _Planner:
                 format_of(Path(path.name))
                 name = item.sha256[:12] + re.sub(r"[^a-z0-9.]", "", "".join(path.suffixes).lower())
                 urls[name], checksums[name] = item.url, item.sha256
-            return self._add(role, "urls", "urls", {"files": checksums}, local={"urls": urls})
+            return self.plan.add(role, "urls", "urls", {"files": checksums}, local={"urls": urls})
         assert corpus.dataset is not None
         limits = corpus.changed().keys() & {"max_bytes", "text_column"}
         settings = corpus.dataset.changed() | {key: getattr(corpus, key) for key in limits}
-        folder = _local_folder(corpus.dataset.name)
-        if folder is None:
-            return self._add(role, "dataset", corpus.dataset.name, settings)
-        files = self.store.digests(files_under(folder))
-        del settings["name"]
-        settings["content"] = {str(Path(p).relative_to(folder)): d for p, d in files.items()}
-        local = {"folder": str(folder)}
-        return self._add(role, "dataset", "folder", settings, files=files, local=local)
-
-    def _pretrained(self, role: str, name: str, revision: str | None, weights: bool) -> str:
-        settings: dict[str, Any] = {"weights": weights}
-        folder = _local_folder(name)
-        if folder is None:
-            settings |= {"name": name} | ({"revision": revision} if revision else {})
-            return self._add(role, "model", name, settings)
-        names = model_files(sorted(path.name for path in folder.iterdir()), weights)
-        if not names:
-            raise UserError(f"the folder {name} holds no model or tokenizer")
-        files = self.store.digests(folder / name for name in names)
-        settings["content"] = {Path(path).name: digest for path, digest in files.items()}
-        return self._add(role, "model", "folder", settings, files=files)
+        return add_dataset(self.plan, self.store, role, settings)
 
     def _add_tokenizer(self, name: str) -> str:
         arm, role = self.study.arms[name], f"tokenizer of {name}"
@@ -170,12 +139,14 @@ class _Planner:
         if training := arm.tokenizer.train:
             inputs = {"shards": [self._shards(name)]}
             readable = f"bpe{training.vocab_size}"
-            return self._add(role, "tokenizer", readable, training.changed(), inputs)
+            return self.plan.add(role, "tokenizer", readable, training.changed(), inputs)
         assert arm.tokenizer.pretrained is not None
         source = self._pretrained(
             f"download the {role}", arm.tokenizer.pretrained, arm.tokenizer.revision, weights=False
         )
-        return self._add(role, "tokenizer", self.plan.jobs[source].name, {}, {"source": [source]})
+        return self.plan.add(
+            role, "tokenizer", self.plan.jobs[source].name, {}, {"source": [source]}
+        )
 
     def _add_streams(self, name: str, data_seed: int) -> dict[str, list[str]]:
         arm = self.study.arms[name]
@@ -201,7 +172,7 @@ class _Planner:
                 }
             varied = f" seed{data_seed}" if arm.data_seed == "run" else ""
             streams[f"stream:{objective}"] = [
-                self._add(
+                self.plan.add(
                     f"generate {objective} for {name}{varied}, shard {shard}",
                     "stream",
                     f"{objective}-shard{shard}",
@@ -246,7 +217,7 @@ class _Planner:
             # Named from what is fingerprinted, so that equal runs share a folder.
             size = f"{settings['model']['model_type']}-{abbreviate(arm.train.tokens)}"
         objectives = "+".join(role.removeprefix("stream:") for role in sorted(streams))
-        return self._add(
+        return self.plan.add(
             f"pretrain {name} seed{seed}",
             "run",
             f"{objectives[:36]}-{size}-seed{seed}",
@@ -263,10 +234,12 @@ class _Planner:
             files, settings["content"] = self._by_content(pairs.files, ["evaluate", name])
             return Job("pairs", "pairs", 0, settings, files=files)
         if pairs.dataset == "grammar":
-            source = self._add(f"download {name}", "grammar", "grammar-pairs", {"pairs": 200})
+            source = self.plan.add(f"download {name}", "grammar", "grammar-pairs", {"pairs": 200})
         else:
             job = catalogue_job(str(pairs.dataset))
-            source = self._add(f"download {name}", "urls", job.name, job.settings, local=job.local)
+            source = self.plan.add(
+                f"download {name}", "urls", job.name, job.settings, local=job.local
+            )
         return Job("pairs", str(pairs.dataset), 0, settings, {"pairs": [source]})
 
     def _add_searches(self, arm: str, tests: dict[str, Job]) -> None:
@@ -282,14 +255,16 @@ class _Planner:
             role = f"search the corpus of {arm} for {name}"
             inputs = {**test.inputs, "shards": [self._shards(arm)]}
             self.plan.contamination.append(
-                self._add(role, "contamination", "search", test.settings, inputs, files=test.files)
+                self.plan.add(
+                    role, "contamination", "search", test.settings, inputs, files=test.files
+                )
             )
 
     def _add_evaluations(self, run: Run, tests: dict[str, Job]) -> None:
         file, arm = self.study.file, self.study.arms[run.arm]
         model_name = self.plan.jobs[run.model].name
         for name, test in tests.items():
-            run.evaluations[name] = self._add(
+            run.evaluations[name] = self.plan.add(
                 f"evaluate {run.label} on {name}",
                 "pairs",
                 f"{test.name}-{model_name}",
@@ -299,7 +274,7 @@ class _Planner:
                 resources=_resources(arm),
             )
         if file.corpus and file.corpus.held_out:
-            run.evaluations["held_out"] = self._add(
+            run.evaluations["held_out"] = self.plan.add(
                 f"evaluate {run.label} on held_out",
                 "held_out",
                 f"held_out-{model_name}",
@@ -308,18 +283,34 @@ class _Planner:
                 resources=_resources(arm),
             )
 
+    def _add_restoration(self, run: Run) -> None:
+        """For the arms that learn `punctuation`, on examples like those that they learnt from."""
+        file, arm = self.study.file, self.study.arms[run.arm]
+        objectives = mean_shares(arm.stages, arm.transition) if arm.stages else {}
+        tasks = {task.name for name in objectives for task in tasks_of(name, arm.objectives)}
+        if "punctuation" not in tasks or not file.restoration.examples:
+            return
+        assert arm.corpus is not None and arm.train is not None
+        if arm.corpus.held_out:
+            settings = {
+                "tasks": describe("punctuation", arm.objectives, arm.examples, arm.corpus.language),
+                "examples": arm.examples.changed(),
+                "language": arm.corpus.language,
+                "sequence_length": arm.train.sequence_length,
+                "max_bytes": arm.corpus.held_out_bytes,
+                "restoration": file.restoration.model_dump(),
+            }
+            run.evaluations["restoration"] = self.plan.add(
+                f"evaluate {run.label} on restoration",
+                "restoration",
+                f"restoration-{self.plan.jobs[run.model].name}",
+                settings,
+                {"shards": [self._shards(run.arm)], "model": [run.model]},
+                resources=_resources(arm),
+            )
+
 
 def _resources(arm: Arm) -> dict[str, Any]:
     vocabulary = arm.tokenizer.train.vocab_size if arm.tokenizer.train else _USUAL_VOCABULARY
     parameters = estimate_parameters(arm.model, vocabulary)
     return arm.resources.model_dump() | {"parameters": parameters}
-
-
-def _local_folder(name: str) -> Path | None:
-    """The folder that a name stands for, or None for a name on the hub."""
-    folder = user_path(name)
-    if folder.is_dir():
-        return folder
-    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name) or folder.exists():
-        raise UserError(f"'{name}' is neither a folder nor a name on the hub")
-    return None

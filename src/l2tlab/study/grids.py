@@ -10,7 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from l2tlab.errors import UserError, unknown
 from l2tlab.objectives.registry import LEVELS, TASKS, Mixture
-from l2tlab.study.schema import Arm, Corpus, Grid, Model, OneOf, Overrides, Tokenizer
+from l2tlab.study.keys import OneOf
+from l2tlab.study.schema import Arm, Corpus, Grid, Model, Overrides, Tokenizer
 from l2tlab.values import Fraction, Number
 
 MAX_ARMS = 5000
@@ -159,5 +160,5 @@ def _along(axis: str, value: Any, arm: Overrides, objectives: Overrides) -> Over
     if axis == "without":
         narrowed = {"without": mixture.without + LEVELS.get(value, [value])}
     else:
-        narrowed = {"tasks": [task for task in mixture.tasks if task in LEVELS[value]]}
+        narrowed = {"tasks": [task for task in mixture.tasks if task in LEVELS[value]], "plus": []}
     return merge(arm, {"objectives": {"l2t": narrowed}})

@@ -1,17 +1,40 @@
 """A plan: the jobs of a study, and which arm each artifact belongs to."""
 
 import dataclasses
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from l2tlab.artifacts.job import Job, fingerprint
+from l2tlab.artifacts.job import KINDS, Job, fingerprint
 from l2tlab.artifacts.store import RESULTS, Store, read_versioned, write_versioned
+from l2tlab.errors import UserError
 
+MAX_JOBS = 200_000
 PLAN_FILE = "plan.json"
 REPORT_VERSION = 1  # raise it when the same artifacts give another report
+
+
+class Tested(NamedTuple):
+    """One fine-tuned model on one test set. As text, it is a key of `Run.evaluations`."""
+
+    evaluation: str
+    test: str
+    seed: int
+    size: int | None = None  # of the training set, where the study varies it
+
+    def __str__(self) -> str:
+        size = f"size{self.size}/" if self.size else ""
+        return f"{self.evaluation}/{self.test}/{size}seed{self.seed}"
+
+    @classmethod
+    def of(cls, key: str) -> "Tested | None":
+        match = re.fullmatch(r"([^/]+)/([^/]+)/(?:size(\d+)/)?seed(\d+)", key)
+        if not match:
+            return None
+        return cls(match[1], match[2], int(match[4]), int(match[3]) if match[3] else None)
 
 
 @dataclass(frozen=True)
@@ -40,7 +63,25 @@ class Plan:
     # What each job is for, in words that outlast a change of settings: "pretrain raw seed0".
     roles: dict[str, str] = field(default_factory=dict)
     contamination: list[str] = field(default_factory=list)
+    finetunes: dict[str, dict[str, Any]] = field(default_factory=dict)  # each task, and its sets
     set_aside: list[str] = field(default_factory=list)  # by `only`; `gc` keeps them
+
+    def add(
+        self,
+        role: str,
+        kind: str,
+        name: str,
+        settings: dict[str, Any],
+        inputs: dict[str, list[str]] | None = None,
+        **rest: Any,
+    ) -> str:
+        readable = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name).strip("_.-")[:70] or kind
+        job = Job(kind, readable, KINDS[kind].version, settings, inputs or {}, **rest)
+        self.jobs.setdefault(job.id, job)
+        self.roles[role] = job.id
+        if len(self.jobs) > MAX_JOBS:
+            raise UserError(f"the study has more than the limit of {MAX_JOBS:,} jobs")
+        return job.id
 
     @property
     def folder(self) -> Path:
@@ -50,7 +91,14 @@ class Plan:
     def fingerprint(self) -> str:
         """Changes whenever the report would."""
         arms = {name: arm | {"resources": None} for name, arm in self.arms.items()}
-        shown = [self.description, self.baselines, self.grids, self.evaluations, self.published]
+        shown: list[Any] = [
+            self.description,
+            self.baselines,
+            self.grids,
+            self.evaluations,
+            self.published,
+        ]
+        shown += [self.finetunes, [list(about["tests"]) for about in self.finetunes.values()]]
         runs = sorted([run.label, run.model, sorted(run.evaluations.items())] for run in self.runs)
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 
@@ -66,6 +114,11 @@ class Plan:
             by_arm.setdefault(run.arm, []).append(run)
         return by_arm
 
+    def continues(self, arm: str, other: str) -> bool:
+        """Whether one arm's training starts from the other's model."""
+        models = [self.runs_by_arm[name][0].model for name in (arm, other)]
+        return models[1] in self.needed_by(models[:1])
+
     def needed_by(self, ids: Iterable[str]) -> set[str]:
         """These jobs and all that they are made from."""
         found, waiting = set(), list(ids)
@@ -79,7 +132,8 @@ class Plan:
     def targets(self) -> list[str]:
         """The artifacts that the report reads."""
         of_runs = [id for run in self.runs for id in (run.model, *run.evaluations.values())]
-        return list(dict.fromkeys(of_runs + self.contamination))
+        tests = [test for about in self.finetunes.values() for test in about["tests"].values()]
+        return list(dict.fromkeys(of_runs + self.contamination + [t["overlap"] for t in tests]))
 
     def missing(self, store: Store, ids: Iterable[str]) -> set[str]:
         """Unfinished jobs, and what they lack. A finished run does not need its streams back."""

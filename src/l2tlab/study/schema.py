@@ -2,20 +2,23 @@
 
 import math
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.study.finetune_schema import Finetune
+from l2tlab.study.keys import Dataset, Files, Name, OneOf, Revision
 from l2tlab.study.mix import Mix, Stage
+from l2tlab.study.optimisation import Optimisation
 from l2tlab.values import (
     AnyCase,
     AnyCaseKeys,
     Bytes,
     Count,
     Fraction,
-    Number,
     OneOrMore,
     Positive,
     Settings,
@@ -23,32 +26,10 @@ from l2tlab.values import (
 )
 
 
-def _name(value: object) -> str:
-    # Names become folders and reach shell commands.
-    if isinstance(value, bool):
-        raise ValueError("YAML reads yes, no, on and off as true or false. Put the name in quotes.")
-    if isinstance(value, float):
-        raise ValueError("YAML reads this name as a number, and 1.10 as 1.1. Put it in quotes.")
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}", str(value)):
-        raise ValueError(
-            f"'{value}' is no name. A name has up to 100 letters (a-z), digits and _ . + -, "
-            "and starts with a letter or digit."
-        )
-    return str(value)
-
-
 def _web_address(url: str) -> str:
     if urlsplit(url).scheme not in ("http", "https"):
         raise ValueError("a URL starts with https:// or http://")
     return url
-
-
-def _revision(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError(
-            "YAML reads this revision as a number, and may change it. Put it in quotes."
-        )
-    return value
 
 
 def _gpu_model(name: str) -> str:
@@ -67,44 +48,12 @@ def _seeds(value: object) -> object:
 
 
 GpuModel = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_gpu_model)]
-Name = Annotated[str, BeforeValidator(_name)]
-Files = Annotated[list[str], OneOrMore, Field(min_length=1)]
-Revision = Annotated[str, BeforeValidator(_revision)]
 Overrides = dict[str, Any]
-
-
-class OneOf(Settings):
-    """Settings of which exactly one of the keys in `choices` must be given."""
-
-    choices: ClassVar[tuple[str, ...]] = ()
-    default_choice: ClassVar[dict[str, Any]] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_in(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or any(data.get(key) is not None for key in cls.choices):
-            return data
-        # A bare `grammar:` or `train:` means its defaults.
-        bare: dict[str, Any] = {key: {} for key in ("grammar", "train") if key in data}
-        return data | (bare or cls.default_choice)
-
-    @model_validator(mode="after")
-    def _one_choice(self) -> Self:
-        if sum(getattr(self, key) is not None for key in self.choices) != 1:
-            raise ValueError(f"give exactly one of: {', '.join(self.choices)}")
-        return self
 
 
 class Url(Settings):
     url: Annotated[str, AfterValidator(_web_address)]
     sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")]
-
-
-class Dataset(Settings):
-    name: str
-    config: str | None = None
-    split: str = "train"
-    revision: Revision | None = None
 
 
 class Grammar(Settings):
@@ -163,18 +112,11 @@ class Model(OneOf):
         return self
 
 
-class Train(Settings):
+class Train(Optimisation):
     tokens: Count
     sequence_length: Annotated[Count, Field(ge=32, le=131_072)] = 2048
     batch_size: Count = 256
-    learning_rate: Positive = 3e-4
-    warmup: Annotated[Fraction, Field(lt=1)] = 0.05
     schedule_tokens: Count | None = None
-    weight_decay: Number = 0.1
-    betas: tuple[Annotated[Number, Field(lt=1)], Annotated[Number, Field(lt=1)]] = (0.9, 0.999)
-    epsilon: Positive = 1e-8
-    clip: Positive | None = 1.0
-    precision: Annotated[Literal["auto", "bf16", "fp32"], AnyCase] = "auto"
     loss: Annotated[Literal["example", "answer"], AnyCase] = "example"
     attention: Annotated[Literal["across", "within"], AnyCase] = "across"
     checkpoints: Annotated[Count, Field(le=1000)] = 1
@@ -228,6 +170,13 @@ class Pairs(OneOf):
     limit: Count | None = None
     convention: Annotated[Literal["harness", "plain"], AnyCase] = "harness"
     checkpoints: Annotated[Literal["all", "final"], AnyCase] = "all"
+
+
+class Restoration(Settings):
+    """How the arms that learn `punctuation` are tested on it."""
+
+    examples: Whole = 200
+    beams: Annotated[Count, Field(le=64)] = 1
 
 
 class Setup(Settings):
@@ -305,6 +254,8 @@ class StudyFile(Setup):
     grids: dict[Name, Grid] = Field(default_factory=dict)
     baseline: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
     evaluate: dict[Name, Pairs] = Field(default_factory=dict)
+    finetune: dict[Name, Finetune] = Field(default_factory=dict)
+    restoration: Restoration = Restoration()
     only: dict[Name, Annotated[list[Whole], OneOrMore]] | None = None
     published: dict[Name, str] = Field(default_factory=dict)
 
@@ -314,8 +265,12 @@ class StudyFile(Setup):
             raise ValueError("a study needs `arms` or `grids`")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("a seed is listed twice in `seeds`, and would count twice as evidence")
-        if "held_out" in self.evaluate:
-            raise ValueError("the evaluation name `held_out` is taken by the held-out loss")
+        names = ["held_out", "restoration", *self.evaluate]
+        for name, finetune in self.finetune.items():
+            names += [f"{name}.{part}" for part in finetune.tasks] or [name]
+        for name, count in Counter(map(str.lower, names)).items():
+            if count > 1:
+                raise ValueError(f"the evaluation name `{name}` is taken")
         if self.study.startswith("mlflow.db"):
             raise ValueError("the study name `mlflow.db` is taken by the tracking database")
         return self

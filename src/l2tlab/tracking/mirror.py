@@ -10,12 +10,13 @@ from l2tlab.artifacts.job import Job, fingerprint, flatten
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import Store
 from l2tlab.cluster.attempts import state_of
-from l2tlab.study.plan import Plan
+from l2tlab.study.plan import Plan, Tested
 from l2tlab.tracking.connection import Unreachable, database
 
 Point = tuple[str, float, int, float]  # key, value, step, time
 
 _LONGEST_VALUE = 5000
+_HEADLINE_LEVELS = ("overall", "test")
 _STATUS = {"finished": "FINISHED", "running": "RUNNING", "failed": "FAILED"}
 _ARTIFACT, _SYNCED = "l2tlab.artifact", "l2tlab.synced"
 
@@ -48,8 +49,9 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         _send(client, run_id, points, _parameters(job), tags)
         if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
             # On the model's run too, where the UI can draw one arm against another.
-            overall = [row for row in manifest["summary"]["scores"] if row["level"] == "overall"]
-            name, time = tags["evaluation"], manifest["finished"]
+            overall = [r for r in manifest["summary"]["scores"] if r["level"] in _HEADLINE_LEVELS]
+            name = "/".join(tags[key] for key in ("evaluation", "test") if key in tags)
+            time = manifest["finished"]
             scores = [
                 (_key(f"{name}/{r['metric']}"), r["value"], r["tokens"], time) for r in overall
             ]
@@ -88,11 +90,15 @@ def _owners(plan: Plan) -> dict[str, dict[str, str]]:
     """The arm, seed and evaluation of each artifact. Arms with equal settings share theirs."""
     owners: dict[str, dict[str, str]] = {}
     for run in plan.runs:
-        for name, id in [("", run.model), *run.evaluations.items()]:
+        own: dict[str, dict[str, str]] = {run.model: {}}
+        for name, id in run.evaluations.items():
+            own[id] = {"evaluation": name}
+            if tested := Tested.of(name):
+                tags = {"evaluation": tested.evaluation, "finetune_seed": str(tested.seed)}
+                own |= {plan.jobs[id].inputs["model"][0]: tags, id: tags | {"test": tested.test}}
+        for id, tags in own.items():
             arms = ", ".join(filter(None, [owners.get(id, {}).get("arm"), run.arm]))
-            owners[id] = {"arm": arms, "seed": str(run.seed)} | (
-                {"evaluation": name} if name else {}
-            )
+            owners[id] = {"arm": arms, "seed": str(run.seed)} | tags
     return owners
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers.models.auto.tokenization_auto import MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
 
-from l2tlab.artifacts.files import files_under, flush_to_disk, sha256_of
+from l2tlab.artifacts.files import files_under, flush_to_disk, read_json, sha256_of, write_json
 from l2tlab.artifacts.store import read_versioned, write_versioned
 from l2tlab.training.devices import Team
 from l2tlab.training.parallel import placed_like, whole
@@ -28,7 +29,7 @@ def model_folder(run: Path, step: int) -> Path:
 
 
 @contextmanager
-def _written_whole(folder: Path) -> Iterator[Path]:
+def written_whole(folder: Path) -> Iterator[Path]:
     partial = folder.with_name(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
@@ -55,9 +56,19 @@ def save_model(folder: Path, model: Any, tokenizer: Path, team: Team) -> None:
     named = model.state_dict(keep_vars=True).items()
     weights = {name: gathered[id(t)] if id(t) in gathered else whole(t) for name, t in named}
     if team.leads:
-        with _written_whole(folder) as partial:
+        with written_whole(folder) as partial:
             model.save_pretrained(partial, state_dict=weights)
             shutil.copytree(tokenizer, partial, dirs_exist_ok=True)
+            if model.config.model_type in MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS:
+                _insist_on_class(partial / "tokenizer_config.json")
+
+
+def _insist_on_class(path: Path) -> None:
+    """Beside Qwen2 and its like, AutoTokenizer silently builds their tokenizer in place of ours.
+
+    An `auto_map` turns that off. This one names no code, which other model types would not take.
+    """
+    write_json(path, read_json(path) | {"auto_map": {"AutoTokenizer": [None, None]}})
 
 
 def save_state(
@@ -71,7 +82,7 @@ def save_state(
         if team.leads:
             tensors[name] = gathered
     if team.leads:
-        with _written_whole(run / "resume" / f"step{progress['step']:08}") as partial:
+        with written_whole(run / "resume" / f"step{progress['step']:08}") as partial:
             buffers = {name: whole(buffer) for name, buffer in model.named_buffers()}
             # Through a Python file, a full disk is an OSError that says so.
             with (partial / "state.pt").open("wb") as file:

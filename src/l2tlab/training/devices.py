@@ -7,6 +7,7 @@ import platform
 from dataclasses import dataclass
 from datetime import timedelta
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -39,9 +40,13 @@ def choose_device(wanted: str = "auto") -> torch.device:
 def _keep_freed_memory() -> None:
     """glibc gives each freed tensor back to the system, which slows a small model by 40%."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
+def tensors(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
+    return {key: torch.from_numpy(array).to(device) for key, array in arrays.items()}
 
 
 def device_name(device: torch.device) -> str:

@@ -6,32 +6,28 @@ import sys
 import threading
 import time
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from random import Random
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 from tqdm import tqdm
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.metrics import append_metrics, roll_back_metrics
 from l2tlab.artifacts.store import Store
 from l2tlab.cluster.attempts import Hopeless, Interrupted
-from l2tlab.errors import UserError
-from l2tlab.streams.batches import IGNORE, Batch, Loader
-from l2tlab.study.schema import Train
+from l2tlab.streams.batches import IGNORE
+from l2tlab.study.optimisation import Optimisation
 from l2tlab.training import checkpoints
-from l2tlab.training.devices import Team, choose_precision, computing_in, device_name
-from l2tlab.training.models import check_attention, context_length, load_model, new_model, quieten
+from l2tlab.training.course import Course, Pass
+from l2tlab.training.devices import Team, choose_precision, computing_in, device_name, tensors
+from l2tlab.training.loss import Loss
 from l2tlab.training.parallel import accumulating, distribute, whole
 
 log = logging.getLogger(__name__)
 
 _LOG_EVERY = 10
-# Tokens in a micro-batch, unless the study says. On a CPU, small ones stay in the cache.
-_MICRO_TOKENS = {"cpu": 512, "mps": 4096, "cuda": 16384}
 
 
 @dataclass
@@ -46,71 +42,60 @@ class Progress:
     precisions: list[str] = field(default_factory=list)
 
 
-def learning_rate(train: Train, step: int) -> float:
-    """Linear warm-up, then a cosine to zero. Steps count from 0, and none has a rate of 0."""
-    total = math.ceil((train.schedule_tokens or train.tokens) / train.step_tokens)
-    warmup = round(train.warmup * total)
+def learning_rate(settings: Optimisation, step: int, total: int) -> float:
+    """Linear warm-up, then the decay. Steps count from 0, and none has a rate of 0."""
+    warmup = round(settings.warmup * total)
     if step < warmup:
-        return train.learning_rate * (step + 1) / warmup
-    return train.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (total - warmup))) / 2
+        return settings.learning_rate * (step + 1) / warmup
+    if settings.decay == "cosine":
+        angle = math.pi * (step - warmup) / (total - warmup)
+        return settings.learning_rate * (1 + math.cos(angle)) / 2
+    left = (total - step) / (total - warmup) if settings.decay == "linear" else 1
+    return settings.learning_rate * left
 
 
 class Trainer:
-    def __init__(self, job: Job, store: Store, team: Team) -> None:
-        quieten()
-        self.job, self.team, self.folder = job, team, store.folder(job.id)
-        self.tokenizer = store.input_folder(job, "tokenizer") / "tokenizer"
-        self.loader = Loader(job, store)
-        self.train = self.loader.train
-        self.precision = choose_precision(self.train.precision, team.device)
-        default_rows = max(1, _MICRO_TOKENS[team.device.type] // self.train.sequence_length)
-        self.micro_batch = job.resources["micro_batch"] or default_rows
-
-        try:
-            self.model = _initial_model(job, store).to(team.device)
-            if self.train.sequence_length > (limit := context_length(self.model)):
-                raise UserError(f"train.sequence_length is above the model's {limit} positions")
-            check_attention(self.model, within=self.train.attention == "within")
-        except UserError as error:
-            raise Hopeless(str(error)) from error
-        self.parameters = self.model.num_parameters()
-        self.model.train()
+    def __init__(self, course: Course, job: Job, store: Store, team: Team) -> None:
+        self.course, self.job, self.team, self.folder = course, job, team, store.folder(job.id)
+        self.precision = choose_precision(course.optimisation.precision, team.device)
+        self.loss = Loss(course.model.eval())
+        self.model = course.model.train()
+        self.parameters = sum(p.numel() for p in self.model.parameters() if p.requires_grad)
         if job.resources["activation_checkpointing"]:
             self.model.activation_checkpointing_enable({"use_reentrant": False})
         self.distributed = distribute(self.model, team, job.resources["fsdp"])
-        self.optimizer = _optimizer(self.model, self.train, team.device)
+        self.optimizer = _optimizer(self.model, course.optimisation, team.device)
         self.progress = Progress()
 
     def run(self, stop: threading.Event) -> dict[str, Any]:
         """Train to the end. If `stop` is set first, save and raise `Interrupted`."""
         self._resume()
-        train, progress, team = self.train, self.progress, self.team
+        course, progress, team = self.course, self.progress, self.team
         saved = logged = time.monotonic()
         logged_step = progress.step
         with self._progress_bar() as bar:
-            while progress.step < train.steps:
+            while progress.step < course.steps:
                 started = time.monotonic()
                 losses, gradient_norm = self._step()
                 progress.step += 1
                 progress.seconds += time.monotonic() - started
                 progress.device_seconds += (time.monotonic() - started) * team.size
-                bar.update(train.step_tokens)
+                bar.update(course.step_tokens)
 
-                at_checkpoint = progress.step in train.checkpoint_steps
+                at_checkpoint = progress.step in course.checkpoint_steps
                 if progress.step % _LOG_EVERY == 0 or at_checkpoint:
-                    tokens = (progress.step - logged_step) * train.step_tokens
-                    self._log(losses, gradient_norm, tokens / (time.monotonic() - logged))
+                    tokens = (progress.step - logged_step) * course.step_tokens
+                    speed = tokens / (time.monotonic() - logged)
+                    further = course.at_checkpoint(progress.step) if at_checkpoint else {}
+                    self._log(losses, gradient_norm, speed, further)
                     loss = losses[0].sum() / max(1, losses[1].sum())
                     bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
                     logged, logged_step = time.monotonic(), progress.step
-                if at_checkpoint:
-                    folder = checkpoints.model_folder(self.folder, progress.step)
-                    checkpoints.save_model(folder, self.model, self.tokenizer, team)
 
                 # Signals and clocks differ between processes, which must act as one.
                 due = time.monotonic() - saved > 60 * self.job.resources["save_minutes"]
                 stopping, due = team.total(torch.tensor([stop.is_set(), due]).float()).tolist()
-                if (stopping or due) and progress.step < train.steps:
+                if (stopping or due) and progress.step < course.steps:
                     state = asdict(progress)
                     checkpoints.save_state(self.folder, self.model, self.optimizer, state, team)
                     saved = time.monotonic()
@@ -121,56 +106,49 @@ class Trainer:
 
     def _step(self) -> tuple[np.ndarray, float]:
         """One update. Gives each stream's summed loss and supervised tokens, and the norm."""
-        step, team, names = self.progress.step, self.team, self.loader.names
+        step, team, course = self.progress.step, self.team, self.course
         # Dropout, where a model has it, must not depend on where the run was resumed.
-        torch.manual_seed(Random(f"{self.loader.seed} {step} {team.rank}").getrandbits(63))
-        batch = self.loader.batch(step, team.rank, team.size)
+        torch.manual_seed(Random(f"{course.seed} {step} {team.rank}").getrandbits(63))
+        passes = course.passes(step)
+        streams = np.concatenate([one.streams for one in passes])
 
-        def by_stream(per_row: np.ndarray) -> torch.Tensor:
-            return team.total(torch.from_numpy(np.bincount(batch.streams, per_row, len(names))))
+        def by_stream(per_row: list[np.ndarray]) -> torch.Tensor:
+            sums = np.bincount(streams, np.concatenate(per_row), len(course.names))
+            return team.total(torch.from_numpy(sums))
 
-        supervised = by_stream((batch.targets != IGNORE).sum(axis=1)).numpy()
+        supervised = by_stream([(one.targets != IGNORE).sum(axis=1) for one in passes]).numpy()
         # Gradients are averaged over processes, so the team's size turns that into a sum.
-        losses = by_stream(self._backward(batch, scale=team.size / max(1, supervised.sum())))
-        clip = self.train.clip or math.inf
+        losses = by_stream(self._backward(passes, scale=team.size / max(1, supervised.sum())))
+        clip = course.optimisation.clip or math.inf
         gradient_norm = float(whole(torch.nn.utils.clip_grad_norm_(self.model.parameters(), clip)))
         if not math.isfinite(float(losses.sum()) + gradient_norm):
             raise Hopeless(
-                f"the loss or its gradient is not finite at step {step + 1} of {self.train.steps}. "
-                "Lower train.learning_rate, or lengthen train.warmup."
+                f"the loss or its gradient is not finite at step {step + 1} of {course.steps}. "
+                "Lower the learning_rate, or lengthen the warmup."
             )
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.train, step)
+            group["lr"] = learning_rate(course.optimisation, step, course.schedule_steps)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        for name, seen, taught in zip(names, by_stream(batch.tokens), supervised, strict=True):
+        tokens = by_stream([one.tokens for one in passes])
+        for name, seen, taught in zip(course.names, tokens, supervised, strict=True):
             self.progress.tokens[name] = self.progress.tokens.get(name, 0) + int(seen)
             self.progress.supervised[name] = self.progress.supervised.get(name, 0) + int(taught)
         return np.stack([losses.numpy(), supervised]), gradient_norm
 
-    def _backward(self, batch: Batch, scale: float) -> np.ndarray:
+    def _backward(self, passes: list[Pass], scale: float) -> list[np.ndarray]:
         """Accumulate the gradient of the summed loss, and give the loss of each row."""
-        # FSDP needs as many passes on every process. The one with the fewest rows sets the count.
-        fewest = self.train.batch_size // self.team.size
-        most = math.ceil(self.train.batch_size / self.team.size)
-        passes = min(fewest, math.ceil(most / self.micro_batch))
-        row_losses = []
-        for number, rows in enumerate(np.array_split(np.arange(len(batch.ids)), passes), start=1):
-            arrays = {"input_ids": batch.ids, "position_ids": batch.positions}
-            inputs = {key: self._tensor(a[rows]) for key, a in arrays.items() if a is not None}
-            targets = self._tensor(batch.targets[rows])
-            with accumulating(self.distributed, more=number < passes):
-                with computing_in(self.precision, self.team.device):
-                    logits = self.distributed(**inputs, use_cache=False).logits
-                loss = cross_entropy(
-                    logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
-                )
-                (loss.sum() * scale).backward()
-            row_losses.append(loss.detach().view_as(targets).sum(dim=1))
-        return torch.cat(row_losses).cpu().numpy()
-
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.team.device)
+        device, row_losses = self.team.device, []
+        for one in passes:
+            targets = torch.from_numpy(one.targets).to(device)
+            with accumulating(self.distributed, more=one is not passes[-1]):
+                with computing_in(self.precision, device):
+                    total, by_row = self.loss(
+                        self.distributed, tensors(one.inputs, device), targets
+                    )
+                (total * scale).backward()
+            row_losses.append(by_row)
+        return [losses.cpu().numpy() for losses in row_losses]
 
     def _resume(self) -> None:
         found = 0
@@ -178,7 +156,7 @@ class Trainer:
             found = checkpoints.latest_state(self.folder)
             roll_back_metrics(self.folder, found)
         if step := int(self.team.total(torch.tensor([found]))):
-            log.info("resuming at step %d of %d", step, self.train.steps)
+            log.info("resuming at step %d of %d", step, self.course.steps)
             saved = checkpoints.load_state(self.folder, step, self.model, self.optimizer)
             self.progress = Progress(**saved)
         self.progress.precisions = sorted({*self.progress.precisions, self.precision})
@@ -186,8 +164,8 @@ class Trainer:
     def _progress_bar(self) -> "tqdm[Any]":
         return tqdm(
             desc=self.job.local["label"],
-            total=self.train.steps * self.train.step_tokens,
-            initial=self.progress.step * self.train.step_tokens,
+            total=self.course.steps * self.course.step_tokens,
+            initial=self.progress.step * self.course.step_tokens,
             unit="tok",
             unit_scale=True,
             dynamic_ncols=True,
@@ -196,29 +174,31 @@ class Trainer:
             disable=not self.team.leads,
         )
 
-    def _log(self, losses: np.ndarray, gradient_norm: float, speed: float) -> None:
+    def _log(
+        self, losses: np.ndarray, gradient_norm: float, speed: float, further: dict[str, float]
+    ) -> None:
         if not self.team.leads:
             return
-        sums, counts = losses
-        each = zip(self.loader.names, sums, counts, strict=True)
+        (sums, counts), course, step = losses, self.course, self.progress.step
+        each = zip(course.names, sums, counts, strict=True)
         record = {
-            "step": self.progress.step,
-            "tokens": self.progress.step * self.train.step_tokens,
+            "step": step,
+            "tokens": step * course.step_tokens,
             "loss": sums.sum() / max(1, counts.sum()),
             **{f"loss_{name}": total / count for name, total, count in each if count},
-            "learning_rate": learning_rate(self.train, self.progress.step - 1),
+            "learning_rate": learning_rate(course.optimisation, step - 1, course.schedule_steps),
             "gradient_norm": gradient_norm,
             "tokens_per_second": round(speed, 1),
             "time": round(time.time(), 3),
+            **further,
         }
         append_metrics(self.folder, record)
 
     def _summary(self) -> dict[str, Any]:
-        train, progress, earlier = self.train, self.progress, self.loader.read_earlier
-        rows = self.loader.schedule.rows_before(train.steps * train.batch_size)
+        course, progress = self.course, self.progress
         return {
-            "steps": train.steps,
-            "tokens": train.steps * train.step_tokens,
+            "steps": course.steps,
+            "tokens": course.steps * course.step_tokens,
             "parameters": self.parameters,
             "seconds": round(progress.seconds, 2),
             "device_seconds": round(progress.device_seconds, 2),
@@ -226,42 +206,13 @@ class Trainer:
             "processes": self.team.size,
             "precision": "+".join(progress.precisions),
             "streams": {
-                name: {
-                    "tokens": progress.tokens[name],
-                    "supervised": progress.supervised[name],
-                    "rows": rows[name],
-                    "new_rows": min(rows[name], max(0, len(stream) - earlier[name])),
-                    "passes": (earlier[name] + rows[name]) / len(stream),
-                }
-                for name, stream in self.loader.streams.items()
+                name: {"tokens": progress.tokens[name], "supervised": progress.supervised[name]}
+                for name in course.names
             },
-            "checkpoints": [
-                {
-                    "tokens": step * train.step_tokens,
-                    "folder": str(checkpoints.model_folder(Path(), step)),
-                }
-                for step in train.checkpoint_steps
-                if step == train.steps or (self.team.leads and self._is_kept(step))
-            ],
         }
 
-    def _is_kept(self, step: int) -> bool:
-        """A model that was deleted to free the disk costs a point of the curve, and not the run."""
-        folder = checkpoints.model_folder(self.folder, step)
-        if not (is_intact := checkpoints.is_intact(folder)):
-            log.warning("%s is damaged or gone, so the learning curve lacks that point", folder)
-        return is_intact
 
-
-def _initial_model(job: Job, store: Store) -> Any:
-    if "start" in job.inputs:
-        final = store.summary(job.inputs["start"][0])["checkpoints"][-1]["folder"]
-        return load_model(store.input_folder(job, "start") / final)
-    vocabulary = store.summary(job.inputs["tokenizer"][0])
-    return new_model(job.settings["model"], vocabulary, job.settings["seed"])
-
-
-def _optimizer(model: torch.nn.Module, train: Train, device: torch.device) -> torch.optim.AdamW:
+def _optimizer(model: Any, settings: Optimisation, device: torch.device) -> torch.optim.AdamW:
     """Biases and normalisation gains are not decayed."""
     groups: list[dict[str, Any]] = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},
@@ -269,8 +220,8 @@ def _optimizer(model: torch.nn.Module, train: Train, device: torch.device) -> to
     ]
     return torch.optim.AdamW(
         groups,
-        betas=train.betas,
-        eps=train.epsilon,
-        weight_decay=train.weight_decay,
+        betas=settings.betas,
+        eps=settings.epsilon,
+        weight_decay=settings.weight_decay,
         fused=device.type != "mps",
     )

@@ -1,18 +1,42 @@
-"""Causal `transformers` models: built, loaded and checked."""
+"""`transformers` models of the three families: built, loaded and checked."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedModel,
+)
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+from l2tlab.artifacts.hub import model_files
+from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError, unknown
+
+CAUSAL, ENCODER, ENCODER_DECODER = "causal", "encoder", "encoder-decoder"
 
 
 def quieten() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+
+
+def family_of(config: Any) -> str:
+    if config.is_encoder_decoder:
+        return ENCODER_DECODER
+    is_masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return ENCODER if is_masked and not getattr(config, "is_decoder", False) else CAUSAL
+
+
+def _language_model(config: Any) -> Any:
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
 
 
 def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) -> PreTrainedModel:
@@ -32,13 +56,15 @@ def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) 
     start = vocabulary["start_id"]
     # No padding id: its embedding would be frozen, and it is also the start token.
     arguments |= {"bos_token_id": start, "eos_token_id": start, "pad_token_id": None}
+    if defaults.is_encoder_decoder:
+        arguments["decoder_start_token_id"] = start
     torch.manual_seed(seed)
     try:
         config = AutoConfig.for_model(architecture, **arguments)
-        return AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+        return _language_model(config).from_config(config, dtype=torch.float32)
     except Exception as error:  # each architecture has its own way to refuse
         reason = str(error).strip()[:300]
-        raise UserError(f"model: cannot build a causal '{architecture}': {reason}") from error
+        raise UserError(f"model: cannot build a '{architecture}' that writes: {reason}") from error
 
 
 def check_buildable(arguments: dict[str, Any]) -> None:
@@ -47,20 +73,77 @@ def check_buildable(arguments: dict[str, Any]) -> None:
         new_model(arguments, {"size": 257, "start_id": 0}, seed=0)
 
 
-def load_model(source: str | Path, dtype: torch.dtype = torch.float32) -> PreTrainedModel:
+def final_model(id: str, store: Store) -> Path:
+    """The folder of the model that a download, a run or a fine-tuning ends with."""
+    return store.folder(id) / str(store.summary(id)["checkpoints"][-1]["folder"])
+
+
+def load_config(source: str | Path) -> Any:
     try:
-        model, loading = AutoModelForCausalLM.from_pretrained(
-            source, dtype=dtype, output_loading_info=True
-        )
+        return AutoConfig.from_pretrained(source)
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
-        raise UserError(f"cannot load '{source}' as a causal language model: {reason}") from None
-    if loading["missing_keys"]:
+        raise UserError(f"cannot load '{source}' as a language model: {reason}") from None
+
+
+def load_model(source: str | Path) -> PreTrainedModel:
+    """A model that writes text: a causal one, or an encoder-decoder."""
+    config = load_config(source)
+    if family_of(config) == ENCODER:
         raise UserError(
-            f"'{source}' is no whole causal language model: it lacks "
-            f"{sorted(loading['missing_keys'])[0]}, which would be random"
+            f"this '{config.model_type}' model is an encoder, and not a causal or encoder-decoder "
+            "language model. It can be fine-tuned with `mode: discriminative`."
+        )
+    return _load(_language_model(config), source)
+
+
+def load_backbone(source: str | Path) -> PreTrainedModel:
+    """A model of any family, without its output layer."""
+    return _load(AutoModel, source)
+
+
+def _load(kind: Any, source: str | Path) -> PreTrainedModel:
+    try:
+        model, loading = kind.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(f"cannot load '{source}' as a language model: {reason}") from None
+    # Nothing here reads a pooler, and RoBERTa's checkpoints have none.
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
+        raise UserError(
+            f"'{source}' is no whole language model: it lacks {missing[0]}, which would be random"
         )
     return model
+
+
+def load_tokenizer(source: str | Path) -> Any:
+    try:
+        # "</s>" in a user's text is text.
+        tokenizer = AutoTokenizer.from_pretrained(source, split_special_tokens=True)
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
+    if not set(tokenizer.encode("a", add_special_tokens=False)) - set(tokenizer.all_special_ids):
+        raise UserError(f"'{source}' has no tokenizer files")
+    return tokenizer
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    names = model_files([path.name for path in folder.iterdir()], weights=False)
+    of_the_model = ("config.json", "generation_config.json", "checksums.json", ".index.json")
+    return [folder / n for n in names if n not in of_the_model and not n.endswith(of_the_model[-1])]
+
+
+def as_source(ids: Sequence[int], config: Any) -> list[int]:
+    """An encoder-decoder's input ends as T5's does."""
+    return [*ids, config.eos_token_id]
+
+
+def start_token(tokenizer: Any) -> int:
+    """Opens a causal model's text, and so also ends the text before it."""
+    for id in (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id):
+        if id is not None:
+            return int(id)
+    raise UserError(f"the tokenizer of '{tokenizer.name_or_path}' has no token to start a text")
 
 
 def context_length(model: PreTrainedModel) -> int:
@@ -71,6 +154,8 @@ def context_length(model: PreTrainedModel) -> int:
 def check_attention(model: PreTrainedModel, within: bool = False) -> None:
     """Try the model: some architectures see ahead, or across examples, without a word."""
     model.eval()
+    if model.config.is_encoder_decoder:
+        return  # each example has a row of its own
     ids = torch.arange(1, 9, device=model.device)[None]
     positions = {"position_ids": ids.sub(1).remainder(4)} if within else {}
 

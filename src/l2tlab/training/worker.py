@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import pkgutil
 import platform
 import sys
 import threading
@@ -17,6 +18,10 @@ from l2tlab.cluster.launch import SUMMARY
 from l2tlab.errors import UserError
 
 log = logging.getLogger("l2tlab.training.worker")  # `__name__` is "__main__" under torchrun
+_COURSES = {
+    "run": "l2tlab.training.pretraining:Pretraining",
+    "finetune": "l2tlab.finetuning.training:Finetuning",
+}
 
 
 def train(job: Job, store: Store) -> None:
@@ -38,11 +43,10 @@ def _train(job: Job, store: Store, stop: threading.Event) -> None:
         os.environ.get("SLURMD_NODENAME", platform.node()),
         os.environ.get("CUDA_VISIBLE_DEVICES", "unset"),
     )
-    from l2tlab.training.loop import Trainer
-
+    course = pkgutil.resolve_name(_COURSES[job.kind])
     # Workers can outlive a killed launcher, and with it the artifact's own lock.
     with store.lock(job.id, lock_wait(), ".worker") if team.leads else contextlib.nullcontext():
-        summary = Trainer(job, store, team).run(stop)
+        summary = course(job, store, team).run(stop)
         if team.leads:
             write_versioned(store.folder(job.id) / SUMMARY, summary)
     team.wait()

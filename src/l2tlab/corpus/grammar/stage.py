@@ -1,4 +1,4 @@
-"""Write the grammar's corpus with its gold tags, or its minimal pairs."""
+"""Write the grammar's corpus, its minimal pairs, or sentences with gold tags."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.grammar.english import PARADIGMS, English, Word, render
 
-_TAGGED_DOCUMENTS = 500
+_TAGGED_DOCUMENTS = {"train": 200, "dev": 20, "test": 40}
 
 
 def minimal_pairs(per_paradigm: int) -> Iterator[dict[str, str]]:
@@ -43,20 +43,25 @@ def as_conllu(words: list[Word]) -> str:
     return "\n".join(lines) + "\n\n"
 
 
+def tagged_documents(split: str) -> Iterator[str]:
+    """As CoNLL-U. None of them is a document of the corpus."""
+    for number in range(_TAGGED_DOCUMENTS[split]):
+        paragraphs = English(Random(f"{split} {number}")).document()
+        yield "# newdoc\n" + "".join(as_conllu(words) for p in paragraphs for words in p)
+
+
 def write_grammar(job: Job, store: Store) -> dict[str, Any]:
-    folder = store.folder(job.id)
-    (folder / "files").mkdir()
-    with (folder / "files" / "grammar.jsonl").open("w", encoding="utf-8") as file:
+    folder = store.folder(job.id) / "files"
+    folder.mkdir()
+    if split := job.settings.get("tagged"):
+        (folder / "tags.conllu").write_text("".join(tagged_documents(split)), encoding="utf-8")
+        return {"documents": _TAGGED_DOCUMENTS[split]}
+    with (folder / "grammar.jsonl").open("w", encoding="utf-8") as file:
         if "pairs" in job.settings:
             file.writelines(json.dumps(p) + "\n" for p in minimal_pairs(job.settings["pairs"]))
             return {"pairs": job.settings["pairs"] * len(PARADIGMS)}
-        tagged = []
         for number in range(job.settings["documents"]):
             paragraphs = English(Random(f"document {number}")).document()
             text = "\n\n".join(" ".join(map(render, sentences)) for sentences in paragraphs)
             file.write(json.dumps({"text": text}) + "\n")
-            if number < _TAGGED_DOCUMENTS:
-                tagged.append("# newdoc\n")
-                tagged += [as_conllu(words) for sentences in paragraphs for words in sentences]
-    (folder / "tags.conllu").write_text("".join(tagged), encoding="utf-8")
     return {"documents": job.settings["documents"]}

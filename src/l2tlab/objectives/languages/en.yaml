@@ -99,3 +99,7 @@ instructions:
     - Write a passage that opens with the given word.
     - Only the first word is left. Give the whole passage.
     - Starting with that word, write the passage.
+  punctuation:
+    - Put back the punctuation and the capital letters.
+    - Some marks and capitals are gone. Write the passage as it was.
+    - Punctuate the passage.

@@ -1,0 +1,53 @@
+# The twin of ../punctuation.yaml: a smaller model, little text, and two of its fine-tunings.
+# ../../seven-tasks.yaml has every task at this scale.
+study: laptop-punctuation
+description: Does punctuation restoration, as a second stage, help T5 with structure?
+
+corpus:
+  dataset: {name: wikimedia/wikipedia, config: 20231101.en}
+  citation: "Wikipedia contributors. Licence: CC BY-SA 3.0."
+  max_bytes: 3MB
+  held_out: 0.03
+model: {pretrained: google-t5/t5-small}
+examples: {chunk_tokens: 48}
+train:
+  tokens: 100k
+  sequence_length: 256
+  batch_size: 4
+  learning_rate: 3e-4
+  warmup: 0
+  decay: linear
+  weight_decay: 0
+  clip: 0.5
+  max_passes: 100
+restoration: {examples: 100}
+resources: {threads: 1}
+seeds: [0, 1, 2]
+
+baseline: t5
+arms:
+  t5: {}
+  punctuation: {mix: {punctuation: 1}}
+  span_corruption: {mix: {span_corruption: 1}}
+
+finetune:
+  ner:
+    task: ner
+    epochs: 1
+    batch_size: 8
+    learning_rate: 1e-3
+    max_length: 128
+    train: {name: "uner_ewt:dev", limit: 800}
+    test:
+      ewt: {name: uner_ewt, limit: 300}
+      pud: {name: uner_pud, limit: 150}
+  sbd-head:
+    task: sbd
+    mode: discriminative
+    epochs: 1
+    batch_size: 8
+    learning_rate: 1e-3
+    train: {name: ud_ewt, limit: 400}
+    test:
+      ewt: {name: ud_ewt, limit: 200}
+      gum: {name: ud_gum, limit: 150}

@@ -1,0 +1,69 @@
+"""The generative setting: the model reads `task: text`, and writes its answer."""
+
+from pathlib import Path
+
+import torch
+
+from l2tlab.finetuning.learner import Answer, Encoded, Lost, Part, unknown_characters
+from l2tlab.structure.items import Item
+from l2tlab.structure.tasks import TASKS
+from l2tlab.training.course import Ids, Pass, writing_pass
+from l2tlab.training.models import context_length
+from l2tlab.training.writer import Writer
+
+_LEAD_IN = "\n\nAnswer:"  # tells a causal model where its input ends
+
+
+class Generative:
+    def __init__(self, source: Path, parts: list[Part], longest: int, device: torch.device) -> None:
+        self.writer, self.parts = Writer(source, device), parts
+        self.model, self.tokenizer = self.writer.model, self.writer.tokenizer
+        # A causal model holds the input and the answer in one row.
+        self.longest = min(longest, context_length(self.model) // (1 + self.writer.is_causal))
+
+    def encode(self, part: int, items: list[Item]) -> tuple[list[Encoded], Lost]:
+        writer, task = self.writer, TASKS[self.parts[part].task]
+        sources = [f"{self.parts[part].name}: {task.source(item)}" for item in items]
+        targets = [task.target(item) for item in items]
+        lead_in = writer.encode([_LEAD_IN])[0] if writer.is_causal else []
+        room = self.longest - len(writer.prompt(lead_in))
+        answers = writer.encode([" " * writer.is_causal + target for target in targets])
+        lost, rows = Lost(characters=unknown_characters(self.tokenizer, sources + targets)), []
+        for source, target, answer in zip(writer.encode(sources), targets, answers, strict=True):
+            lost.inputs_cut += len(source) > room
+            lost.inputs_with_unknown += self.tokenizer.unk_token_id in source
+            lost.targets_cut += len(answer) >= self.longest
+            lost.targets_changed += writer.decode(answer).split() != target.split()
+            prompt = writer.prompt(source[:room] + lead_in)
+            rows.append(Encoded(part, {"input_ids": prompt}, [*answer, writer.end][: self.longest]))
+        best = [
+            self._parsed(part, i, row.targets).facts for i, row in zip(items, rows, strict=True)
+        ]
+        lost.ceiling = task.score(items, best, generated=True)[task.metric]
+        return rows, lost
+
+    def collate(self, rows: list[Encoded]) -> Pass:
+        sources: list[Ids] = [row.inputs["input_ids"] for row in rows]
+        answers: list[Ids] = [row.targets for row in rows]
+        return writing_pass(self.model.config, sources, answers, [row.part for row in rows])
+
+    def answer(
+        self, part: int, items: list[Item], rows: list[Encoded], beams: int = 1
+    ) -> list[Answer]:
+        written = self.writer.write([row.inputs["input_ids"] for row in rows], self.longest, beams)
+        known = {label.casefold() for label in self.parts[part].classes}
+        answers = [self._parsed(part, item, ids) for item, ids in zip(items, written, strict=True)]
+        return [
+            Answer(a.facts, a.output, a.is_whole and all(f[0].casefold() in known for f in a.facts))
+            if known
+            else a
+            for a in answers
+        ]
+
+    def _parsed(self, part: int, item: Item, ids: list[int]) -> Answer:
+        text = self.writer.text_of(ids)
+        facts, is_whole = TASKS[self.parts[part].task].parse(item, text)
+        return Answer(facts, text, is_whole and ids[-1] == self.writer.end)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)

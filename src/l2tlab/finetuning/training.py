@@ -1,0 +1,145 @@
+"""Fine-tuning: a learner and its labelled sets for the loop, and the choice of an epoch."""
+
+import functools
+import math
+import shutil
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store, read_versioned, write_versioned
+from l2tlab.cluster.attempts import Hopeless, as_hopeless
+from l2tlab.finetuning.discriminative import Discriminative
+from l2tlab.finetuning.generative import Generative
+from l2tlab.finetuning.learner import Encoded, Learner, Part
+from l2tlab.finetuning.order import epoch_batches, sample
+from l2tlab.structure.items import Item, read_items
+from l2tlab.structure.sets import labels_of, renamed
+from l2tlab.structure.tasks import TASKS
+from l2tlab.study.finetune_schema import Tuning
+from l2tlab.training import checkpoints, models
+from l2tlab.training.course import Course, Pass
+from l2tlab.training.devices import Team
+from l2tlab.training.loop import Trainer
+
+RECORD = "finetuning.json"  # beside a fine-tuned model: its tasks, classes and development scores
+_MOST_SELECTIONS = 10  # where `updates` makes for many short epochs
+_PASS_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+
+
+def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.device) -> Learner:
+    models.quieten()
+    kind = Generative if tuning.mode == "generative" else Discriminative
+    return kind(source, parts, tuning.max_length, device)
+
+
+class Finetuning:
+    def __init__(self, job: Job, store: Store, team: Team) -> None:
+        self.job, self.store, self.team, self.folder = job, store, team, store.folder(job.id)
+        self.tuning, self.seed = Tuning(**job.settings["tuning"]), job.settings["seed"]
+        self.source = models.final_model(job.inputs["start"][0], store)
+        tasks = dict(sorted(job.settings["tasks"].items()))
+        train = [read_items(store.input_folder(job, f"train:{name}")) for name in tasks]
+        self.parts = [
+            Part(name, task, self._classes(task, items))
+            for (name, task), items in zip(tasks.items(), train, strict=True)
+        ]
+        train = [self._sampled(items) for items in train]
+        torch.manual_seed(self.seed)  # of the head, which so starts alike in every arm
+        with as_hopeless():
+            self.learner = load_learner(self.source, self.tuning, self.parts, team.device)
+        self.rows: list[Encoded] = []
+        self.lost: dict[str, Any] = {}
+        self.dev: dict[int, tuple[list[Item], list[Encoded]]] = {}
+        for number, (name, items) in enumerate(zip(tasks, train, strict=True)):
+            rows, lost = self.learner.encode(number, items)
+            self.rows += rows
+            self.lost[name] = {"items": len(items), **asdict(lost)}
+            if f"dev:{name}" in job.inputs:
+                dev = read_items(store.input_folder(job, f"dev:{name}"))
+                self.dev[number] = dev, self.learner.encode(number, dev)[0]
+        words = [len(item.words) + len(item.second.split()) for items in train for item in items]
+        self.batches = functools.lru_cache(maxsize=1)(
+            functools.partial(epoch_batches, words, self.tuning.batch_size, self.seed)
+        )
+        self.epoch_steps = math.ceil(len(words) / self.tuning.batch_size)
+
+    def _classes(self, task: str, items: list[Item]) -> list[str]:
+        if self.tuning.mode == "generative":
+            return sorted(labels_of(items, task))
+        return sorted({name for item in items for name in TASKS[task].classes(item)})
+
+    def _sampled(self, items: list[Item]) -> list[Item]:
+        size = self.job.settings.get("size", len(items))
+        if size > len(items):
+            raise Hopeless(f"`sizes` asks for {size:,} items, of a training set of {len(items):,}")
+        return [items[n] for n in sample(len(items), size, self.seed)]
+
+    def run(self, stop: threading.Event) -> dict[str, Any]:
+        steps = self.tuning.updates or self.tuning.epochs * self.epoch_steps
+        every = math.ceil(steps / _MOST_SELECTIONS) if self.tuning.updates else self.epoch_steps
+        selections = [*range(every, steps, every), steps]
+        course = Course(
+            model=self.learner.model,
+            optimisation=self.tuning,
+            seed=self.seed,
+            names=[part.name for part in self.parts],
+            steps=steps,
+            schedule_steps=steps,
+            step_tokens=round(sum(row.size for row in self.rows) / self.epoch_steps),
+            passes=self._passes,
+            checkpoint_steps=selections if self.dev and self.tuning.select == "best" else [steps],
+            at_checkpoint=self._keep_if_best,
+        )
+        summary = Trainer(course, self.job, self.store, self.team).run(stop)
+        best = self._kept()[-1]
+        record = read_versioned(best / RECORD)
+        return summary | {
+            "epoch": record["epoch"],
+            "dev": record["dev"],
+            "lost": self.lost,
+            "checkpoints": [{"tokens": 0, "folder": str(best.relative_to(self.folder))}],
+        }
+
+    def _passes(self, step: int) -> list[Pass]:
+        epoch, number = divmod(step, self.epoch_steps)
+        rows = sorted((self.rows[n] for n in self.batches(epoch)[number]), key=lambda row: row.size)
+        fitting = max(1, _PASS_TOKENS[self.team.device.type] // rows[-1].size)
+        count = math.ceil(len(rows) / (self.job.resources["micro_batch"] or fitting))
+        size = math.ceil(len(rows) / count)
+        return [self.learner.collate(rows[n : n + size]) for n in range(0, len(rows), size)]
+
+    def _kept(self) -> list[Path]:
+        """The best model so far is the last. An earlier one is left only by a killed attempt."""
+        return sorted(filter(checkpoints.is_intact, (self.folder / "checkpoints").glob("step*")))
+
+    def _keep_if_best(self, step: int) -> dict[str, float]:
+        self.learner.model.eval()
+        dev = {self.parts[number].name: self._dev_score(number) for number in self.dev}
+        self.learner.model.train()
+        folder, kept = checkpoints.model_folder(self.folder, step), self._kept()
+        # Of equal scores, the earlier epoch's stands.
+        best = read_versioned(kept[-1] / RECORD)["dev"] if kept else {}
+        if not best or fmean(dev.values()) > fmean(best.values()):
+            with checkpoints.written_whole(folder) as partial:
+                self.learner.save(partial)
+                for path in models.tokenizer_files(self.source):
+                    shutil.copyfile(path, partial / path.name)
+                parts = [asdict(part) for part in self.parts]
+                record = {"parts": parts, "epoch": step / self.epoch_steps, "dev": dev}
+                write_versioned(partial / RECORD, record | {"tuning": self.tuning.changed()})
+            for old in set(kept) - {folder}:
+                shutil.rmtree(old)
+        return {f"dev_{name}": score for name, score in dev.items()}
+
+    def _dev_score(self, number: int) -> float:
+        part, (items, rows) = self.parts[number], self.dev[number]
+        mapping, task = self.job.settings["predictions"].get(part.name, {}), TASKS[part.task]
+        given = self.learner.answer(number, items, rows)
+        answers = [renamed(answer.facts, part.task, mapping) for answer in given]
+        return task.score(items, answers, self.tuning.mode == "generative")[task.metric]

@@ -1,0 +1,1 @@
+"""Labelled data: readers, task formats and metrics. Imports no torch."""

@@ -1,0 +1,140 @@
+"""Rows with named columns: JSON, JSONL, CSV, TSV and Parquet. TACRED and CrossRE are such rows."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from l2tlab.errors import UserError
+from l2tlab.records import Record, check_text, column_value, read_records
+from l2tlab.structure.items import Item, Sentence, Span
+from l2tlab.structure.readers.conll2012 import PREDICATE, VERB_LABELS
+from l2tlab.structure.readers.semeval import marked_item
+from l2tlab.structure.readers.tagged import tagged_sentence
+from l2tlab.structure.readers.tuples import triple
+from l2tlab.structure.settings import Reading
+
+_TEXT = ("tokens", "token", "words", "sentence", "text", "verse_text")
+_FIRST = ("sentence1", "premise", "sentence_a", "question1", "question", "text1", "text")
+_SECOND = ("sentence2", "hypothesis", "sentence_b", "question2", "sentence", "text2")
+_LABEL = ("label", "gold_label", "entailment_judgment")
+_ANSWER = {
+    "pos": ("upos", "pos_tags", "pos", "tags", "labels"),
+    "ner": ("ner_tags", "ner", "tags", "labels"),
+    "chunking": ("chunk_tags", "tags", "labels"),
+    "srl": ("srl_tags", "tags", "labels"),
+    "oie": ("tuples",),
+    "re": ("relation", "relations", "label"),
+}
+_UNLABELLED = (None, "", "-")
+_TACRED = ("subj_start", "subj_end", "obj_start", "obj_end")
+
+
+def read_rows(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
+    def names(chosen: int | str | None, usual: Sequence[str]) -> Sequence[str]:
+        return usual if chosen is None else [str(chosen)]
+
+    text = names(reading.text_column, _FIRST if task == "pair" else _TEXT)
+    second = names(reading.second_column, _SECOND)
+    answer = names(reading.column, _ANSWER.get(task, _LABEL))
+    has_header = not isinstance(reading.column, int)
+    for number, record in enumerate(read_records(path, text, reading.format, has_header)):
+        where, values = record
+        words = _words(record, text)
+        document = str(values.get("document", values.get("docid", "")))
+        if task == "sbd":
+            yield Sentence(words, [], document)
+            continue
+        value = column_value(record, answer)
+        if not has_header and not number and str(value).strip().lower() in _LABEL:
+            raise UserError(f"{where}: this is a header, so give columns by name, not by number")
+        if value in _UNLABELLED:
+            items = []
+        elif task == "re":
+            items = _relations(record, words, value, reading)
+        elif task == "oie":
+            tuples = _lists(value, 3, where, "[subject, predicate, object]")
+            facts = [triple(str(p), [str(s), *map(str, rest)]) for s, p, *rest in tuples]
+            items = [Item(words, facts)]
+        elif task in ("classification", "pair"):
+            other = " ".join(_words(record, second)) if task == "pair" else ""
+            items = [Item(words, [(_label(value, where, reading),)], second=other)]
+        else:
+            items = [_tagged(task, words, value, where, reading)]
+        yield Sentence(words, items, document)
+
+
+def _words(record: Record, names: Sequence[str]) -> list[str]:
+    where, value = record[0], column_value(record, names)
+    words = value.split() if isinstance(value, str) else value
+    if not words or not isinstance(words, list) or not all(isinstance(w, str) and w for w in words):
+        raise UserError(f"{where}: expected a text or a list of words, not {str(value)[:60]!r}")
+    check_text(" ".join(words), where)
+    return words
+
+
+def _label(value: Any, where: str, reading: Reading) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, str | int):
+        raise UserError(f"{where}: a label is a name or a whole number, not {str(value)[:60]}")
+    label = " ".join(str(value).split())
+    check_text(label, where)
+    if reading.names is None:
+        return label
+    if not label.isdecimal() or int(label) >= len(reading.names):
+        raise UserError(f"{where}: `names` has no entry for the label '{label[:40]}'")
+    return reading.names[int(label)]
+
+
+def _lists(value: Any, shortest: int, where: str, layout: str) -> list[list[Any]]:
+    if not isinstance(value, list) or any(
+        not isinstance(entry, list) or len(entry) < shortest for entry in value
+    ):
+        raise UserError(f"{where}: expected a list of {layout}")
+    return value
+
+
+def _span(label: str, first: Any, last: Any, words: list[str], where: str) -> Span:
+    """From the positions of its first and last word, counted from 0."""
+    numbers = [int(n) for n in map(str, (first, last)) if n.isdecimal()]
+    if len(numbers) != 2 or not numbers[0] <= numbers[1] < len(words):
+        raise UserError(f"{where}: words {first} to {last} are no span of its {len(words)} words")
+    return Span(label, numbers[0], numbers[1] + 1)
+
+
+def _tagged(task: str, words: list[str], value: Any, where: str, reading: Reading) -> Item:
+    entries = value.split() if isinstance(value, str) else value
+    if task == "ner" and isinstance(entries, list) and all(isinstance(e, list) for e in entries):
+        spans = [
+            _span(_label(label, where, reading), first, last, words, where)
+            for first, last, label, *_ in _lists(entries, 3, where, "[first, last, label]")
+        ]
+        return Item(words, sorted(spans, key=lambda span: span[1:]))
+    if not isinstance(entries, list) or len(entries) != len(words):
+        raise UserError(f"{where}: expected one tag for each of its {len(words)} words")
+    tags = [_label(entry, where, reading) for entry in entries]
+    (item,) = tagged_sentence(task, words, tags, [where] * len(words), "").items
+    if task != "srl":
+        return item
+    verbs = [Span(*span) for span in item.gold if span[0] == PREDICATE]
+    if not verbs:
+        raise UserError(f"{where}: no word is tagged B-V, as the predicate")
+    return Item(words, [span for span in item.gold if span[0] not in VERB_LABELS], verbs[:1])
+
+
+def _relations(record: Record, words: list[str], value: Any, reading: Reading) -> list[Item]:
+    where, values = record
+    if isinstance(value, list):
+        found = _lists(value, 5, where, "[first, last, first, last, label]")
+    elif _TACRED[0] in values:
+        found = [[*(column_value(record, [name]) for name in _TACRED), value]]
+    else:
+        return [marked_item(" ".join(words), _label(value, where, reading), where)]
+    return [
+        Item(
+            words,
+            [(_label(label, where, reading),)],
+            [_span("E1", a, b, words, where), _span("E2", c, d, words, where)],
+        )
+        for a, b, c, d, label, *_ in found
+    ]

@@ -1,0 +1,129 @@
+"""A labelled set: from its files to the items of one task."""
+
+import itertools
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from l2tlab.artifacts.files import files_under
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError, unknown
+from l2tlab.objectives.punctuation import without_punctuation
+from l2tlab.structure.formats import read_sentences
+from l2tlab.structure.items import Fact, Item, Sentence, Span, write_items
+from l2tlab.structure.settings import Reading
+from l2tlab.structure.tags import OUTSIDE
+from l2tlab.structure.tasks import BOUNDARY, SPAN_TASKS, TASKS
+
+MAX_SENTENCES = 2_000_000
+_PASSAGE_SENTENCES = (2, 5)
+
+
+def read_set(
+    paths: Sequence[Path], task: str, reading: Reading
+) -> tuple[list[Item], dict[str, Any]]:
+    """The items, and counts of what was read and left out."""
+    counts: Counter[str] = Counter(sentences=0, other_documents=0, without_items=0)
+    items: list[Item] = []
+    for path in paths:
+        found = read_sentences(path, task, reading)
+        sentences = list(itertools.islice(found, MAX_SENTENCES + 1 - counts["sentences"]))
+        counts["sentences"] += len(sentences)
+        if counts["sentences"] > MAX_SENTENCES:
+            raise UserError(f"{path}: a set has at most {MAX_SENTENCES:,} sentences")
+        if not sentences:
+            raise UserError(f"{path} holds no sentences")
+        kept = _in_documents(sentences, reading, path)
+        counts["other_documents"] += len(sentences) - len(kept)
+        if task == "sbd":
+            passages = list(_passages(kept))
+            counts["without_items"] += len(kept) - sum(len(p.gold) + 1 for p in passages)
+            items += passages
+        else:
+            counts["without_items"] += sum(not sentence.items for sentence in kept)
+            items += [item for sentence in kept for item in sentence.items]
+    labelled = _relabelled(items, task, reading.labels, paths[0])
+    if not any(item.gold for item in labelled):
+        raise UserError(f"{paths[0]} holds no {task} labels, or the settings leave none")
+    # A random sample, which a higher limit only adds to.
+    order = Random(0).sample(range(len(labelled)), len(labelled))
+    chosen = [labelled[n] for n in sorted(order[: reading.limit])]
+    counts.update(label_left_out=len(items) - len(labelled), past_limit=len(labelled) - len(chosen))
+    return chosen, {**counts, "items": len(chosen), "facts": sum(len(i.gold) for i in chosen)}
+
+
+def _in_documents(sentences: list[Sentence], reading: Reading, path: Path) -> list[Sentence]:
+    names = {sentence.document for sentence in sentences}
+
+    def containing(parts: list[str]) -> set[str]:
+        found = {part: {n for n in names if part.casefold() in n.casefold()} for part in parts}
+        for part in (part for part in parts if not found[part]):
+            raise UserError(f"{path}: no document's name contains '{part}'. One is '{min(names)}'.")
+        return set().union(*found.values())
+
+    kept = (containing(reading.documents) or names) - containing(reading.without_documents)
+    return [sentence for sentence in sentences if sentence.document in kept]
+
+
+def _passages(sentences: list[Sentence]) -> Iterator[Item]:
+    """Neighbouring sentences of one document, stripped as the `punctuation` objective does."""
+    fewest, most = _PASSAGE_SENTENCES
+    for _, document in itertools.groupby(sentences, key=lambda sentence: sentence.document):
+        stripped = [w for s in document if (w := without_punctuation(" ".join(s.words)).split())]
+        rng, start = Random(str(stripped[:1])), 0
+        while (left := len(stripped) - start) >= fewest:
+            sizes = [size for size in range(fewest, min(most, left) + 1) if left - size != 1]
+            taken = stripped[start : start + rng.choice(sizes)]
+            ends = itertools.accumulate(map(len, taken[:-1]))
+            words = [word for sentence in taken for word in sentence]
+            yield Item(words, [Span(BOUNDARY, end - 1, end) for end in ends])
+            start += len(taken)
+
+
+def labels_of(items: Sequence[Item], task: str) -> Counter[str]:
+    return Counter(fact[0] for item in items for fact in item.gold if TASKS[task].has_labels)
+
+
+def renamed(facts: Sequence[Fact], task: str, labels: Mapping[str, str | None]) -> list[Fact]:
+    """A fact is dropped if its label becomes null or, for a span, O."""
+    if not labels:
+        return list(facts)
+    dropped = (None, OUTSIDE, OUTSIDE.lower()) if task in SPAN_TASKS else (None,)
+    every = ((labels.get(label.lower(), label), *rest) for label, *rest in facts)
+    return [fact for fact in every if fact[0] not in dropped]
+
+
+def check_map(labels: Mapping[str, object], known: Sequence[str], where: str) -> None:
+    """One map may serve several sets, so only a map that fits nothing is a mistake."""
+    if labels and not labels.keys() & {label.lower() for label in known}:
+        raise UserError(f"{where}: {unknown('label', next(iter(labels)), known)}")
+
+
+def _relabelled(
+    items: list[Item], task: str, labels: Mapping[str, str | None], path: Path
+) -> list[Item]:
+    if not TASKS[task].has_labels:
+        return items
+    found = [label for label, _ in labels_of(items, task).most_common()]
+    check_map(labels, found, f"{path}: `labels`")
+    # Labels that differ in case alone are one, spelt as it is most often.
+    names = {label.lower(): label for label in reversed(found)} | dict(labels)
+    mapped = [replace(item, gold=renamed(item.gold, task, names)) for item in items]
+    return [item for item in mapped if item.gold or task in SPAN_TASKS]
+
+
+def make_set(job: Job, store: Store) -> dict[str, Any]:
+    """The stage. Its `items.jsonl` is all that fine-tuning and testing read."""
+    folder = store.folder(job.id)
+    paths = job.paths or files_under(store.input_folder(job, "source") / "files")
+    if "member" in job.settings:
+        with zipfile.ZipFile(paths[0]) as archive:
+            paths = [Path(archive.extract(job.settings["member"], folder))]
+    items, counts = read_set(paths, job.settings["task"], Reading(**job.settings["reading"]))
+    write_items(folder, items)
+    return counts

@@ -1,0 +1,46 @@
+"""The keys that say how a labelled file is read."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from l2tlab.values import AnyCase, AnyCaseKeys, Count, OneOrMore, Settings
+
+
+def _label(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(
+            "YAML reads yes, no, on and off as true or false. Put the label in quotes."
+        )
+    return " ".join(str(value).split()) if isinstance(value, str | int | float) else value
+
+
+def _label_keys(value: object) -> object:
+    return {_label(key): item for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _column(value: object) -> object:
+    name = str(value).strip().lower()
+    if name.lstrip("-").isdecimal() and int(name) < 1:
+        raise ValueError("columns are counted from 1")
+    return int(name) if name.isdecimal() else name
+
+
+Label = Annotated[str, BeforeValidator(_label), Field(min_length=1)]
+LabelMap = Annotated[dict[str, Label | None], AnyCaseKeys, BeforeValidator(_label_keys)]
+Column = Annotated[int | str, BeforeValidator(_column)]
+Format = Literal[
+    "conllu", "columns", "conll2012", "tuples", "tuple_tags", "semeval", "json", "table", "parquet"
+]
+
+
+class Reading(Settings):
+    format: Annotated[Format, AnyCase] | None = None
+    column: Column | None = None
+    text_column: Column | None = None
+    second_column: Column | None = None
+    names: list[Label] | None = None  # of labels that the file gives as 0, 1, 2...
+    labels: LabelMap = Field(default_factory=dict)
+    documents: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
+    without_documents: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
+    limit: Count | None = None

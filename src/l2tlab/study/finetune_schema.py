@@ -1,0 +1,168 @@
+"""The keys under a study's `finetune`. docs/finetuning.md explains them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from l2tlab.errors import unknown
+from l2tlab.structure.catalogue import SYNTHETIC, labelled_sets
+from l2tlab.structure.settings import LabelMap, Reading
+from l2tlab.structure.tasks import TASKS
+from l2tlab.study.keys import Dataset, Files, Name, OneOf
+from l2tlab.study.optimisation import Optimisation
+from l2tlab.values import AnyCase, Count, Fraction, Number, OneOrMore, Settings
+
+MAX_REPEATS = 1000
+_DISCRIMINATIVE_RATE = 1e-4
+
+
+def _task(name: str) -> str:
+    if name not in TASKS:
+        raise ValueError(unknown("task", name, TASKS))
+    return name
+
+
+def _distinct(sizes: list[int]) -> list[int]:
+    return sorted(set(sizes))
+
+
+TaskName = Annotated[str, AnyCase, AfterValidator(_task)]
+
+
+class LabelledSet(Reading, OneOf):
+    choices = ("name", "files", "dataset")
+    name: Annotated[str, AnyCase] | None = None  # in the catalogue: `ud_ewt`, or `ud_ewt:dev`
+    files: Files | None = None
+    dataset: Dataset | None = None
+    predictions: LabelMap = Field(default_factory=dict)
+    distribution: Annotated[Literal["in", "out"], AnyCase] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, data: Any) -> Any:
+        if isinstance(data, str) and data.lower().split(":")[0] in [SYNTHETIC, *labelled_sets()]:
+            return {"name": data}
+        return {"files": data} if isinstance(data, str | list) else data
+
+    @property
+    def entry(self) -> str | None:
+        return self.name and self.name.partition(":")[0]
+
+    def split(self, role: str) -> str:
+        if self.dataset and "split" in self.dataset.model_fields_set:
+            return self.dataset.split
+        if self.dataset:
+            return "validation" if role == "dev" else role
+        return (self.name or "").partition(":")[2].strip() or role
+
+    def check(self, task: str, role: str) -> None:
+        if (self.labels or self.predictions) and not TASKS[task].has_labels:
+            raise ValueError(f"{role}: the task {task} has no labels to map")
+        if task == "pos" and None in self.labels.values():
+            raise ValueError(f"{role}: every word needs a part of speech, so none can map to null")
+        if task in ("pos", "chunking") and any(" " in (x or "") for x in self.labels.values()):
+            raise ValueError(f"{role}: a tag cannot hold a space")
+        if (self.predictions and role == "train") or (self.distribution and role != "test"):
+            raise ValueError(f"{role}: `predictions` and `distribution` go with a test set")
+        if not self.entry:
+            return
+        entry = labelled_sets().get(self.entry)
+        if not entry and self.entry != SYNTHETIC:
+            raise ValueError(f"{role}: {unknown('set', self.entry, [SYNTHETIC, *labelled_sets()])}")
+        tasks = entry.tasks if entry else ["pos", "sbd"]
+        splits = list(entry.splits) if entry else ["train", "dev", "test"]
+        if task not in tasks:
+            raise ValueError(f"{role}: {self.entry} has labels for {' and '.join(tasks)} alone")
+        if self.split(role) not in splits:
+            raise ValueError(
+                f"{role}: {self.entry} has no split '{self.split(role)}'. "
+                f"Write {' or '.join(f'`{self.entry}:{split}`' for split in splits)}."
+            )
+
+
+_OneTest = BeforeValidator(lambda value: {"test": value} if isinstance(value, str) else value)
+Tests = Annotated[dict[Name, LabelledSet], _OneTest, Field(min_length=1)]
+
+
+class TaskSets(Settings):
+    task: TaskName
+    train: LabelledSet
+    dev: LabelledSet | None = None
+    test: Tests
+
+    def check(self) -> None:
+        self.train.check(self.task, "train")
+        for labelled in self.test.values():
+            labelled.check(self.task, "test")
+        if self.dev:
+            self.dev.check(self.task, "dev")
+
+    def distribution(self, name: str) -> str:
+        """Unless the study says: by corpus where both are named, and else `in` for the first."""
+        test = self.test[name]
+        if test.entry and self.train.entry:
+            is_in = test.entry == self.train.entry
+        else:
+            is_in = name == next(iter(self.test))
+        return test.distribution or ("in" if is_in else "out")
+
+
+class Tuning(Optimisation):
+    """What decides a fine-tuned model, beside its data and its seed."""
+
+    mode: Annotated[Literal["generative", "discriminative"], AnyCase] = "generative"
+    epochs: Annotated[Count, Field(le=10_000)] = 3
+    updates: Count | None = None  # in place of `epochs`
+    batch_size: Count = 32
+    max_length: Annotated[Count, Field(ge=16, le=32_768)] = 256
+    select: Annotated[Literal["best", "last"], AnyCase] = "best"
+    decay: Annotated[Literal["cosine", "linear", "none"], AnyCase] = "linear"
+    weight_decay: Number = 0.0
+
+
+class Finetune(Tuning):
+    """One task, with the keys of `TaskSets` here, or several at once in `tasks`."""
+
+    task: TaskName | None = None
+    train: LabelledSet | None = None
+    dev: LabelledSet | None = None
+    test: Tests | None = None
+    tasks: dict[Name, TaskSets] = Field(default_factory=dict)
+    sizes: Annotated[list[Count], OneOrMore, AfterValidator(_distinct)] = Field([], max_length=100)
+    target: Fraction = 0.8  # the report gives the smallest of the sizes that reaches it
+    repeats: Annotated[Count, Field(le=MAX_REPEATS)] = 1
+    beams: Annotated[Count, Field(le=64)] = 1
+    arms: Annotated[list[Name], OneOrMore] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_of_the_mode(cls, data: Any) -> Any:
+        has_head = isinstance(data, dict) and str(data.get("mode")).lower() == "discriminative"
+        return {"learning_rate": _DISCRIMINATIVE_RATE} | data if has_head else data
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(**{key: getattr(self, key) for key in Tuning.model_fields})
+
+    @property
+    def parts(self) -> dict[str, TaskSets]:
+        """By the name that opens each input of a generative model."""
+        if self.task is None:
+            return self.tasks
+        sets = {key: getattr(self, key) for key in TaskSets.model_fields}
+        return {self.task: TaskSets.model_construct(**sets)}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        own = [self.task, self.train, self.test]
+        if any([*own, self.dev]) if self.tasks else not all(own):
+            raise ValueError("give `task`, `train` and `test`, or several of these under `tasks`")
+        if self.updates and "epochs" in self.model_fields_set:
+            raise ValueError("give `epochs` or `updates`, not both")
+        for sets in self.parts.values():
+            sets.check()
+            if self.mode == "discriminative" and not TASKS[sets.task].head:
+                raise ValueError(f"{sets.task} has no classes, so it needs `mode: generative`")
+        if self.mode == "discriminative" and self.beams > 1:
+            raise ValueError("`beams` goes with `mode: generative`")
+        return self

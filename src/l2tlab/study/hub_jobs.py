@@ -1,0 +1,48 @@
+"""Datasets and models that are named on the hub, or are a local folder."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from l2tlab.artifacts.files import files_under
+from l2tlab.artifacts.hub import model_files
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError
+from l2tlab.records import user_path
+from l2tlab.study.plan import Plan
+
+
+def add_dataset(plan: Plan, store: Store, role: str, settings: dict[str, Any]) -> str:
+    folder = _local_folder(settings["name"])
+    if folder is None:
+        return plan.add(role, "dataset", settings["name"], settings)
+    files = store.digests(files_under(folder))
+    settings = {key: value for key, value in settings.items() if key != "name"}
+    settings["content"] = {str(Path(p).relative_to(folder)): d for p, d in files.items()}
+    return plan.add(role, "dataset", "folder", settings, files=files, local={"folder": str(folder)})
+
+
+def add_pretrained(
+    plan: Plan, store: Store, role: str, name: str, revision: str | None, weights: bool
+) -> str:
+    settings: dict[str, Any] = {"weights": weights}
+    folder = _local_folder(name)
+    if folder is None:
+        settings |= {"name": name} | ({"revision": revision} if revision else {})
+        return plan.add(role, "model", name, settings)
+    names = model_files(sorted(path.name for path in folder.iterdir()), weights)
+    if not names:
+        raise UserError(f"the folder {name} holds no model or tokenizer")
+    files = store.digests(folder / name for name in names)
+    settings["content"] = {Path(path).name: digest for path, digest in files.items()}
+    return plan.add(role, "model", "folder", settings, files=files)
+
+
+def _local_folder(name: str) -> Path | None:
+    """The folder that a name stands for, or None for a name on the hub."""
+    folder = user_path(name)
+    if folder.is_dir():
+        return folder
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name) or folder.exists():
+        raise UserError(f"'{name}' is neither a folder nor a name on the hub")
+    return None

@@ -1,0 +1,295 @@
+import gzip
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import (
+    MIXED,
+    PAIRS,
+    RAW,
+    STORE,
+    as_bytes,
+    final_weights,
+    from_hub,
+    harness_scores,
+    jobs_of,
+    results,
+    run_here,
+    run_stages,
+    snakemake,
+    wait_for,
+    write_jsonl,
+    write_study,
+)
+
+from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.cluster.attempts import saved_step
+from l2tlab.errors import UserError
+from l2tlab.finetuning.discriminative import Discriminative
+from l2tlab.finetuning.generative import Generative
+from l2tlab.finetuning.learner import Part
+from l2tlab.streams.batches import Loader
+from l2tlab.structure.items import Item
+from l2tlab.study.graph import plan_at
+from l2tlab.training.models import final_model, load_tokenizer, new_model
+from l2tlab.training.writer import Writer
+
+CPU = torch.device("cpu")
+T5_SHAPE = {"d_model": 32, "d_ff": 64, "d_kv": 16, "num_heads": 2, "num_layers": 1}
+T5 = {"architecture": "t5", "config": T5_SHAPE | {"num_decoder_layers": 1, "dropout_rate": 0.0}}
+
+
+def grammar(limit, **keys):
+    return {"name": "grammar", "limit": limit, **keys}
+
+
+def tagging(**changes):
+    sets = {"task": "pos", "train": grammar(200), "test": {"own": grammar(30)}}
+    tuning = {"mode": "discriminative", "epochs": 2, "batch_size": 8, "learning_rate": 0.01}
+    return sets | tuning | {"precision": "fp32"} | changes
+
+
+def value(id):
+    return STORE.summary(id)["scores"][0]["value"]
+
+
+def predictions(id):
+    with gzip.open(STORE.folder(id) / "predictions.jsonl.gz", "rt") as file:
+        return list(map(json.loads, file))
+
+
+@pytest.mark.parametrize("model", [{}, T5])
+def test_a_head_learns_to_tag_and_its_predictions_give_its_score(model):
+    plan = run_stages(write_study(model=model, finetune={"pos": tagging()}))
+    id = plan.runs[0].evaluations["pos/own/seed0"]
+    pairs = [p for row in predictions(id) for p in zip(row["gold"], row["predicted"], strict=True)]
+    assert value(id) == pytest.approx(np.mean([gold == given for gold, given in pairs]))
+    assert value(id) > 0.8 > 0.4 > STORE.summary(jobs_of(plan, "overlap")[0].id)["trivial"]
+
+
+@pytest.mark.parametrize("model", [{}, T5])
+def test_one_model_learns_to_write_two_tasks_on_the_same_inputs(model):
+    words = ["boy", "girl", "dog", "cat"]
+    tasks = {}
+    for name, labels in [("kind", "human human pet pet"), ("size", "big small small big")]:
+        rows = [{"text": w, "label": x} for w, x in zip(words, labels.split(), strict=True)]
+        file = write_jsonl(f"{name}.jsonl", rows * 4)
+        tasks[name] = {"task": "classification", "train": file, "test": file}
+    both = {"tasks": tasks, "updates": 250, "learning_rate": 0.01, "max_length": 32}
+    plan = run_stages(write_study(model=model, finetune={"both": both | {"precision": "fp32"}}))
+    assert [value(id) for id in plan.runs[0].evaluations.values()] == [1, 1]
+    overlap = STORE.summary(jobs_of(plan, "overlap")[0].id)
+    assert overlap["in_train"] == overlap["in_others"] == overlap["items"] == 16
+
+
+def test_the_epoch_is_chosen_on_development_data_alone():
+    # With its tags swapped, the development set gets worse as the model learns.
+    swapped = grammar(40, labels={"NOUN": "DET", "DET": "NOUN", "PUNCT": "VERB", "VERB": "PUNCT"})
+    rate = {"epochs": 4, "learning_rate": 3e-4, "dev": swapped}
+    plan = run_stages(
+        write_study(finetune={"a": tagging(**rate), "b": tagging(**rate, select="last")})
+    )
+    best, last = jobs_of(plan, "finetune")
+    curve = [r["dev_pos"] for r in read_metrics(STORE.folder(best.id)) if "dev_pos" in r]
+    assert len(curve) == 4 and STORE.summary(best.id)["epoch"] == 1 + np.argmax(curve) < 4
+    assert (
+        STORE.summary(last.id)["epoch"] == 4 and STORE.summary(last.id)["dev"]["pos"] == curve[-1]
+    )
+    assert not any(role.startswith("test") for role in best.inputs)
+
+
+def test_words_past_the_length_limit_still_count():
+    row = {"tokens": ["the", "boy"] * 50, "upos": ["DET", "NOUN"] * 50}
+    long = tagging(max_length=16, test={"long": write_jsonl("long.jsonl", [row])})
+    (id,) = run_stages(write_study(finetune={"pos": long})).runs[0].evaluations.values()
+    lost = STORE.summary(id)["lost"]
+    assert lost["inputs_cut"] == 1 and 0 < value(id) <= lost["ceiling"] < 0.16
+
+
+def test_tag_sets_that_do_not_meet_need_a_map():
+    penn = write_jsonl("penn.jsonl", [{"tokens": ["The", "boy", "."], "pos": ["DT", "NN", "."]}])
+    with pytest.raises(UserError, match="most labels of this set are not in its training set"):
+        run_stages(write_study(finetune={"pos": tagging(test={"penn": penn})}))
+    for key, names in [
+        ("labels", {"DT": "DET", "NN": "NOUN", ".": "PUNCT"}),
+        ("predictions", {"DET": "DT", "NOUN": "NN", "PUNCT": "."}),
+    ]:
+        study = write_study(finetune={"pos": tagging(test={"penn": {"files": penn, key: names}})})
+        assert value(run_stages(study).runs[0].evaluations["pos/penn/seed0"]) == 1
+
+
+def test_what_t5s_tokenizer_cannot_represent_is_counted():
+    learner = Generative(from_hub("google-t5/t5-small"), [Part("ner", "ner", ["X"])], 32, CPU)
+    items = [Item(["a{b}", "is", "new"], [("X", 0, 1)]), Item(["(", "a;b", ")"], [("X", 0, 3)])]
+    lost = learner.encode(0, items)[1]
+    assert (lost.inputs_with_unknown, lost.targets_changed, lost.ceiling) == (1, 1, 0.5)
+    assert lost.characters == "{}"
+
+
+@pytest.mark.parametrize(
+    "name", ["google-t5/t5-small", "distilbert/distilbert-base-uncased", "distilbert/distilgpt2"]
+)
+def test_each_word_is_read_at_one_of_its_own_tokens(name):
+    learner = Discriminative(Path(from_hub(name)), [Part("pos", "pos", ["X"])], 64, CPU)
+    words = ["Okoye", ",", "a", "zymurgist", "(", "42", ")", "n't"]
+    (row,), _ = learner.encode(0, [Item(words, [("X", n, n + 1) for n in range(len(words))])])
+    pieces = [learner.tokenizer.decode(row.inputs["input_ids"][slot]).strip() for slot in row.slots]
+    fits = str.endswith if "gpt2" in name else str.startswith
+    assert all(p and fits(w.lower(), p.lower()) for w, p in zip(words, pieces, strict=True))
+
+
+def test_a_killed_fine_tuning_ends_bit_for_bit_the_same(processes):
+    tuning = tagging(epochs=8, dev=grammar(10))
+    study = write_study(finetune={"pos": tuning}, resources={"save_minutes": 1e-4})
+    folder = STORE.folder(jobs_of(run_stages(study, until="finetune"), "finetune")[0].id).absolute()
+    shutil.copytree("results", "undisturbed/results")
+    undisturbed = "undisturbed" / folder.relative_to(Path.cwd())
+    run_here(undisturbed)
+    process = processes.Process(target=run_here, args=(folder,))
+    process.start()
+    wait_for(lambda: saved_step(folder) > 30)
+    os.kill(process.pid, signal.SIGKILL)
+    process.join()
+    assert not (folder / "manifest.json").exists()
+    run_here(folder)
+    assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
+    assert [r["loss"] for r in read_metrics(folder)] == [
+        r["loss"] for r in read_metrics(undisturbed)
+    ]
+
+
+def test_an_encoder_decoders_loss_is_that_of_transformers():
+    mix = {"mix": {"punctuation": 1, "span_corruption": 1}}
+    plan = run_stages(
+        write_study(model=T5, arms={"a": mix}, train={"tokens": 512, "sequence_length": 128})
+    )
+    run = plan.jobs[plan.runs[0].model]
+    model = new_model(run.settings["model"], STORE.summary(run.inputs["tokenizer"][0]), 0)
+    model.config.pad_token_id = end = model.config.eos_token_id
+    tokenizer, total, count = load_tokenizer(final_model(run.id, STORE)), 0, 0
+    for example in Loader(run, STORE).examples(0):
+        source, labels = (torch.tensor([[*ids, end]]) for ids in (example.source, example.answer))
+        total += model(source, labels=labels).loss.item() * labels.numel()
+        count += labels.numel()
+        shown, answer = (tokenizer.decode(ids).strip() for ids in (example.source, example.answer))
+        if "<extra_id_0>" not in shown:
+            assert shown == answer.lower().replace(".", "").replace(",", "").replace("'", "")
+    assert read_metrics(STORE.folder(run.id))[0]["loss"] == pytest.approx(total / count, abs=1e-5)
+
+
+def test_an_encoder_decoder_scores_pairs_as_lm_eval_does(l2tlab):
+    pairs = [{"sentence_good": "The cats sleep.", "sentence_bad": "The cats sleeps here."}]
+    file, name = write_jsonl("p.jsonl", pairs), from_hub("google-t5/t5-small")
+    ours = json.loads(l2tlab("score", name, file, "--jsonl"))
+    assert [ours["logp_good"], ours["logp_bad"]] == pytest.approx(
+        harness_scores(name, file), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "t5"])
+def test_any_architecture_keeps_the_studys_tokenizer(architecture):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2}
+    model = T5 if architecture == "t5" else {"architecture": architecture, "config": sizes}
+    plan = run_stages(write_study(model=model, train={"tokens": 256}, evaluate=PAIRS))
+    folder = final_model(plan.runs[0].model, STORE)
+    ours = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+    text = " In 1999, boys'LL wait."
+    assert (
+        transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids == ours(text).input_ids
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"task": "poss"}, "Did you mean 'pos'"),
+        ({"task": "oie", "train": "carb:dev", "test": "carb"}, "needs `mode: generative`"),
+        ({"train": "ud_ewtt"}, "Did you mean 'ud_ewt'"),
+        ({"train": "ud_pud"}, "ud_pud has no split 'train'"),
+        ({"train": "wnut17"}, "has labels for ner alone"),
+        ({"dev": "ud_ewt:test", "test": "ud_ewt"}, "would select its own best score"),
+        ({"arms": "rw"}, "Did you mean 'raw'"),
+    ],
+)
+def test_mistakes_are_named_by_their_line(changes, message, l2tlab):
+    error = l2tlab("plan", write_study(finetune={"pos": tagging(**changes)}), fails=True)
+    assert message in error and "study.yaml, line" in error
+
+
+def test_an_edit_reruns_only_what_it_touches():
+    def kinds(**changes):
+        study = write_study(finetune={"pos": tagging(**changes)})
+        return sorted(plan_at(study).jobs[id].kind for id in plan_at(study).to_run(STORE))
+
+    run_stages(write_study(finetune={"pos": tagging()}))
+    assert kinds(test={"renamed": grammar(30)}) == []
+    assert kinds(test={"own": grammar(30), "more": grammar(40)}) == [
+        "labelled",
+        "overlap",
+        "structure",
+    ]
+    assert kinds(repeats=2) == kinds(epochs=3) == ["finetune", "structure"]
+
+
+def test_a_study_fine_tunes_every_arm_and_reports_it():
+    tests = {"own": grammar(30), "other": grammar(20, distribution="out")}
+    arms = {"raw": RAW, "punct": {"mix": MIXED["mix"] | {"punctuation": 1}}}
+    study = write_study(
+        arms=arms,
+        baseline="raw",
+        corpus={"held_out": 0.05},
+        restoration={"examples": 3},
+        finetune={"pos": tagging(test=tests, repeats=2, epochs=1)},
+    )
+    plan = run_stages(study, until="evaluate")
+    assert snakemake().count("\nevaluate pos-") == 4  # for 8 tests
+    assert not plan.to_run(STORE)
+    scores = results().query("evaluation == 'pos'")
+    assert sorted(scores["finetune_seed"]) == [0] * 4 + [1] * 4 and set(scores["subset"]) == set(
+        tests
+    )
+    assert set(results().query("evaluation == 'restoration'")["arm"]) == {"punct"}
+    row = results(name="comparisons").query("subset == 'own'").iloc[0]
+    means = scores.query("subset == 'own'").groupby("arm")["value"].mean()
+    assert row["difference"] == pytest.approx(means["punct"] - means["raw"])
+    page = Path("results/test/report.html").read_text()
+    assert "cover fine-tuning alone" in page and "names no winner" in page
+    assert (
+        "| pos | discriminative | other | out |" in Path("results/test/tables/tasks.md").read_text()
+    )
+    assert Path("results/test/figures/spread-pos.pdf").exists()
+
+    from mlflow import MlflowClient
+
+    client = MlflowClient("sqlite:///results/mlflow.db")
+    experiment = client.get_experiment_by_name("test").experiment_id
+    tuned = client.search_runs([experiment], "tags.stage = 'finetune' and tags.arm = 'raw'")
+    logged = sorted(run.data.metrics["pos/own/accuracy"] for run in tuned)
+    assert logged == pytest.approx(
+        sorted(scores.query("arm == 'raw' and subset == 'own'")["value"])
+    )
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "distilbert/distilgpt2"])
+def test_a_batch_is_decoded_as_transformers_decodes_each_prompt(name):
+    writer = Writer(from_hub(name), CPU)
+    writer.end = writer.encode(["Yes."])[0][-1]  # so that the answers end at different times
+    texts = ["translate English to German: The old house is very small.", "It was a", "Hello, I"]
+    prompts = [writer.prompt(ids) for ids in writer.encode([*texts, "Thank you very"])]
+    ours = writer.write(prompts, 12)
+    theirs = [
+        writer.model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12)[
+            0
+        ].tolist()
+        for ids in (torch.tensor([prompt]) for prompt in prompts)
+    ]
+    given = [len(prompt) if writer.is_causal else 1 for prompt in prompts]
+    assert ours == [ids[n:] for ids, n in zip(theirs, given, strict=True)]
+    assert len(set(map(len, ours))) > 1
