@@ -1,6 +1,7 @@
 """Errors that the user can mend, shown as a message with no traceback."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -15,3 +16,11 @@ def unknown(kind: str, name: object, options: Iterable[str]) -> str:
     if nearest:
         return f"unknown {kind} '{name}'. Did you mean '{nearest[0]}'?"
     return f"unknown {kind} '{name}'. Choose from: {', '.join(options) or '(there are none)'}."
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """See that optional libraries are installed, without importing them."""
+    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
+        raise UserError(
+            f"this needs {' and '.join(missing)}. Install it with: pip install 'l2tlab[{extra}]'"
+        )

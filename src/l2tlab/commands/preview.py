@@ -3,15 +3,18 @@
 import itertools
 import json
 import sys
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
+
+import numpy as np
 
 from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import in_blocks
+from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, UNSCORED, EncoderObjective, Lexicon
 from l2tlab.objectives.examples import Example, ExampleMaker
 from l2tlab.objectives.language import load_language
-from l2tlab.objectives.registry import tasks_of
+from l2tlab.objectives.registry import encoder_objective, tasks_of
 from l2tlab.records import find_files
 from l2tlab.study.load import load_study
 from l2tlab.study.schema import Corpus, Setup
@@ -41,6 +44,9 @@ def show_examples(
     paths = find_files(files)
     texts = (t for p in paths for t in read_documents(p, corpus.text_column, corpus.text_split))
     examples = (e for block in in_blocks(filter(None, texts)) for e in maker.examples(block))
+    if objective.lower() in ENCODER_OBJECTIVES:
+        corruption = encoder_objective(objective.lower(), setup.objectives)
+        examples = (_corrupted(e, objective.lower(), corruption, maker) for e in examples)
     for example in itertools.islice(examples, _SHOWN if limit is None and not jsonl else limit):
         if jsonl:
             print(json.dumps({part.name: getattr(example, part.name) for part in fields(Example)}))
@@ -52,3 +58,15 @@ def show_examples(
         what, _, reason = key.partition("_skipped/")
         if reason:
             print(f"Skipped {count} {what[:-1]}(s): {reason}", file=sys.stderr)
+
+
+def _corrupted(raw: Example, name: str, objective: EncoderObjective, maker: ExampleMaker) -> Example:
+    """A document's first words, which stand in for tokens, and the label of each that is scored."""
+    words = raw.text.split()[: maker.sequence_length // 16]
+    lexicon, rng = Lexicon.of_words([*words, "a", "b"]), np.random.default_rng(abs(maker.seed))
+    classes = objective.classes(lexicon, maker.language)
+    ids, labels = objective.corrupt(lexicon.encode(words), lexicon, classes, rng)
+    shown = " ".join(lexicon.pieces[id] for id in ids)
+    target = " ".join("_" if label == UNSCORED else classes.names[label] for label in labels)
+    texts = {"source": " ".join(words), "input": shown, "target": target}
+    return replace(raw, objective=name, text=f"{shown}\n\n{target}", **texts)

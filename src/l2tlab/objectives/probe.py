@@ -10,13 +10,17 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from l2tlab.errors import UserError
+from l2tlab.objectives.encoder import Lexicon
 from l2tlab.objectives.examples import ExampleMaker, ExampleSettings
 from l2tlab.objectives.language import Language, load_language
-from l2tlab.objectives.registry import Options, Task, tasks_of
+from l2tlab.objectives.registry import Options, Task, encoder_objective, tasks_of
 
 # Enough draws to reach every wording and layout, with rows that do and do not force small chunks.
 _TRIALS = [(seed, length) for seed in range(12) for length in (2048, 128)]
+_PROBE = Path(__file__).parent / "probe.txt"
 _behaviours: dict[object, str] = {}
 
 
@@ -38,6 +42,19 @@ def describe(
     return description
 
 
+def describe_encoder(name: str, options: Options, language: str) -> dict[str, Any]:
+    """All that a run's fingerprint needs to know about its encoder objective."""
+    objective, words = encoder_objective(name, options), _PROBE.read_text("utf-8").split()
+    lexicon, known = Lexicon.of_words(words), load_language(language)
+    classes, ids = objective.classes(lexicon, known), lexicon.encode(words)
+    shown, labels = objective.corrupt(ids, lexicon, classes, np.random.default_rng(0))
+    made = [classes.names, shown.tolist(), labels.tolist()]
+    made += [sorted(known.stop_words)] * (name == "masked_type")
+    behaviour = hashlib.sha256(json.dumps(made).encode()).hexdigest()[:12]
+    settings = objective.changed()
+    return {"objective": name, "settings": settings, "language": language, "behaviour": behaviour}
+
+
 def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
     key = (settings, language.code, *((t.function, t.settings.model_dump_json()) for t in tasks))
     if key not in _behaviours:
@@ -53,7 +70,7 @@ def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language)
 
 
 def _probe(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
-    texts = (Path(__file__).parent / "probe.txt").read_text("utf-8").strip().split("\n=====\n")
+    texts = _PROBE.read_text("utf-8").strip().split("\n=====\n")
     digest = hashlib.sha256()
     if any(task.name in ("last", "token_type") for task in tasks):
         digest.update(json.dumps(sorted(language.stop_words)).encode())  # no probe has them all

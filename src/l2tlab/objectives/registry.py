@@ -18,6 +18,7 @@ from pydantic import ValidationError, create_model
 
 from l2tlab.errors import UserError, unknown
 from l2tlab.objectives import characters, discourse, sentences, words
+from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, EncoderObjective
 from l2tlab.objectives.exercise import Exercise
 from l2tlab.objectives.punctuation import punctuation
 from l2tlab.objectives.span_corruption import span_corruption
@@ -65,20 +66,23 @@ class Task:
 
 def objective_names(options: Options) -> list[str]:
     own = [name for name, settings in options.items() if "file" in settings]
-    return ["raw", "l2t", *BUILT_IN, *own, *_installed()]
+    return ["raw", "l2t", *BUILT_IN, *ENCODER_OBJECTIVES, *own, *_installed()]
 
 
 def tasks_of(objective: str, options: Options) -> list[Task]:
-    """The tasks that an objective draws from: none for `raw`, many for `l2t`, else itself."""
+    """The tasks that an objective draws from: many for `l2t`, none if it reads raw text, else one."""
     if objective not in objective_names(options):
         raise UserError(unknown("objective", objective, objective_names(options)))
     if objective == "raw":
         _validated(Settings, "raw", options.get("raw", {}))
         return []
+    if objective in ENCODER_OBJECTIVES:
+        encoder_objective(objective, options)
+        return []
     if objective != "l2t":
         return [_task(objective, options.get(objective, {}))]
     mixture = _validated(Mixture, "l2t", options.get("l2t", {}))
-    choices = set(objective_names(options)) - {"raw", "l2t"}
+    choices = set(objective_names(options)) - {"raw", "l2t", *ENCODER_OBJECTIVES}
     for name in mixture.tasks + mixture.plus + mixture.without:
         if name not in choices:
             raise UserError(f"objectives.l2t: {unknown('task', name, choices)}")
@@ -86,6 +90,10 @@ def tasks_of(objective: str, options: Options) -> list[Task]:
     if not names:
         raise UserError("objectives.l2t: no task is left")
     return [_task(name, options.get(name, {})) for name in names]
+
+
+def encoder_objective(name: str, options: Options) -> EncoderObjective:
+    return _validated(ENCODER_OBJECTIVES[name], name, options.get(name, {}))
 
 
 def _task(name: str, options: Mapping[str, Any]) -> Task:
@@ -107,12 +115,12 @@ def _validated(model: type[_Model], name: str, values: Mapping[str, Any]) -> _Mo
         return model.model_validate(values)
     except ValidationError as errors:
         error = errors.errors()[0]
-        key = error["loc"][0]
+        key = ".".join(map(str, error["loc"][:1]))
         if error["type"] == "extra_forbidden":
             problem = unknown("setting", key, model.model_fields)
             raise UserError(f"objectives.{name}: {problem}") from None
         problem = error["msg"].removeprefix("Value error, ")
-        raise UserError(f"objectives.{name}.{key}: {problem}") from None
+        raise UserError(f"objectives.{name}{'.' * bool(key)}{key}: {problem}") from None
 
 
 @functools.cache

@@ -28,6 +28,7 @@ class Study:
     arms: dict[str, Arm]
     baselines: dict[str, str]  # of each arm that has one
     grids: dict[str, dict[str, dict[str, Any]]]  # grid -> arm -> its overrides
+    notes: tuple[str, ...] = ()  # what the user should know of the way it was read
 
 
 def load_study(path: Path) -> Study:
