@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALLED := .venv/.installed
 
-.PHONY: demo install lint test test-long test-slurm
+.PHONY: demo install docs lint test test-long test-slurm test-wheel bench
 
 demo: $(INSTALLED)
 	.venv/bin/snakemake
@@ -13,6 +13,9 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --constraint envs/constraints.txt --editable '.[dev]'
 	touch $@
+
+docs: $(INSTALLED)
+	.venv/bin/l2tlab schema --markdown > docs/study-reference.md
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .

@@ -10,46 +10,46 @@ finetune:
   ner:
     <<: &generative {arms: t5, epochs: 1, batch_size: 8, learning_rate: 1e-3, max_length: 128}
     task: ner
-    train: {name: "uner_ewt:dev", limit: 1500}
+    train: {name: "uner_ewt:dev", limit: 800}
     test:
-      ewt: {name: uner_ewt, limit: 300}
-      pud: {name: uner_pud, limit: 150}
+      ewt: {name: uner_ewt, limit: 200}
+      pud: {name: uner_pud, limit: 80}
   oie:
     <<: *generative
     task: oie
     train: {name: oie2016_wiki, limit: 500}
     test:
-      oie2016: {name: oie2016_wiki, limit: 80}
-      carb: {name: carb, limit: 80}
+      oie2016: {name: oie2016_wiki, limit: 60}
+      carb: {name: carb, limit: 60}
   sbd:
     <<: *generative
     task: sbd
-    train: {name: ud_ewt, limit: 500}
+    train: {name: ud_ewt, limit: 250}
     test:
-      ewt: {name: ud_ewt, limit: 80}
-      pud: {name: ud_pud, limit: 50}
+      ewt: {name: ud_ewt, limit: 50}
+      pud: {name: ud_pud, limit: 30}
   chunking:
     <<: *generative
     task: chunking
-    train: {name: conll2000, limit: 1200}
-    test: {wsj: {name: conll2000, limit: 150}}
+    train: {name: conll2000, limit: 600}
+    test: {wsj: {name: conll2000, limit: 100}}
   pos:
     <<: *generative
     task: pos
-    train: {name: ud_ewt, limit: 1200}
+    train: {name: ud_ewt, limit: 700}
     test:
-      ewt: {name: ud_ewt, limit: 150}
-      gum: {name: ud_gum, limit: 100}
+      ewt: {name: ud_ewt, limit: 100}
+      gum: {name: ud_gum, limit: 50}
   srl:
     <<: *generative
     task: srl
-    train: {name: "up_ewt:dev", limit: 1200}
-    test: {ewt: {name: up_ewt, limit: 200}}
+    train: {name: "up_ewt:dev", limit: 700}
+    test: {ewt: {name: up_ewt, limit: 150}}
   re:
     <<: *generative
     task: re
-    train: {name: semeval2010, limit: 1500}
-    test: {semeval: {name: semeval2010, limit: 300}}
+    train: {name: semeval2010, limit: 800}
+    test: {semeval: {name: semeval2010, limit: 200}}
   pos-head:
     task: pos
     mode: discriminative
@@ -57,5 +57,5 @@ finetune:
     epochs: 1
     batch_size: 16
     learning_rate: 2e-4
-    train: {name: ud_ewt, limit: 4000}
-    test: {ewt: ud_ewt, gum: ud_gum, pud: ud_pud}
+    train: {name: ud_ewt, limit: 1600}
+    test: {ewt: ud_ewt, gum: {name: ud_gum, limit: 200}}

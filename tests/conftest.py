@@ -52,6 +52,9 @@ def l2tlab(monkeypatch, capsys):
 def processes():
     """Starts real processes that have imported torch already."""
     context = multiprocessing.get_context("forkserver")
-    modules = ["l2tlab.training.pretraining", "transformers.models.qwen2.modeling_qwen2"]
+    modules = [
+        "l2tlab.training.pretraining",
+        *(f"transformers.models.{m}.modeling_{m}" for m in ("qwen2", "bert")),
+    ]
     context.set_forkserver_preload([*modules, "l2tlab.cluster.stage", "mlflow"])
     return context

@@ -40,6 +40,7 @@ SMALL_STUDY = {
     "arms": {"raw": {"mix": {"raw": 1}}},
 }
 RAW, MIXED = {"mix": {"raw": 1}}, {"mix": {"raw": 0.5, "l2t": 0.5}}
+ENCODER = {"preset": "encoder-tiny"}
 PAIRS = {"grammar": {"dataset": "grammar", "limit": 5}}
 
 
@@ -109,11 +110,13 @@ def environment(**variables):
     return os.environ | variables
 
 
-def from_hub(name):
+def from_hub(name, weights=True):
     from huggingface_hub import snapshot_download
 
     try:
-        snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model", "model.safetensors"])
+        snapshot_download(
+            name, allow_patterns=["*.json", "*.txt", "*.model", *["model.safetensors"] * weights]
+        )
     except OSError as error:
         pytest.skip(f"cannot download {name}: {error}")
     return name

@@ -9,13 +9,14 @@ import yaml
 from helpers import MIXED, ROOT, SNAKEMAKE, snakemake, write_study
 
 from l2tlab.artifacts.job import flatten
+from l2tlab.cluster.bundles import groups
 from l2tlab.study.graph import plan_at
 from l2tlab.study.load import load_study
 from l2tlab.study.presets import estimate_parameters, model_config
-from l2tlab.study.schema import Model
+from l2tlab.study.setup_schema import Model
 
 PAPER = ROOT / "config" / "paper"
-PUBLISHED = sorted(PAPER.glob("*.yaml"))
+PUBLISHED = [PAPER / twin.name for twin in sorted(PAPER.glob("laptop/*.yaml"))]
 NO_NETWORK = """
 import runpy, sys
 def refuse(event, arguments):
@@ -36,11 +37,8 @@ def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
     done = subprocess.run([*command, "--configfile", study], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "imported: set()" in done.stdout
-    jobs = plan_at(study).jobs.values()
-    # The tests of one fine-tuned model are one job.
-    count = len(
-        {job.inputs["model"][0] + "tests" if job.kind == "structure" else job.id for job in jobs}
-    )
+    plan = plan_at(study)
+    count = len(plan.jobs) - sum(len(group) - 1 for group in groups(plan, set(plan.jobs)))
     assert f"total {count + 3}" in " ".join((done.stdout + done.stderr).split())
 
 
@@ -56,6 +54,19 @@ def test_a_laptop_twin_differs_in_scale_alone(study):
         return [{k: v for k, v in arm.items() if not k.startswith(scale)} for arm in arms]
 
     assert method(study) == method(PAPER / "laptop" / study.name)
+
+
+@pytest.mark.parametrize("name", ["encoder.yaml", "distributional.yaml"])
+def test_an_encoder_twin_trains_as_its_published_study_does(name):
+    def methods(path):
+        arms = load_study(path).arms.items()
+        kept = {"mix": True, "weights": True, "objectives": True, "start_from": True}
+        kept["train"] = {"warmup", "decay", "weight_decay", "betas", "epsilon", "clip"}
+        return {name: arm.model_dump(include=kept) for name, arm in arms}
+
+    published, twin = methods(PAPER / name), methods(PAPER.parent / name)
+    assert len(twin.keys() - published.keys()) <= 1  # an untrained control
+    assert all(twin[arm] == published[arm] for arm in twin.keys() & published.keys())
 
 
 def test_the_main_table_has_a_baseline_for_each_size_and_scenario():

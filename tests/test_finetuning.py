@@ -249,7 +249,7 @@ def test_a_study_fine_tunes_every_arm_and_reports_it():
         finetune={"pos": tagging(test=tests, repeats=2, epochs=1)},
     )
     plan = run_stages(study, until="evaluate")
-    assert snakemake().count("\nevaluate pos-") == 4  # for 8 tests
+    assert snakemake().count(": evaluate pos-") == 4  # for 8 tests
     assert not plan.to_run(STORE)
     scores = results().query("evaluation == 'pos'")
     assert sorted(scores["finetune_seed"]) == [0] * 4 + [1] * 4 and set(scores["subset"]) == set(

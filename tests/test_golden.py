@@ -16,7 +16,9 @@ from l2tlab.artifacts.store import FORMAT
 from l2tlab.corpus.shards import training_texts
 from l2tlab.errors import UserError
 from l2tlab.objectives.examples import ExampleSettings
-from l2tlab.study import schema
+from l2tlab.study import setup_schema as schema
+from l2tlab.study.evaluation_schema import Pairs
+from l2tlab.study.keys import Dataset
 
 GOLDEN = {
     "grammar": (1, "6a82db11bb44"),
@@ -73,10 +75,10 @@ def test_defaults_are_as_recorded():
     """Fingerprints leave defaults out, so a changed default must raise its stage's version."""
     defaults = [
         schema.Corpus(files="a"),
-        schema.Dataset(name="a"),
+        Dataset(name="a"),
         schema.TokenizerTraining(),
         schema.Train(tokens="1B"),
-        schema.Pairs(files="a"),
+        Pairs(files="a"),
         ExampleSettings(),
     ]
     assert [fingerprint(settings.model_dump(mode="json")) for settings in defaults] == [

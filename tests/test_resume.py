@@ -11,6 +11,7 @@ from random import Random
 import numpy as np
 import pytest
 from helpers import (
+    ENCODER,
     L2TLAB,
     MIXED,
     STORE,
@@ -28,16 +29,17 @@ from l2tlab.artifacts.store import Busy
 from l2tlab.cluster.attempts import read_failure, saved_step
 from l2tlab.cluster.requests import Placement
 from l2tlab.cluster.stage import run_stage
+from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 
 STEPS = 60
 
 
-def prepared(save_minutes=1e-4, dropout=0.1, batch_size=4, **resources):
+def prepared(save_minutes=1e-4, dropout=0.1, batch_size=4, encoder=None, **resources):
     """The folder of a run that is ready to start, and a copy in which it has run undisturbed."""
     study = write_study(
-        arms={"a": MIXED},
+        arms={"a": {"mix": {encoder: 1}} if encoder else MIXED},
         corpus={"grammar": {"documents": 10}},
-        model={"config": {"attention_dropout": dropout}},
+        model=ENCODER if encoder else {"config": {"attention_dropout": dropout}},
         train={
             "tokens": STEPS * 64 * batch_size,
             "batch_size": batch_size,
@@ -79,10 +81,19 @@ def kill_while_writing(process, partial):
 
 
 @pytest.mark.parametrize(
-    "trial", [pytest.param(n, marks=[pytest.mark.long] * (n >= 3)) for n in range(20)]
+    ("trial", "encoder"),
+    [
+        *(pytest.param(n, None, marks=[pytest.mark.long] * (n >= 2)) for n in range(20)),
+        *(
+            pytest.param(
+                n, name, marks=[pytest.mark.long] * (name not in ("mlm", "shuffled_or_random"))
+            )
+            for n, name in enumerate(ENCODER_OBJECTIVES)
+        ),
+    ],
 )
-def test_sigkill_changes_no_bit_of_the_result(processes, trial):
-    folder, undisturbed = prepared()
+def test_sigkill_changes_no_bit_of_the_result(processes, trial, encoder):
+    folder, undisturbed = prepared(encoder=encoder)
     passes = read_json(undisturbed / "summary.json")["streams"]
     assert all(stream["passes"] > 2 for stream in passes.values())  # so step 30 is past the first
     rng = Random(trial)

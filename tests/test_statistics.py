@@ -148,6 +148,10 @@ def test_the_spread_within_models_and_its_interval():
     rng = np.random.default_rng(0)
     wide, narrow = (rng.normal(0, 1, (10, 1)) + rng.normal(0, sd, (10, 4)) for sd in (0.3, 0.1))
     assert statistics.within_spread(wide) == pytest.approx(np.sqrt(wide.var(axis=1, ddof=1).mean()))
-    low, high = statistics.spread_difference(wide, narrow)
-    assert 0 < low < 0.2 < high
+    intervals = [
+        statistics.spread_difference(*(rng.normal(0, sd, (10, 4)) for sd in (0.3, 0.1)))
+        for _ in range(100)
+    ]
+    assert all(low > 0 for low, _ in intervals)
+    assert sum(low < 0.2 < high for low, high in intervals) >= 85
     assert np.isnan(statistics.spread_difference(wide[:3], narrow)).all()

@@ -7,7 +7,7 @@ from helpers import write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 from seqscore.encoding import get_encoding
-from seqscore.model import LabeledSequence
+from seqscore.model import AnnotatedSequence
 from seqscore.scoring import compute_scores
 from sklearn.metrics import f1_score
 
@@ -74,7 +74,12 @@ def test_span_f1_agrees_with_seqscore_on_noisy_tags(data, name, file):
         repaired = [bio.repair_labels(row, "conlleval") for row in rows]
         mentions = [bio.decode_labels(row) for row in repaired]
         each = zip(items, repaired, mentions, strict=True)
-        return [[LabeledSequence(tuple(i.words), tuple(row), tuple(m)) for i, row, m in each]]
+        return [
+            [
+                AnnotatedSequence(tokens=tuple(i.words), labels=tuple(row), mentions=tuple(m))
+                for i, row, m in each
+            ]
+        ]
 
     theirs, _ = compute_scores(document(noisy), document(gold))
     ours = task.score(items, [task.from_classes(row) for row in noisy], generated=False)

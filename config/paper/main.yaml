@@ -51,3 +51,5 @@ published:
   l2t-1b-shared: l2t-1b-shared
 evaluate:
   blimp: {dataset: blimp}
+benchmarks:  # needs the extra `harness`
+  general: {suite: l2t}

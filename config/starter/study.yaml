@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=study.schema.json
 # Run it with `l2tlab run study.yaml`. After an edit, `l2tlab plan study.yaml` says what will rerun.
 study: starter                  # results go to results/starter/
 

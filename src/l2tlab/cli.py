@@ -28,6 +28,11 @@ class Convention(StrEnum):
     plain = "plain"
 
 
+class Pll(StrEnum):
+    original = "original"
+    within_word = "within_word"
+
+
 @app.callback(invoke_without_command=True)
 def about(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
     """Experiments on pre-training objectives, from one study file to a report."""
@@ -108,13 +113,16 @@ def score(
     convention: Annotated[
         Convention, Option(case_sensitive=False, help="`harness` adds a leading space, as lm-eval.")
     ] = Convention.harness,
+    pll: Annotated[
+        Pll, Option(case_sensitive=False, help="A masked model's pseudo-log-likelihood.")
+    ] = Pll.original,
     limit: Annotated[int | None, Option(min=1, help="Pairs per paradigm.")] = None,
     jsonl: Jsonl = False,
 ) -> None:
     """Score a model on minimal pairs."""
     from l2tlab.commands.score import show_scores
 
-    show_scores(model, pairs, convention.value, limit, jsonl)
+    show_scores(model, pairs, convention.value, pll.value, limit, jsonl)
 
 
 @app.command()
@@ -146,6 +154,16 @@ def gc(
     from l2tlab.commands.store import collect_garbage
 
     collect_garbage(studies or [], delete)
+
+
+@app.command()
+def schema(
+    markdown: Annotated[bool, Option("--markdown", help="As the page of the manual.")] = False,
+) -> None:
+    """Print the keys of a study as a JSON Schema, for editors."""
+    from l2tlab.commands.project import show_schema
+
+    show_schema(markdown)
 
 
 @app.command()

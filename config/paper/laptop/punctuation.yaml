@@ -1,4 +1,4 @@
-# The twin of ../punctuation.yaml: a smaller model, little text, and two of its fine-tunings.
+# The twin of ../punctuation.yaml: a smaller model, little text, and two fine-tunings with a head.
 # ../../seven-tasks.yaml has every task at this scale.
 study: laptop-punctuation
 description: Does punctuation restoration, as a second stage, help T5 with structure?
@@ -11,16 +11,16 @@ corpus:
 model: {pretrained: google-t5/t5-small}
 examples: {chunk_tokens: 48}
 train:
-  tokens: 100k
+  tokens: 24k
   sequence_length: 256
-  batch_size: 4
+  batch_size: 2
   learning_rate: 3e-4
   warmup: 0
   decay: linear
   weight_decay: 0
   clip: 0.5
   max_passes: 100
-restoration: {examples: 100}
+restoration: {examples: 40}
 resources: {threads: 1}
 seeds: [0, 1, 2]
 
@@ -31,23 +31,23 @@ arms:
   span_corruption: {mix: {span_corruption: 1}}
 
 finetune:
-  ner:
+  ner-head:
     task: ner
+    mode: discriminative
     epochs: 1
     batch_size: 8
     learning_rate: 1e-3
-    max_length: 128
-    train: {name: "uner_ewt:dev", limit: 800}
+    train: {name: "uner_ewt:dev", limit: 400}
     test:
-      ewt: {name: uner_ewt, limit: 300}
-      pud: {name: uner_pud, limit: 150}
+      ewt: {name: uner_ewt, limit: 250}
+      pud: {name: uner_pud, limit: 100}
   sbd-head:
     task: sbd
     mode: discriminative
     epochs: 1
     batch_size: 8
     learning_rate: 1e-3
-    train: {name: ud_ewt, limit: 400}
+    train: {name: ud_ewt, limit: 160}
     test:
-      ewt: {name: ud_ewt, limit: 200}
-      gum: {name: ud_gum, limit: 150}
+      ewt: {name: ud_ewt, limit: 80}
+      gum: {name: ud_gum, limit: 50}

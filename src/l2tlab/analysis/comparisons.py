@@ -11,6 +11,7 @@ import pandas as pd
 
 from l2tlab.analysis import statistics
 from l2tlab.analysis.results import HELD_OUT
+from l2tlab.evaluation.metrics import higher_is_better, is_percent
 from l2tlab.study.finetune_schema import MAX_REPEATS
 
 Curve = dict[int, float]  # by tokens, in order
@@ -27,10 +28,6 @@ COLUMNS = [
     *("arm_mean", "baseline_mean", "spread", "detectable", "seeds_for_one_point"),
     *("covers", "finetune_seeds", "train_size"),
 ]
-
-
-def higher_is_better(metric: str) -> bool:
-    return not metric.startswith("bits_per_byte")
 
 
 def curves_of(results: pd.DataFrame) -> dict[str, dict[Measure, Curves]]:
@@ -54,12 +51,13 @@ def compare(
     evaluations: Sequence[str],
     finetunes: Collection[Mapping[str, Any]] = (),
     continued: Collection[str] = (),
+    takers: Mapping[str, Collection[str]] | None = None,
 ) -> pd.DataFrame:
     """Holm's correction runs within each family, and only one family can name a winner.
 
     That is the final overall scores of the study's `evaluations` and the test sets of its
     `finetunes`, or with neither, the held-out loss. `continued` are the arms that start from their
-    baseline's model, or whose baseline starts from theirs.
+    baseline's model, or whose baseline starts from theirs. `takers` are each evaluation's arms.
     """
     deciding = list(evaluations) or [HELD_OUT] * (not finetunes)
     is_tuned = results["finetune_seed"].notna()
@@ -72,12 +70,9 @@ def compare(
     ]
     rows += _compare_finetuned(results[is_tuned], baselines, continued)
     table = pd.DataFrame(rows, columns=COLUMNS)
-    planned = len(baselines) * len(deciding) + sum(
-        len(about["tests"])
-        for about in finetunes
-        for pair in baselines.items()
-        if set(pair) <= set(about["arms"])
-    )
+    tests = [(takers or {}).get(name, [*baselines, *baselines.values()]) for name in deciding]
+    tests += [about["arms"] for about in finetunes for _ in about["tests"]]
+    planned = sum(set(pair) <= arms for arms in map(set, tests) for pair in baselines.items())
     for family, members in table.groupby("family"):
         absent = [math.nan] * (planned - len(members)) if family == VERDICT else []
         adjusted = statistics.holm([*members["p"], *absent])
@@ -86,7 +81,7 @@ def compare(
         # Holm's strictest threshold, which is the one that a lone real effect has to pass.
         alpha = statistics.ALPHA / planned
         table.loc[row.Index, "detectable"] = row.spread * _detectable(row.seeds, alpha)
-        if higher_is_better(row.metric):
+        if is_percent(row.metric):
             needed = statistics.seeds_needed(row.spread, POINT, alpha)
             table.loc[row.Index, "seeds_for_one_point"] = needed
     whole = ["seeds_for_one_point", "finetune_seeds", "train_size"]

@@ -26,7 +26,10 @@ _ALWAYS = [
     "Mölder et al. (2021). Sustainable data analysis with Snakemake. F1000Research 10:33.",
     "Wolf et al. (2020). Transformers: State-of-the-Art Natural Language Processing. EMNLP demos.",
 ]
-_HARNESS = "Gao et al. (2024). The Language Model Evaluation Harness, for the scoring convention."
+_HARNESS = "Gao et al. (2024). The Language Model Evaluation Harness (lm-eval)."
+_MULTIBLIMP = "Jumelet, Weissweiler, Nivre and Bisazza (2025). MultiBLiMP 1.0. arXiv:2504.02768."
+_DISTRIBUTIONAL = "Chiang and Yogatama (2023). The distributional hypothesis. arXiv:2310.16261."
+_ENCODERS = "Yamaguchi et al. (2021, 2023). Encoder objectives. arXiv:2109.01819, arXiv:2305.10992."
 _NAMED = 5
 
 
@@ -46,6 +49,8 @@ def notices(plan: Plan, store: Store) -> list[str]:
             "This study uses synthetic data, made by a small grammar. It shows that the pipeline "
             "works, and says nothing about real English."
         )
+    if any(job.kind == "pseudo" for job in plan.jobs.values()):
+        text.append("This study uses an artificial language, and says nothing about a real one.")
     short = [
         arm
         for arm, runs in trained(plan, store).items()
@@ -63,6 +68,12 @@ def notices(plan: Plan, store: Store) -> list[str]:
             f"{_some(lone)}: one pre-trained model, so the spread and the intervals of its "
             "fine-tuned scores cover fine-tuning alone."
         )
+    for name in plan.evaluations:
+        ids = (run.evaluations.get(name) for run in plan.runs)
+        if len({store.summary(i).get("convention") for i in ids if i and store.is_finished(i)}) > 1:
+            text.append(
+                f"On {name}, masked models are scored in another way than those that write."
+            )
     text += _unfair_comparisons(plan, store)
     if len(plan.runs_by_arm) > MOST_ARMS:
         text.append(f"Figures show the first {MOST_ARMS} arms. The tables have them all.")
@@ -129,11 +140,16 @@ def citations(plan: Plan, store: Store) -> list[str]:
             cited.append(f"{job.settings['name']}, Hugging Face hub, revision {revision}.")
         elif job.kind == "stream":
             cited += filter(None, map(_OBJECTIVES.get, job.settings.get("tasks", {})))
+        elif job.kind in ("pseudo", "probe"):
+            cited.append(_DISTRIBUTIONAL)
+        elif "encoder" in job.settings:
+            cited.append(_ENCODERS)
     for about in plan.finetunes.values():
         entries = map(labelled_sets().__getitem__, about["catalogue"])
         cited += [f"{entry.citation} Licence: {entry.licence}." for entry in entries]
     for evaluation in plan.evaluations.values():
-        if entry := catalogue().get(evaluation["dataset"]):
+        if entry := catalogue().get(evaluation.get("dataset", "")):
             cited.append(f"{entry.citation} Licence: {entry.licence}.")
-        cited += [_HARNESS] if evaluation["convention"] == "harness" else []
+        cited += [_MULTIBLIMP] if evaluation.get("multiblimp") else []
+        cited += [_HARNESS] if evaluation.get("convention", "harness") == "harness" else []
     return list(dict.fromkeys(cited + _ALWAYS))

@@ -46,7 +46,8 @@ def token_table(plan: Plan, store: Store) -> Table:
                 for key in ("tokens", "supervised", "passes", "rows", "new_rows")
             )
             counts = map(abbreviate, (seen, supervised, seen * new / max(1, read)))
-            rows.append([arm, name, *counts, f"{passes:.2f}"])
+            objective = runs[0].settings.get("encoder", {}).get("objective", name)
+            rows.append([arm, objective, *counts, f"{passes:.2f}"])
     caption = (
         "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
         "each row of a stream once. With `start_from`, passes include those of earlier stages, "
@@ -104,7 +105,8 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
     facts = flatten(settings)
     job = plan.jobs[plan.runs_by_arm[arm][0].model]
     if job.kind != "run":
-        return {"mix": "not trained", **flatten({"model": settings["model"]})}
+        untrained = flatten({key: settings[key] for key in ("model", "weights", "start_from")})
+        return {"mix": "not trained", **untrained}
     facts["documents read as raw text"] = "0%"
     for name, ids in streams_of(job).items():
         if name == "raw":
@@ -128,7 +130,11 @@ def difference_table(plan: Plan, store: Store) -> Table:
         if arm not in finished or baseline not in finished:
             keys = [key for key in keys if key not in ("parameters", "precision", "device")]
         if "not trained" in (own["mix"], other["mix"]):
-            keys = [key for key in keys if key == "mix" or key.startswith("model.")]
+            keys = [
+                key
+                for key in keys
+                if key.startswith(("mix", "model.", "weights", "start_from")) and key != "mix_unit"
+            ]
         for key in sorted(keys, key=lambda key: (key != "mix", key)):
             yield [stage + key, _shown(own.get(key)), _shown(other.get(key))]
         parents = [side.get("start_from", "") for side in (own, other)]

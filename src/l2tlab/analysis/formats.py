@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from l2tlab.evaluation.metrics import is_percent
+
 MISSING = "–"
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -18,12 +20,9 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "±": r"$\pm$",
     "−": "$-$",
     "≤": r"$\leq$",
+    "ρ": r"$\rho$",
     "–": "--",
 }
-
-
-def is_percent(metric: str) -> bool:
-    return metric.startswith(("acc", "precision", "recall", "exact_match")) or "f1" in metric
 
 
 def unit(metric: str) -> str:

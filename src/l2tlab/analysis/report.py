@@ -13,6 +13,7 @@ from l2tlab import __version__
 from l2tlab.analysis import (
     context,
     data_tables,
+    encoder_results,
     figures,
     finetune_figures,
     finetune_tables,
@@ -23,6 +24,7 @@ from l2tlab.analysis.comparisons import compare
 from l2tlab.analysis.formats import Table
 from l2tlab.analysis.plots import STYLE, Plot
 from l2tlab.analysis.results import HELD_OUT, gather_results, write_csv
+from l2tlab.analysis.trade_off import trade_offs
 from l2tlab.analysis.verdict import verdict
 from l2tlab.artifacts.files import write_text
 from l2tlab.artifacts.store import Store
@@ -40,7 +42,8 @@ def write_report(plan: Plan, store: Store) -> Path:
         if base in plan.runs_by_arm and (plan.continues(arm, base) or plan.continues(base, arm))
     ]
     finetunes = plan.finetunes.values()
-    comparisons = compare(results, baselines, list(plan.evaluations), finetunes, continued)
+    takers = {name: about["arms"] for name, about in plan.evaluations.items()}
+    comparisons = compare(results, baselines, list(takers), finetunes, continued, takers)
     plan.folder.mkdir(parents=True, exist_ok=True)
     # These say that the folder holds a finished report of a plan, which may not be this one.
     for marker in plan.folder.glob(".done-report-*"):
@@ -56,7 +59,7 @@ def write_report(plan: Plan, store: Store) -> Path:
     page = pages.get_template("report.html").render(
         plan=plan,
         verdict=verdict(comparisons, bool(baselines)),
-        notices=[*context.notices(plan, store), *set_tables.notices(plan, store)],
+        notices=[*plan.notes, *context.notices(plan, store), *set_tables.notices(plan, store)],
         sections=sections,
         images=images,
         examples=context.examples(plan, store),
@@ -74,13 +77,16 @@ def _sections(
     scores: list[Table | Plot] = []
     for name in scored:
         levels = set(results.loc[results["evaluation"] == name, "level"])
-        shown = [level for level in ("phenomenon", "field") if level in levels] or ["overall"]
-        scores += [score_tables.score_table(results, name, level, plan) for level in shown]
+        shown = [level for level in ("phenomenon", "field", "task") if level in levels] or [
+            "overall"
+        ]
+        scores += [score_tables.score_table(results, name, level, plan, store) for level in shown]
         scores += figures.heat_map(results, comparisons, name)
     tuned = results[results["level"] == "test"]
     sections: Sections = {
         "Differences": [
             *(p for name in [*scored, *plan.finetunes] for p in figures.forest(comparisons, name)),
+            *trade_offs(comparisons, plan),
             score_tables.comparison_table(comparisons),
         ],
         "Missing": [context.missing_table(plan, store)],
@@ -92,6 +98,9 @@ def _sections(
             *finetune_figures.spread_plots(tuned),
             finetune_tables.stability_table(tuned, plan),
         ],
+        "Task complexity": list(encoder_results.complexity(tuned, plan, store)),
+        "Synonyms": [encoder_results.synonym_table(results)],
+        "Paraphrase probe": list(encoder_results.probes(plan, store)),
         "Labelled sets": set_tables.set_tables(plan, store),
         "Learning": [
             *(plot for name in scored for plot in figures.learning_curves(results, name, plan)),

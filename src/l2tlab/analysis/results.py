@@ -6,8 +6,8 @@ import pandas as pd
 
 from l2tlab.artifacts.files import write_text
 from l2tlab.artifacts.store import Store
-from l2tlab.study.plan import Plan, Tested
-from l2tlab.study.schema import Train
+from l2tlab.study.plan import PROBE, Plan, Tested
+from l2tlab.study.setup_schema import Train
 
 HELD_OUT, RESTORATION = "held_out", "restoration"
 COLUMNS = [
@@ -29,6 +29,8 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
             known["convention"] = summary.get("convention", "")
             if tested := Tested.of(evaluation):
                 known |= {"evaluation": tested.evaluation, "subset": tested.test}
+                if tested.test == PROBE:
+                    del known["subset"]  # each of its scores names its own
                 known |= {"finetune_seed": tested.seed, "train_size": tested.size}
             for score in summary["scores"]:
                 place = {"tokens": before + score["tokens"], "final": score["tokens"] == last}

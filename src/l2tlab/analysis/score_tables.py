@@ -9,12 +9,13 @@ from l2tlab.analysis.formats import (
     MISSING,
     Table,
     amount,
-    is_percent,
     mean_and_spread,
     p_value,
     unit,
 )
 from l2tlab.analysis.verdict import is_better, measured_on, winners
+from l2tlab.artifacts.store import Store
+from l2tlab.evaluation.metrics import higher_is_better, is_percent
 from l2tlab.study.plan import Plan
 from l2tlab.study.published import published_scores
 from l2tlab.values import abbreviate
@@ -68,7 +69,9 @@ def comparison_table(comparisons: pd.DataFrame) -> Table:
     return Table("comparisons", caption, headers, rows, labels=4)
 
 
-def score_table(results: pd.DataFrame, evaluation: str, level: str, plan: Plan) -> Table:
+def score_table(
+    results: pd.DataFrame, evaluation: str, level: str, plan: Plan, store: Store
+) -> Table:
     """Final scores by arm: overall with its spread, then the subsets of one level."""
     finals = results[(results["evaluation"] == evaluation) & results["final"]]
     finals = finals[finals["level"] != "detail"]
@@ -85,11 +88,17 @@ def score_table(results: pd.DataFrame, evaluation: str, level: str, plan: Plan) 
             theirs = published_scores()[plan.published[arm]]
             cells = [amount(theirs[subset], metric) for subset in ["overall", *subsets]]
             rows.append([f"published: {plan.published[arm]}", "1", *cells])
-    what = f"{metric} in percent" if is_percent(metric) else f"{unit(metric)} (lower is better)"
+    what = f"{metric.replace('_', ' ')} in percent" if is_percent(metric) else unit(metric)
+    what += " (lower is better)" * (not higher_is_better(metric))
     caption = f"{evaluation}: final {what}{f', by {level}' * bool(subsets)}. "
     caption += "Mean over seeds, ± their standard deviation."
-    if convention := finals["convention"].iloc[0]:
-        caption += f" {finals['items'].max():,} pairs, scored by the {convention} convention."
+    if conventions := " or ".join(filter(None, finals["convention"].unique())):
+        caption += f" {finals['items'].max():,} pairs, scored by the {conventions} convention."
+    if level == "task":
+        tasks = finals[finals["level"] == "task"].drop_duplicates("subset").itertuples()
+        shots = store.summary(finals["artifact"].iloc[0])["shots"]
+        each = (f"{t.subset}: {t.metric}, {shots[t.subset]}-shot, {t.items:,} items" for t in tasks)
+        caption += f" By lm-eval. {'; '.join(each)}."
     if any(row[0].startswith("published: ") for row in rows):
         caption += " Published rows are from Yamaguchi et al. (2026): one run of 100B tokens each."
     headers = ["Arm", "Seeds", "Overall", *map(heading, subsets)]

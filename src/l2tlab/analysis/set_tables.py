@@ -6,7 +6,7 @@ from typing import Any
 
 from l2tlab.analysis.formats import MISSING, Table, amount, percent
 from l2tlab.artifacts.store import Store
-from l2tlab.study.plan import Plan, Tested
+from l2tlab.study.plan import PROBE, Plan, Tested
 
 _NOTABLE = 0.05  # of a test set
 _LOSSES = ("inputs_cut", "targets_cut", "inputs_with_unknown", "targets_changed")
@@ -66,7 +66,7 @@ def _tested(plan: Plan, store: Store) -> dict[tuple[str, str], dict[str, list[di
     for run in plan.runs:
         for key, id in run.evaluations.items():
             tested = Tested.of(key)
-            if not tested or not store.is_finished(id):
+            if not tested or tested.test == PROBE or not store.is_finished(id):
                 continue
             about, summary = plan.finetunes[tested.evaluation], store.summary(id)
             if tested.size == max(about["sizes"], default=None):

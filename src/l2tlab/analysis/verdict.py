@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from l2tlab.analysis.comparisons import PRETRAINING, VERDICT, higher_is_better
+from l2tlab.analysis.comparisons import PRETRAINING, VERDICT
 from l2tlab.analysis.formats import amount, p_value, unit
 from l2tlab.analysis.statistics import ALPHA, MOST_SEEDS
+from l2tlab.evaluation.metrics import higher_is_better
 
 _ONE_BY_ONE = 3
 

@@ -12,7 +12,7 @@ from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 
-_SMALL_FILES = {".json", ".txt", ".model", ".jinja"}
+_SMALL_FILES = {".json", ".txt", ".model", ".spm", ".jinja"}
 
 
 def model_files(names: list[str], weights: bool) -> list[str]:

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from l2tlab.artifacts.job import fingerprint
+from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import RESULTS, Store
 from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
 from l2tlab.evaluation.pairs import read_pairs
+from l2tlab.probe.table import read_table
 from l2tlab.structure.sets import read_set
 from l2tlab.structure.settings import Reading
+from l2tlab.study.abilities import kind_on_disk, obstacle
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 from l2tlab.study.presets import is_resized_preset
 from l2tlab.study.repetition import check_plan
@@ -26,17 +28,51 @@ def check_data(plan: Plan, store: Store) -> None:
                 raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text")
         elif job.kind == "labelled" and job.files:
             read_set(job.paths, job.settings["task"], Reading(**job.settings["reading"]))
+        elif job.kind == "probe" and job.files:
+            read_table(job.paths, job.settings["is_pair"])
+        _check_ability(job, plan, store)
     check_plan(plan, store)
+
+
+def _check_ability(job: Job, plan: Plan, store: Store) -> None:
+    """Of an existing model, which only its own files can tell."""
+    evaluation = (
+        job.settings["tuning"].get("mode", "generative") if job.kind == "finetune" else job.kind
+    )
+    for model in job.inputs.get("start") or job.inputs.get("model", []):
+        if reason := obstacle(kind_on_disk(model, plan, store), evaluation):
+            raise UserError(
+                f"cannot {plan.role_of[job.id]}: the model is {reason}. "
+                "Name the other arms in that evaluation's `arms`."
+            )
 
 
 def check_models(plan: Plan, store: Store) -> None:
     """Build each unusual model without weights. Only then is torch imported."""
-    runs = (plan.jobs[id] for id in plan.to_run(store) if "model" in plan.jobs[id].settings)
-    for run in {fingerprint(run.settings["model"]): run for run in runs}.values():
-        if not is_resized_preset(run.settings["model"]):
-            from l2tlab.training.models import check_buildable
+    jobs = [plan.jobs[id] for id in plan.to_run(store)]
+    new = (job for job in jobs if "model" in job.settings)
+    for job in {
+        fingerprint([j.settings["model"], j.kind, "encoder" in j.settings]): j for j in new
+    }.values():
+        if not is_resized_preset(arguments := job.settings["model"]):
+            from l2tlab.training.models import check_buildable, is_encoder
 
-            check_buildable(run.settings["model"])
+            check_buildable(arguments)
+            if job.kind == "run" and is_encoder(arguments) != ("encoder" in job.settings):
+                raise UserError(
+                    f"cannot {plan.role_of[job.id]}: encoders take the encoder objectives, such as "
+                    f"`mlm`, and no other model does. This one is a '{arguments['model_type']}'."
+                )
+
+
+def check_benchmarks(plan: Plan, store: Store) -> None:
+    """That the harness has each task, with its metric. Only then is it imported."""
+    if any(plan.jobs[id].kind == "benchmark" for id in plan.to_run(store)):
+        from l2tlab.evaluation.harness import check_tasks
+
+        for name, about in plan.evaluations.items():
+            if "tasks" in about:
+                check_tasks(name, about["tasks"], about["folder"])
 
 
 def check_no_overlap(plan: Plan, to_run: set[str], store: Store) -> None:

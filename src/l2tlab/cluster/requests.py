@@ -5,10 +5,10 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from l2tlab.artifacts.job import BUNDLED, TRAINING, Job
+from l2tlab.artifacts.job import TRAINING, Job
 from l2tlab.cluster.site import Site
 
-_SMALL_MODEL = 5_000_000  # parameters; below this, one thread per run uses the cores best
+SMALL_MODEL = 5_000_000  # parameters; below this, one thread per run uses the cores best
 _LARGE_TEXT = 100_000_000  # bytes; below this, starting workers costs more than it saves
 
 
@@ -51,7 +51,7 @@ def threads(job: Job, place: Placement, per_gpu: int = 4) -> int:
     if place.gpus:
         return per_gpu * place.gpus
     if "parameters" in job.resources:
-        return place.processes * (1 if job.resources["parameters"] < _SMALL_MODEL else 8)
+        return place.processes * (1 if job.resources["parameters"] < SMALL_MODEL else 8)
     is_parallel = job.kind in ("stream", "tokenizer")
     return 8 if is_parallel and job.resources.get("text_bytes", 0) > _LARGE_TEXT else 1
 
@@ -63,7 +63,7 @@ def slurm_request(job: Job, site: Site, attempt: int, failures: int = 0) -> dict
     # A job that may have run out of memory gets more; one that only met its time limit does not.
     memory = _memory_mb(job, place) * min(1 + failures, 3)
     extra = [f"--signal=TERM@{site.signal_seconds}"] * (job.kind in TRAINING) + site.sbatch_options
-    hours = job.resources.get("hours", 0) * (1 + len(job.local.get(BUNDLED, [])))
+    hours = job.resources.get("hours", 0)
     minutes = math.ceil(15 + site.signal_seconds / 60 + 2 * 60 * hours)
     request = {
         "slurm_account": site.account,

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from l2tlab.study.schema import GpuModel
+from l2tlab.study.setup_schema import GpuModel
 from l2tlab.study.source import read_source
 from l2tlab.values import Count, OneOrMore, Settings
 

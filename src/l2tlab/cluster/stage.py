@@ -43,7 +43,8 @@ def _run(job: Job, store: Store, watched: Path) -> None:
         cause = _full_disk(error, watched) or error
         with contextlib.suppress(OSError):
             log.debug("failed: %s", cause, exc_info=not isinstance(cause, UserError))
-            record_failure(watched, cause)
+            for folder in {watched, store.folder(job.id)}:
+                record_failure(folder, cause)
         raise cause from error.__cause__
 
 

@@ -6,7 +6,6 @@ reads its own `job.json`, so that an edit to the study cannot change a job that 
 
 import atexit
 import contextlib
-import dataclasses
 import functools
 import gc
 import os
@@ -25,7 +24,8 @@ from snakemake.settings.enums import Quietness
 from l2tlab.artifacts.job import BUNDLED, Job, fingerprint
 from l2tlab.artifacts.store import DONE, RESULTS, Busy, Store
 from l2tlab.cluster import preflight, requests
-from l2tlab.cluster.attempts import Retries, forget_failure
+from l2tlab.cluster.attempts import Retries, forget_failure, read_failure
+from l2tlab.cluster.bundles import bundle
 from l2tlab.cluster.gpus import visible_gpus
 from l2tlab.cluster.site import load_site
 from l2tlab.errors import UserError
@@ -96,22 +96,14 @@ class Wiring:
             logger.warning(
                 "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
             )
-        self._bundle_tests(plan)
+        bundle(plan, self._to_run)
+        for note in plan.notes:
+            logger.warning(f"Note: {note}")
         self._gpus = len(visible_gpus())
         if "require_gpus" in self._workflow.global_resources and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
         if self._gpus:
             self._workflow.register_resource("local_gpus", self._gpus)
-
-    def _bundle_tests(self, plan: Plan) -> None:
-        """The tests of one fine-tuned model are one job to Snakemake, and import torch once."""
-        by_model: dict[str, list[str]] = {}
-        for id, job in plan.jobs.items():
-            if job.kind == "structure" and id in self._to_run:
-                by_model.setdefault(job.inputs["model"][0], []).append(id)
-        for *others, last in by_model.values():
-            job = plan.jobs[last]
-            plan.jobs[last] = dataclasses.replace(job, local=job.local | {BUNDLED: others})
 
     def _last_jobs(self, plan: Plan) -> list[str]:
         """The report's inputs, less those that another of them waits for."""
@@ -163,7 +155,8 @@ class Wiring:
         """A large dry run finds the same jobs, in half the time, if shards are listed once."""
         assert self._plan is not None
         if others := [self._plan.jobs[id] for id in job.local.get(BUNDLED, [])]:
-            return list(dict.fromkeys(id for one in [*others, job] for id in one.input_ids))
+            needed = dict.fromkeys(id for one in [*others, job] for id in one.input_ids)
+            return [id for id in needed if id not in job.local[BUNDLED]]
         if not self._is_large_dry_run:
             return job.input_ids
         listed: list[str] = []
@@ -226,6 +219,7 @@ class Wiring:
         assert self._plan is not None
         try:
             preflight.check_models(self._plan, self._store)
+            preflight.check_benchmarks(self._plan, self._store)
             with self._store.lock("starting", wait=-1):
                 self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
                 preflight.check_no_overlap(self._plan, self._to_run, self._store)
@@ -275,5 +269,7 @@ class Wiring:
             for command in ("report", "sync"):
                 subprocess.run([sys.executable, "-m", "l2tlab", command, self.folder])
         for id, reason in self._stopped.items():
+            members = self._plan.jobs[id].local.get(BUNDLED, [])
+            id = next((one for one in members if read_failure(self._store.folder(one))), id)
             role = self._plan.role_of[id]
             logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")

@@ -28,6 +28,9 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     plan, store = plan_at(study), Store()
     preflight.check_data(plan, store)
     preflight.check_models(plan, store)
+    preflight.check_benchmarks(plan, store)
+    for note in plan.notes:
+        print(f"Note: {note}\n")
     to_run = plan.to_run(store)
     saved = plan.folder / PLAN_FILE
     why = reasons(plan, read_plan(saved) if saved.exists() else None, to_run)

@@ -60,7 +60,9 @@ def show_examples(
             print(f"Skipped {count} {what[:-1]}(s): {reason}", file=sys.stderr)
 
 
-def _corrupted(raw: Example, name: str, objective: EncoderObjective, maker: ExampleMaker) -> Example:
+def _corrupted(
+    raw: Example, name: str, objective: EncoderObjective, maker: ExampleMaker
+) -> Example:
     """A document's first words, which stand in for tokens, and the label of each that is scored."""
     words = raw.text.split()[: maker.sequence_length // 16]
     lexicon, rng = Lexicon.of_words([*words, "a", "b"]), np.random.default_rng(abs(maker.seed))

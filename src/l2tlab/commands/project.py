@@ -1,14 +1,18 @@
 """`l2tlab init` and `l2tlab run`: work in any folder, with no clone."""
 
+import json
 import os
 import shutil
 import sys
 from pathlib import Path
 
+from l2tlab.artifacts.files import write_json
 from l2tlab.errors import UserError
 from l2tlab.project import WORKFLOW
+from l2tlab.study import reference
 from l2tlab.study.load import load_study
 
+_SCHEMA = "study.schema.json"
 _LINKED_PROFILES = ("slurm", "local-gpu")
 
 
@@ -16,7 +20,7 @@ def start_project(folder: Path) -> None:
     copies = {path.name: path for path in (WORKFLOW / "config" / "starter").glob("*.*")}
     for path in (WORKFLOW / "profiles").glob("*/*.yaml"):
         copies[str(path.relative_to(WORKFLOW))] = path
-    for name in [*copies, *_LINKED_PROFILES]:
+    for name in [*copies, _SCHEMA, *_LINKED_PROFILES]:
         if os.path.lexists(folder / name):
             raise UserError(f"{folder / name} exists already. Nothing was written.")
     for name, source in copies.items():
@@ -24,7 +28,14 @@ def start_project(folder: Path) -> None:
         shutil.copyfile(source, folder / name)
     for name in _LINKED_PROFILES:
         (folder / name).symlink_to(f"profiles/{name}")
+    write_json(folder / _SCHEMA, reference.json_schema())
     print(f"Started a project in {folder}. There, try: l2tlab run study.yaml")
+
+
+def show_schema(markdown: bool) -> None:
+    print(
+        reference.markdown().rstrip() if markdown else json.dumps(reference.json_schema(), indent=2)
+    )
 
 
 def run_snakemake(study: Path, options: list[str]) -> None:

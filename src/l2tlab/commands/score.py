@@ -13,14 +13,13 @@ from l2tlab.records import find_files
 
 
 def show_scores(
-    model: str, names: list[str], convention: str, limit: int | None, jsonl: bool
+    model: str, names: list[str], convention: str, pll: str, limit: int | None, jsonl: bool
 ) -> None:
     pairs = read_pairs([path for name in names for path in _files(name)], limit)
-    from l2tlab.evaluation.scoring import Scorer  # after the files, whose errors need no torch
+    from l2tlab.evaluation.scoring import SentenceScorer  # the files' errors need no torch
 
-    scorer = Scorer(model)
     sentences = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
-    logps = scorer.log_probabilities(scorer.encode_sentences(sentences, convention))
+    logps, convention = SentenceScorer(sentences, convention, pll)(model)
     if jsonl:
         for pair, good, bad in zip(pairs, logps[::2], logps[1::2], strict=True):
             scores = {"good": pair.good, "bad": pair.bad, "logp_good": good, "logp_bad": bad}

@@ -9,7 +9,7 @@ from l2tlab.cluster.attempts import read_failure, saved_step, state_of
 from l2tlab.commands.terminal import print_table
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
-from l2tlab.study.schema import Train
+from l2tlab.study.setup_schema import Train
 
 
 def show_status(study: Path) -> None:

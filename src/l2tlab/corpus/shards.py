@@ -23,7 +23,7 @@ from l2tlab.artifacts.store import Store
 from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import text_id
-from l2tlab.study.schema import Corpus
+from l2tlab.study.setup_schema import Corpus
 
 HELD_OUT = "held_out.parquet"
 
@@ -72,10 +72,8 @@ def make_shards(job: Job, store: Store) -> dict[str, Any]:
     corpus = Corpus.model_validate(settings | {"files": "in the job"})
     folder = store.folder(job.id)
     files = list(map(Path, job.files)) or files_under(store.input_folder(job, "source") / "files")
-    is_grammar = (
-        not job.files and store.manifest(job.inputs["source"][0])["job"]["kind"] == "grammar"
-    )
-    column = "text" if is_grammar else corpus.text_column
+    source = None if job.files else store.manifest(job.inputs["source"][0])["job"]["kind"]
+    column = "text" if source in ("grammar", "pseudo") else corpus.text_column
     counts: Counter[str] = Counter(empty=0, duplicates=0, past_size_limit=0)
     texts = (text for path in files for text in read_documents(path, column, corpus.text_split))
     _spill(texts, folder, corpus.shards, counts)

@@ -9,10 +9,12 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from l2tlab.artifacts.files import read_json, write_json
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
+from l2tlab.corpus.pseudo.language import PseudoLanguage
+from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.corpus.shards import training_texts, up_to
 from l2tlab.errors import UserError
 from l2tlab.objectives.exercise import Pieces
-from l2tlab.study.schema import TokenizerTraining
+from l2tlab.study.setup_schema import TokenizerTraining
 
 START = "<|endoftext|>"
 
@@ -59,6 +61,8 @@ def make_tokenizer(job: Job, store: Store) -> dict[str, Any]:
     folder = store.folder(job.id) / "tokenizer"
     if "source" in job.inputs:
         facts = _adopt(store.input_folder(job, "source") / "model", folder)
+    elif "pseudo" in job.settings:
+        facts = _of_words(PseudoLanguage(Pseudo(**job.settings["pseudo"])), folder)
     else:
         settings = TokenizerTraining.model_validate(job.settings)
         facts = _train(settings, store.input_folder(job, "shards"), folder)
@@ -82,6 +86,17 @@ def _train(settings: TokenizerTraining, shards: Path, folder: Path) -> dict[str,
     _write_config(folder, {"bos_token": START, "eos_token": START, "pad_token": START})
     start_id = tokenizer.token_to_id(START)
     return {"size": tokenizer.get_vocab_size(), "start_id": start_id, "unknown_id": None}
+
+
+def _of_words(language: PseudoLanguage, folder: Path) -> dict[str, Any]:
+    words = dict.fromkeys([START, "<unk>", *language.alphabets[0], *language.alphabets[1]])
+    tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens([START, "<unk>"])
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    _write_config(folder, {"bos_token": START, "eos_token": START, "unk_token": "<unk>"})
+    return {"size": len(words), "start_id": 0, "unknown_id": 1}
 
 
 def _adopt(source: Path, folder: Path) -> dict[str, Any]:

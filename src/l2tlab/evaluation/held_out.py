@@ -6,7 +6,7 @@ from typing import Any
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.shards import held_out_texts
-from l2tlab.evaluation.scoring import checkpoint_scorers
+from l2tlab.evaluation.scoring import Scorer, checkpoints_of
 from l2tlab.training.models import CAUSAL, family_of, final_model, load_config
 
 
@@ -17,7 +17,8 @@ def evaluate_held_out(job: Job, store: Store) -> dict[str, Any]:
     size = sum(len(text.encode()) for text in texts)
     windows: list[list[int]] = []
     scores, unknown = [], 0
-    for tokens, scorer in checkpoint_scorers(job, store):
+    for tokens, folder in checkpoints_of(job, store):
+        scorer = Scorer(folder, job.resources["device"])
         if not windows:
             # Every token is scored once, in windows that each begin with the start token.
             length = min(job.settings["sequence_length"], scorer.context) - 1

@@ -7,24 +7,22 @@ from typing import Any
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.evaluation.pairs import accuracies, credit, pairs_of
-from l2tlab.evaluation.scoring import checkpoint_scorers
+from l2tlab.evaluation.scoring import SentenceScorer, checkpoints_of
 
 
 def evaluate_pairs(job: Job, store: Store) -> dict[str, Any]:
     pairs = pairs_of(job, store)
-    convention = job.settings.get("convention", "harness")
+    convention, pll = job.settings.get("convention", "harness"), job.settings.get("pll", "original")
     sentences = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
-    encoded: list[list[int]] = []
+    score = SentenceScorer(sentences, convention, pll, job.resources["device"])
     scores, ties = [], 0
     with gzip.open(
         store.folder(job.id) / "pairs.csv.gz", "wt", encoding="utf-8", newline=""
     ) as file:
         table = csv.writer(file)
         table.writerow(["tokens", "paradigm", "good", "bad", "logp_good", "logp_bad"])
-        for tokens, scorer in checkpoint_scorers(job, store):
-            # A run's checkpoints share their tokenizer.
-            encoded = encoded or scorer.encode_sentences(sentences, convention)
-            logps = scorer.log_probabilities(encoded)
+        for tokens, folder in checkpoints_of(job, store):
+            logps, convention = score(folder)
             for pair, good, bad in zip(pairs, logps[::2], logps[1::2], strict=True):
                 table.writerow([tokens, pair.paradigm, pair.good, pair.bad, good, bad])
             credits = list(map(credit, logps[::2], logps[1::2]))

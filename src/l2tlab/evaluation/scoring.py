@@ -12,10 +12,14 @@ import torch
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
+from l2tlab.evaluation.masked import MaskedModel
 from l2tlab.training.devices import choose_device
 from l2tlab.training.models import (
+    ENCODER,
     check_attention,
     context_length,
+    family_of,
+    load_config,
     load_model,
     load_tokenizer,
     quieten,
@@ -84,9 +88,27 @@ class Scorer:
             yield batch
 
 
-def checkpoint_scorers(job: Job, store: Store) -> Iterator[tuple[int, Scorer]]:
+class SentenceScorer:
+    """Scores one list of sentences with models of any family that share a tokenizer."""
+
+    def __init__(
+        self, sentences: list[str], convention: str, pll: str, device: str = "auto"
+    ) -> None:
+        self.sentences, self.convention, self.pll, self.device = sentences, convention, pll, device
+        self._encoded: list[list[int]] = []
+
+    def __call__(self, source: str | Path) -> tuple[list[float], str]:
+        """Each sentence's score, and the name of the way in which it was found."""
+        if family_of(load_config(source)) == ENCODER:
+            masked = MaskedModel(source, self.device)
+            return masked.score_sentences(self.sentences, self.pll), f"pll_{self.pll}"
+        scorer = Scorer(source, self.device)
+        self._encoded = self._encoded or scorer.encode_sentences(self.sentences, self.convention)
+        return scorer.log_probabilities(self._encoded), self.convention
+
+
+def checkpoints_of(job: Job, store: Store) -> Iterator[tuple[int, Path]]:
     """Each checkpoint that a job evaluates, with the tokens that it has been trained on."""
     saved: list[dict[str, Any]] = store.summary(job.inputs["model"][0])["checkpoints"]
     for checkpoint in saved[-1:] if job.settings.get("checkpoints") == "final" else saved:
-        folder = store.input_folder(job, "model") / checkpoint["folder"]
-        yield checkpoint["tokens"], Scorer(folder, job.resources["device"])
+        yield checkpoint["tokens"], store.input_folder(job, "model") / checkpoint["folder"]

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -54,8 +55,7 @@ class Discriminative:
     def __init__(self, source: Path, parts: list[Part], longest: int, device: torch.device) -> None:
         backbone, self.tokenizer = models.load_backbone(source), models.load_tokenizer(source)
         self.parts, self.device, self.family = parts, device, models.family_of(backbone.config)
-        # RoBERTa has two positions that it does not use.
-        self.longest = min(longest, models.context_length(backbone) - 2)
+        self.longest = min(longest, models.context_length(backbone))
         self.classes = [(n, name) for n, part in enumerate(parts) for name in part.classes]
         self.model = Classifier(backbone, len(self.classes))
         if (source / HEAD_FILE).exists():
@@ -114,7 +114,7 @@ class Discriminative:
                 break
             last = bisect.bisect_left(tokens, end, key=lambda n: offsets[n][0]) - 1
             # SentencePiece may give the space before a word a token of its own.
-            while first < last and offsets[tokens[first]] == offsets[tokens[first + 1]]:
+            while first < last and offsets[tokens[first]][0] == offsets[tokens[first + 1]][0]:
                 first += 1
             chosen = last if self.family == models.CAUSAL else first
             slots.append(tokens[min(max(chosen, 0), len(tokens) - 1)])
@@ -141,14 +141,25 @@ class Discriminative:
         self, part: int, items: list[Item], rows: list[Encoded], beams: int = 1
     ) -> list[Answer]:
         answers = {}
+        for batch, logits in self._logits(rows):
+            for n, numbers in zip(batch, logits.argmax(dim=-1).tolist(), strict=True):
+                names = [self.classes[number][1] for number in numbers[: len(rows[n].targets)]]
+                answers[n] = self._answer(part, items[n], names)
+        return [answers[n] for n in range(len(items))]
+
+    def probabilities(self, items: list[Item]) -> np.ndarray:
+        """Of each class, from a model that has learnt to classify whole items alone."""
+        rows = [Encoded(0, self._tokenised(0, item)[0], [IGNORE]) for item in items]
+        found = np.empty((len(rows), len(self.classes)))
+        for batch, logits in self._logits(rows):
+            found[batch] = logits[:, 0].cpu().double().softmax(dim=-1).numpy()
+        return found
+
+    def _logits(self, rows: list[Encoded]) -> Iterator[tuple[list[int], torch.Tensor]]:
         with inferring(self.model):
             for batch in by_length([row.size for row in rows], self.device):
                 inputs = tensors(self.collate([rows[n] for n in batch]).inputs, self.device)
-                chosen = self.model(**inputs).logits.argmax(dim=-1).tolist()
-                for n, numbers in zip(batch, chosen, strict=True):
-                    names = [self.classes[number][1] for number in numbers[: len(rows[n].targets)]]
-                    answers[n] = self._answer(part, items[n], names)
-        return [answers[n] for n in range(len(items))]
+                yield batch, self.model(**inputs).logits
 
     def _answer(self, part: int, item: Item, classes: list[str]) -> Answer:
         task = TASKS[self.parts[part].task]

@@ -70,6 +70,8 @@ def unknown_characters(tokenizer: Any, texts: list[str]) -> str:
         ids = tokenizer.encode(character, add_special_tokens=False)
         return not character.isspace() and (not ids or tokenizer.unk_token_id in ids)
 
+    if type(tokenizer.backend_tokenizer.model).__name__ == "WordLevel":
+        return ""  # it knows whole words, and no character on its own
     counts = Counter("".join(texts))
     return "".join(
         [character for character, _ in counts.most_common() if is_unknown(character)][:20]

@@ -7,28 +7,19 @@ from typing import Any
 from xopen import xopen
 
 from l2tlab.artifacts.job import Job
-from l2tlab.artifacts.store import Store, read_versioned
-from l2tlab.finetuning.learner import Part
-from l2tlab.finetuning.training import RECORD, load_learner
+from l2tlab.artifacts.store import Store
+from l2tlab.finetuning.training import load_finetuned
 from l2tlab.structure.items import read_items
 from l2tlab.structure.sets import renamed
 from l2tlab.structure.tasks import TASKS
-from l2tlab.study.finetune_schema import Tuning
-from l2tlab.training.devices import choose_device
-from l2tlab.training.models import final_model
 
 PREDICTIONS = "predictions.jsonl.gz"
 
 
 def evaluate_structure(job: Job, store: Store) -> dict[str, Any]:
-    folder = final_model(job.inputs["model"][0], store)
-    record = read_versioned(folder / RECORD)
-    tuning, parts = Tuning(**record["tuning"]), [Part(**part) for part in record["parts"]]
-    number = [part.name for part in parts].index(job.settings["part"])
-    name, task = parts[number].task, TASKS[parts[number].task]
-    learner = load_learner(folder, tuning, parts, choose_device(job.resources["device"]))
-    learner.model.eval()
-
+    learner, tuning = load_finetuned(job.inputs["model"][0], store, job.resources["device"])
+    number = [part.name for part in learner.parts].index(job.settings["part"])
+    name, task = learner.parts[number].task, TASKS[learner.parts[number].task]
     items = read_items(store.input_folder(job, "test"))
     rows, lost = learner.encode(number, items)
     answers = learner.answer(number, items, rows, job.settings.get("beams", 1))

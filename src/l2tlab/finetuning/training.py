@@ -24,7 +24,7 @@ from l2tlab.structure.tasks import TASKS
 from l2tlab.study.finetune_schema import Tuning
 from l2tlab.training import checkpoints, models
 from l2tlab.training.course import Course, Pass
-from l2tlab.training.devices import Team
+from l2tlab.training.devices import Team, choose_device
 from l2tlab.training.loop import Trainer
 
 RECORD = "finetuning.json"  # beside a fine-tuned model: its tasks, classes and development scores
@@ -36,6 +36,15 @@ def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.
     models.quieten()
     kind = Generative if tuning.mode == "generative" else Discriminative
     return kind(source, parts, tuning.max_length, device)
+
+
+def load_finetuned(id: str, store: Store, device: str) -> tuple[Any, Tuning]:
+    folder = models.final_model(id, store)
+    record = read_versioned(folder / RECORD)
+    tuning, parts = Tuning(**record["tuning"]), [Part(**part) for part in record["parts"]]
+    learner = load_learner(folder, tuning, parts, choose_device(device))
+    learner.model.eval()
+    return learner, tuning
 
 
 class Finetuning:

@@ -77,8 +77,12 @@ class _Masking(EncoderObjective):
         return []
 
     def classes(self, lexicon: Lexicon, language: Language) -> Classes:
-        each = [self.class_of(*t, language) for t in zip(lexicon.pieces, lexicon.texts, strict=True)]
-        numbers = {name: n for n, name in enumerate(self.fixed_names(language) or sorted(set(each)))}
+        each = [
+            self.class_of(*t, language) for t in zip(lexicon.pieces, lexicon.texts, strict=True)
+        ]
+        numbers = {
+            name: n for n, name in enumerate(self.fixed_names(language) or sorted(set(each)))
+        }
         return Classes(list(numbers), np.array([numbers[name] for name in each]))
 
     def corrupt(

@@ -10,7 +10,7 @@ from l2tlab.artifacts.store import Store
 from l2tlab.streams.rows import ANSWER, PADDING, START, Stream
 from l2tlab.streams.schedule import Schedule, shuffled_row
 from l2tlab.study.repetition import rows_read_earlier, stages_of, streams_of
-from l2tlab.study.schema import Train
+from l2tlab.study.setup_schema import Train
 
 IGNORE = -100
 

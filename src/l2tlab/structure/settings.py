@@ -36,11 +36,20 @@ Format = Literal[
 
 class Reading(Settings):
     format: Annotated[Format, AnyCase] | None = None
+    """By default, the file's name and the task decide."""
     column: Column | None = None
+    """Of the labels: a name, or a number from 1."""
     text_column: Column | None = None
+    """Of the words."""
     second_column: Column | None = None
-    names: list[Label] | None = None  # of labels that the file gives as 0, 1, 2...
+    """Of a pair's second sentence."""
+    names: list[Label] | None = None
+    """Of labels that the file gives as 0, 1, 2 and so on."""
     labels: LabelMap = Field(default_factory=dict)
+    """`{label: new label}`. `null` leaves it out, as `O` does for a span."""
     documents: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
+    """Keep the documents whose names hold one of these."""
     without_documents: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
+    """Leave out those whose names hold one of these."""
     limit: Count | None = None
+    """A random sample of the items, the same for every arm."""

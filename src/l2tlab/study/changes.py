@@ -3,7 +3,7 @@
 from typing import Any
 
 from l2tlab.artifacts.job import Job, flatten
-from l2tlab.study.plan import Plan, Tested
+from l2tlab.study.plan import PROBE, Plan, Tested
 
 
 def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]:
@@ -48,6 +48,8 @@ def _new_evaluation(name: str, previous: Plan) -> str:
         return f"new evaluation {name}"
     if not (before := previous.finetunes.get(tested.evaluation)):
         return f"new fine-tuning {tested.evaluation}"
+    if tested.test == PROBE:
+        return f"new probe of {tested.evaluation}"
     if tested.test not in before["tests"]:
         return f"new test set {tested.test}"
     if tested.size and tested.size not in before["sizes"]:

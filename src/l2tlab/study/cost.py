@@ -2,15 +2,19 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import Store
+from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.records import format_of, is_compressed
 from l2tlab.study.finetune_schema import Tuning
 from l2tlab.study.plan import Plan
+from l2tlab.study.presets import estimate_parameters
 from l2tlab.study.repetition import stream_sizes, streams_of
-from l2tlab.study.schema import TokenizerTraining, Train
+from l2tlab.study.schema import Arm
+from l2tlab.study.setup_schema import TokenizerTraining, Train
 
 _BYTES_PER_TOKEN = 4
 _COMPRESSION = 3
@@ -20,10 +24,20 @@ UNKNOWN_CORPUS_BYTES = 10**10
 _GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0}
 _GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering", "punctuation"], 2.0)
 _BYTES_PER_HOUR = {"shards": 5e10, "tokenizer": 2e9, "stream": 2e9, "contamination": 1e10}
+_BYTES_PER_HOUR["weights"] = 1e8  # CBOW, on one core
 _GPU_TFLOPS, _CPU_TFLOPS = 150.0, 0.04
 _MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
 _TOKENS_PER_PAIR, _TOKENS_PER_ITEM = 24, 60
+_USUAL_VOCABULARY = 32_768  # where the tokenizer is yet to be downloaded
+_BENCHMARK_ITEMS, _TOKENS_PER_QUESTION = 3000, 300  # with all its choices
+_PARAPHRASE_OPERATIONS = 2e12  # for one example
 _DECODING_OPERATIONS = 10  # 2 for each parameter, but one token at a time leaves a device idle
+
+
+def resources_of(arm: Arm) -> dict[str, Any]:
+    vocabulary = arm.tokenizer.train.vocab_size if arm.tokenizer.train else _USUAL_VOCABULARY
+    parameters = estimate_parameters(arm.model, vocabulary)
+    return arm.resources.model_dump() | {"parameters": parameters}
 
 
 def add_sizes(plan: Plan, store: Store) -> None:
@@ -74,6 +88,10 @@ def source_bytes(shards: Job, plan: Plan, store: Store) -> float | None:
         source = plan.jobs[shards.inputs["source"][0]]
         if source.kind == "grammar":
             return float(source.settings["documents"] * _GRAMMAR_DOCUMENT_BYTES)
+        if source.kind == "pseudo":
+            language = Pseudo(**source.settings["pseudo"])
+            tokens = 2 * language.sequences * language.length
+            return float(_BYTES_PER_TOKEN * tokens * (1 if language.spelling == "single" else 2))
         if not store.is_finished(source.id):
             return None
         if source.kind == "dataset":
@@ -114,7 +132,7 @@ def uses_gpu(job: Job) -> bool:
 
 def guessed_device_hours(job: Job, plan: Plan, on_cpu: bool = False) -> float:
     """A token costs 6 operations per parameter in training, and 2 in scoring."""
-    if "parameters" not in job.resources:
+    if "parameters" not in job.resources or job.kind in ("weights", "synonyms"):
         return 0.0
     if job.kind == "run":
         tokens, operations = job.settings["train"]["tokens"], 6
@@ -125,6 +143,11 @@ def guessed_device_hours(job: Job, plan: Plan, on_cpu: bool = False) -> float:
     elif job.kind == "restoration":
         tokens = job.settings["restoration"]["examples"] * job.settings["sequence_length"] / 2
         operations = _DECODING_OPERATIONS
+    elif job.kind == "paraphrases":
+        tokens = job.settings["limit"]
+        operations = _PARAPHRASE_OPERATIONS / job.resources["parameters"]
+    elif job.kind == "probe":
+        tokens, operations = 30 * _TOKENS_PER_ITEM * job.local["examples"], 2
     else:
         train = plan.jobs[job.inputs["model"][0]].settings.get("train", {})
         checkpoints = 1 if "checkpoints" in job.settings else train.get("checkpoints", 1)
@@ -132,7 +155,13 @@ def guessed_device_hours(job: Job, plan: Plan, on_cpu: bool = False) -> float:
             67 if job.settings.get("dataset") == "blimp" else 2
         )
         held_out = job.settings.get("max_bytes", 0) / _BYTES_PER_TOKEN
-        tokens, operations = checkpoints * (held_out or pairs * _TOKENS_PER_PAIR), 2
+        each = held_out or pairs * _TOKENS_PER_PAIR
+        if job.kind == "benchmark":
+            questions = job.settings.get("limit", _BENCHMARK_ITEMS) * (
+                1 + job.settings.get("shots", 0)
+            )
+            each = questions * _TOKENS_PER_QUESTION
+        tokens, operations = checkpoints * each, 2
     tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)
     speed = (_CPU_TFLOPS if on_cpu else tflops) * 1e12 / (operations * job.resources["parameters"])
     return float(tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
@@ -176,7 +205,7 @@ def disk_bytes(job: Job) -> float:
     if job.kind == "run":
         checkpoints = Train.model_validate(job.settings["train"]).checkpoints
         return float(4 * job.resources["parameters"] * checkpoints)
-    if job.kind == "finetune":
+    if job.kind in ("finetune", "weights"):
         return float(4 * job.resources["parameters"])
     if job.kind == "stream":
         return 3 * stream_tokens(job)

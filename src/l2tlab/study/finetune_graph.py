@@ -2,20 +2,23 @@
 
 import functools
 import itertools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from l2tlab.artifacts.store import Store
+from l2tlab.corpus.pseudo.settings import ITEMS
 from l2tlab.errors import UserError, unknown
 from l2tlab.records import find_files, user_path
 from l2tlab.structure.catalogue import SYNTHETIC, labelled_sets
 from l2tlab.structure.formats import format_for
 from l2tlab.structure.settings import Reading
+from l2tlab.study.abilities import takers
+from l2tlab.study.cost import resources_of
 from l2tlab.study.finetune_schema import MAX_REPEATS, LabelledSet, TaskSets
 from l2tlab.study.hub_jobs import add_dataset
 from l2tlab.study.load import Study
 from l2tlab.study.plan import Plan, Run, Tested
+from l2tlab.study.probe_graph import ProbePlanner
 from l2tlab.study.source import Key
 
 _USUAL_ITEMS = {"train": 10_000, "dev": 2000, "test": 2000}  # for estimates, before a set is read
@@ -26,16 +29,19 @@ class FinetunePlanner:
         self.study, self.store, self.plan = study, store, plan
         self._inputs: dict[str, dict[str, list[str]]] = {}
         self._dev_maps: dict[str, dict[str, Any]] = {}
+        self._arms: dict[str, list[str]] = {}
+        self._probes: dict[str, ProbePlanner] = {}
         for name, finetune in study.file.finetune.items():
-            for arm in finetune.arms or []:
-                if arm not in study.arms:
-                    problem = unknown("arm", arm, study.arms)
-                    raise study.source.error(["finetune", name, "arms"], problem)
+            with study.source.blaming(["finetune", name, "arms"]):
+                self._arms[name] = takers(name, finetune.mode, finetune.arms, study.arms, plan)
             self._inputs[name], self._dev_maps[name] = {}, {}
             for part, sets in finetune.parts.items():
                 self._add_training_sets(name, part, sets)
             for part, sets in finetune.parts.items():
                 self._add_test_sets(name, part, sets)
+            if finetune.probe:
+                with study.source.blaming(["finetune", name, "probe"]):
+                    self._probes[name] = ProbePlanner(name, finetune.probe, study, store, plan)
 
     def _place(self, name: str, part: str) -> tuple[str, Key]:
         """The name of a task in the results, and its key in the study."""
@@ -75,7 +81,7 @@ class FinetunePlanner:
             "task": sets.task,
             "mode": finetune.mode,
             "part": part,
-            "arms": finetune.arms or list(self.study.arms),
+            "arms": self._arms[name],
             "tests": tests,
             "sizes": finetune.sizes,
             "target": finetune.target,
@@ -89,7 +95,7 @@ class FinetunePlanner:
         add = functools.partial(self.plan.add, f"read {what}", "labelled")
         limit = labelled.limit or _USUAL_ITEMS[role]
         split, download = labelled.split(role), f"download {what}"
-        try:
+        with self.study.source.blaming(key):
             if labelled.files:
                 files = self.store.digests(_find(labelled.files))
                 reading = Reading(**settings["reading"])
@@ -99,6 +105,14 @@ class FinetunePlanner:
             if labelled.dataset:
                 wanted = labelled.dataset.changed() | {"split": split, "whole_rows": True}
                 source = add_dataset(self.plan, self.store, download, wanted)
+            elif labelled.pseudo:
+                corpus = self.study.file.corpus
+                if not corpus or not corpus.pseudo:
+                    raise UserError("the study's own `corpus` is not `pseudo`")
+                limit = labelled.limit or ITEMS[role]
+                cells = {"cells": labelled.pseudo, "items": limit, "split": role}
+                made = {"pseudo": corpus.pseudo.part("task"), "task": cells}
+                source = self.plan.add(download, "pseudo", f"pseudo-{role}", made)
             elif entry:
                 file, sha256, *member = entry.splits[split]
                 settings |= {"member": member[0]} if member else {}
@@ -107,27 +121,27 @@ class FinetunePlanner:
                 source = self.plan.add(download, "urls", name, pinned, local={"urls": urls})
             else:
                 source = self.plan.add(download, "grammar", f"grammar-{split}", {"tagged": split})
-        except UserError as error:
-            raise self.study.source.error(key, error) from None
         name = f"{task}-{self.plan.jobs[source].name}"
         return add(name, settings, {"source": [source]}, resources={"items": limit})
 
-    def add_to(self, run: Run, resources: Callable[[], dict[str, Any]]) -> None:
+    def add_to(self, run: Run) -> None:
         """Fine-tuning seeds are nested: no two pre-training seeds share one."""
         file = self.study.file
         chosen = (file.only or {}).get(run.arm) or file.seeds
         for name, finetune in file.finetune.items():
-            if finetune.arms is None or run.arm in finetune.arms:
-                seeds = chosen if run.seed is None else [run.seed]
-                for seed, repeat, size in itertools.product(
-                    seeds, range(finetune.repeats), finetune.sizes or [0]
-                ):
-                    self._add_one(run, name, MAX_REPEATS * seed + repeat, size, resources())
+            if run.arm not in self._arms[name]:
+                continue
+            seeds = chosen if run.seed is None else [run.seed]
+            for seed, repeat in itertools.product(seeds, range(finetune.repeats)):
+                seed = MAX_REPEATS * seed + repeat
+                tuned = {
+                    size: self._add_one(run, name, seed, size) for size in finetune.sizes or [0]
+                }
+                if name in self._probes:
+                    self._probes[name].add_to(run, seed, tuned)
 
-    def _add_one(
-        self, run: Run, name: str, seed: int, size: int, resources: dict[str, Any]
-    ) -> None:
-        finetune = self.study.file.finetune[name]
+    def _add_one(self, run: Run, name: str, seed: int, size: int) -> str:
+        finetune, resources = self.study.file.finetune[name], resources_of(self.study.arms[run.arm])
         tasks = {part: sets.task for part, sets in finetune.parts.items()}
         settings = {"seed": seed, "tasks": tasks, "tuning": finetune.tuning.changed()}
         settings |= {"size": size} if size else {}
@@ -155,6 +169,7 @@ class FinetunePlanner:
                     {"model": [tuned], "test": [about["set"]]},
                     resources=dict(resources),
                 )
+        return tuned
 
 
 def _mapped(labelled: LabelledSet) -> dict[str, Any]:

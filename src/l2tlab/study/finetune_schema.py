@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from l2tlab.corpus.pseudo.settings import Cells
 from l2tlab.errors import unknown
+from l2tlab.probe.settings import Probe
 from l2tlab.structure.catalogue import SYNTHETIC, labelled_sets
 from l2tlab.structure.settings import LabelMap, Reading
 from l2tlab.structure.tasks import TASKS
@@ -30,12 +32,21 @@ TaskName = Annotated[str, AnyCase, AfterValidator(_task)]
 
 
 class LabelledSet(Reading, OneOf):
-    choices = ("name", "files", "dataset")
-    name: Annotated[str, AnyCase] | None = None  # in the catalogue: `ud_ewt`, or `ud_ewt:dev`
+    """Give one source. A name of the catalogue, or file names, will do alone."""
+
+    choices = ("name", "files", "dataset", "pseudo")
+    name: Annotated[str, AnyCase] | None = None
+    """In the [catalogue](finetuning.md#sets): `ud_ewt`, or with a split, `ud_ewt:dev`."""
     files: Files | None = None
+    """Names or glob patterns."""
     dataset: Dataset | None = None
+    """A Hugging Face dataset, or a local dataset folder."""
+    pseudo: Cells | None = None
+    """A cell of the pseudo-language's task, such as `a-d1`, or `{cell: weight}`."""
     predictions: LabelMap = Field(default_factory=dict)
+    """`{model's label: this set's}`, for a test or development set."""
     distribution: Annotated[Literal["in", "out"], AnyCase] | None = None
+    """By default `in` for the corpus of the training set or, of files, the first."""
 
     @model_validator(mode="before")
     @classmethod
@@ -64,6 +75,8 @@ class LabelledSet(Reading, OneOf):
             raise ValueError(f"{role}: a tag cannot hold a space")
         if (self.predictions and role == "train") or (self.distribution and role != "test"):
             raise ValueError(f"{role}: `predictions` and `distribution` go with a test set")
+        if self.pseudo and task != "classification":
+            raise ValueError(f"{role}: the task of the pseudo-language is `classification`")
         if not self.entry:
             return
         entry = labelled_sets().get(self.entry)
@@ -86,9 +99,13 @@ Tests = Annotated[dict[Name, LabelledSet], _OneTest, Field(min_length=1)]
 
 class TaskSets(Settings):
     task: TaskName
+    """One of the [tasks](finetuning.md#tasks)."""
     train: LabelledSet
+    """The training set."""
     dev: LabelledSet | None = None
+    """The set that selects the epoch. Without one, the last stands."""
     test: Tests
+    """Test sets, by name."""
 
     def check(self) -> None:
         self.train.check(self.task, "train")
@@ -102,6 +119,8 @@ class TaskSets(Settings):
         test = self.test[name]
         if test.entry and self.train.entry:
             is_in = test.entry == self.train.entry
+        elif test.pseudo and self.train.pseudo:
+            is_in = test.pseudo.keys() <= self.train.pseudo.keys()
         else:
             is_in = name == next(iter(self.test))
         return test.distribution or ("in" if is_in else "out")
@@ -111,28 +130,48 @@ class Tuning(Optimisation):
     """What decides a fine-tuned model, beside its data and its seed."""
 
     mode: Annotated[Literal["generative", "discriminative"], AnyCase] = "generative"
+    """The model writes its answer, or a head gives it."""
     epochs: Annotated[Count, Field(le=10_000)] = 3
-    updates: Count | None = None  # in place of `epochs`
+    """Passes over the training set."""
+    updates: Count | None = None
+    """In place of `epochs`."""
     batch_size: Count = 32
+    """Items per update."""
     max_length: Annotated[Count, Field(ge=16, le=32_768)] = 256
+    """Tokens of an input, and of an answer."""
     select: Annotated[Literal["best", "last"], AnyCase] = "best"
+    """The epoch with the best development score, or the last."""
     decay: Annotated[Literal["cosine", "linear", "none"], AnyCase] = "linear"
+    """How the rate falls to zero."""
     weight_decay: Number = 0.0
+    """Not applied to biases and normalisation gains."""
 
 
 class Finetune(Tuning):
-    """One task, with the keys of `TaskSets` here, or several at once in `tasks`."""
+    """A [fine-tuning](finetuning.md). With a head, `learning_rate` defaults to 0.0001."""
 
     task: TaskName | None = None
+    """One of the [tasks](finetuning.md#tasks)."""
     train: LabelledSet | None = None
+    """The training set."""
     dev: LabelledSet | None = None
+    """The set that selects the epoch. Without one, the last stands."""
     test: Tests | None = None
+    """Test sets, by name."""
     tasks: dict[Name, TaskSets] = Field(default_factory=dict)
+    """Several tasks for one model, by name, in place of the four keys above."""
     sizes: Annotated[list[Count], OneOrMore, AfterValidator(_distinct)] = Field([], max_length=100)
-    target: Fraction = 0.8  # the report gives the smallest of the sizes that reaches it
+    """Training sizes, each of which is fine-tuned on."""
+    target: Fraction = 0.8
+    """The report gives the smallest of the sizes that reaches this score."""
     repeats: Annotated[Count, Field(le=MAX_REPEATS)] = 1
+    """Fine-tuning seeds for each pre-training seed."""
     beams: Annotated[Count, Field(le=64)] = 1
+    """1 is greedy decoding."""
     arms: Annotated[list[Name], OneOrMore] | None = None
+    """By default, all that can take it."""
+    probe: Probe | None = None
+    """The [paraphrase probe](encoders.md#the-paraphrase-probe)."""
 
     @model_validator(mode="before")
     @classmethod
@@ -163,6 +202,9 @@ class Finetune(Tuning):
             sets.check()
             if self.mode == "discriminative" and not TASKS[sets.task].head:
                 raise ValueError(f"{sets.task} has no classes, so it needs `mode: generative`")
+        is_classifier = self.mode == "discriminative" and self.task in ("classification", "pair")
+        if self.probe and not is_classifier:
+            raise ValueError("`probe` needs `mode: discriminative`, and `classification` or `pair`")
         if self.mode == "discriminative" and self.beams > 1:
             raise ValueError("`beams` goes with `mode: generative`")
         return self

@@ -11,7 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from l2tlab.errors import UserError, unknown
 from l2tlab.objectives.registry import LEVELS, TASKS, Mixture
 from l2tlab.study.keys import OneOf
-from l2tlab.study.schema import Arm, Corpus, Grid, Model, Overrides, Tokenizer
+from l2tlab.study.schema import Arm, Grid, Overrides
+from l2tlab.study.setup_schema import Corpus, Model, Tokenizer
 from l2tlab.values import Fraction, Number
 
 MAX_ARMS = 5000

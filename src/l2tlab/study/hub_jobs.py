@@ -1,4 +1,4 @@
-"""Datasets and models that are named on the hub, or are a local folder."""
+"""What a study brings in: local files, and datasets and models from the hub or a folder."""
 
 import re
 from pathlib import Path
@@ -8,8 +8,30 @@ from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.hub import model_files
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
-from l2tlab.records import user_path
+from l2tlab.objectives.language import load_language
+from l2tlab.records import find_files, format_of, user_path
+from l2tlab.study.keys import Dataset
 from l2tlab.study.plan import Plan
+
+
+def local_files(store: Store, patterns: tuple[str, ...]) -> tuple[dict[str, str], list[list[str]]]:
+    """Files with their digests, and what a fingerprint keeps of them: no name, no order."""
+    files = store.digests(find_files(patterns))
+    return files, sorted([digest, format_of(Path(path))] for path, digest in files.items())
+
+
+def fineweb2(code: str) -> Dataset:
+    """By the code of a language that l2tlab knows, or by FineWeb-2's own, such as `fin_Latn`."""
+    config = code if "_" in code else load_language(code.lower()).fineweb2
+    if not config:
+        raise UserError(f"FineWeb-2 has no '{code}'. For English, use HuggingFaceFW/fineweb-edu.")
+    return Dataset(name="HuggingFaceFW/fineweb-2", config=config)
+
+
+def multiblimp(code: str) -> Dataset:
+    """By the code of a language that l2tlab knows, or by its three letters in ISO 639-3."""
+    config = code if len(code) == 3 else load_language(code).iso3
+    return Dataset(name="jumelet/multiblimp", config=config)
 
 
 def add_dataset(plan: Plan, store: Store, role: str, settings: dict[str, Any]) -> str:

@@ -46,8 +46,8 @@ class OneOf(Settings):
     def _fill_in(cls, data: Any) -> Any:
         if not isinstance(data, dict) or any(data.get(key) is not None for key in cls.choices):
             return data
-        # A bare `grammar:` or `train:` means its defaults.
-        bare: dict[str, Any] = {key: {} for key in ("grammar", "train") if key in data}
+        # A bare `grammar:`, `pseudo:` or `train:` means its defaults.
+        bare: dict[str, Any] = {key: {} for key in ("grammar", "pseudo", "train") if key in data}
         return data | (bare or cls.default_choice)
 
     @model_validator(mode="after")
@@ -59,6 +59,10 @@ class OneOf(Settings):
 
 class Dataset(Settings):
     name: str
+    """On the hub, or a local folder."""
     config: str | None = None
+    """Its subset."""
     split: str = "train"
+    """For a labelled set, the default follows the set's role."""
     revision: Revision | None = None
+    """On the hub."""

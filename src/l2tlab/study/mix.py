@@ -22,7 +22,9 @@ Shares = dict[str, float]
 
 class Stage(Settings):
     at: Fraction
+    """The share of the run that has passed."""
     mix: Mix
+    """`{objective: weight}`."""
 
 
 def shares_at(stages: list[Stage], transition: str, progress: float) -> Shares:

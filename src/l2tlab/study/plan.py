@@ -17,6 +17,9 @@ PLAN_FILE = "plan.json"
 REPORT_VERSION = 1  # raise it when the same artifacts give another report
 
 
+PROBE = "_probe"  # stands in the place of a test set, whose name cannot start so
+
+
 class Tested(NamedTuple):
     """One fine-tuned model on one test set. As text, it is a key of `Run.evaluations`."""
 
@@ -64,6 +67,7 @@ class Plan:
     roles: dict[str, str] = field(default_factory=dict)
     contamination: list[str] = field(default_factory=list)
     finetunes: dict[str, dict[str, Any]] = field(default_factory=dict)  # each task, and its sets
+    notes: list[str] = field(default_factory=list)  # what was left out of it, and why
     set_aside: list[str] = field(default_factory=list)  # by `only`; `gc` keeps them
 
     def add(
@@ -98,7 +102,11 @@ class Plan:
             self.evaluations,
             self.published,
         ]
-        shown += [self.finetunes, [list(about["tests"]) for about in self.finetunes.values()]]
+        shown += [
+            self.notes,
+            self.finetunes,
+            [list(about["tests"]) for about in self.finetunes.values()],
+        ]
         runs = sorted([run.label, run.model, sorted(run.evaluations.items())] for run in self.runs)
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 

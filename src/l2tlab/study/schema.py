@@ -1,44 +1,25 @@
-"""Every key of a study file. docs/study-reference.md explains them."""
+"""The keys of a study and of its arms. Their docstrings make docs/study-reference.md."""
 
-import math
-import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from l2tlab.corpus.pseudo.settings import Pseudo
+from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.study.evaluation_schema import Benchmark, Pairs, Restoration
 from l2tlab.study.finetune_schema import Finetune
-from l2tlab.study.keys import Dataset, Files, Name, OneOf, Revision
+from l2tlab.study.keys import Name
 from l2tlab.study.mix import Mix, Stage
-from l2tlab.study.optimisation import Optimisation
+from l2tlab.study.setup_schema import Corpus, Model, Resources, Tokenizer, TokenizerTraining, Train
 from l2tlab.values import (
     AnyCase,
     AnyCaseKeys,
-    Bytes,
-    Count,
-    Fraction,
     OneOrMore,
-    Positive,
     Settings,
     Whole,
 )
-
-
-def _web_address(url: str) -> str:
-    if urlsplit(url).scheme not in ("http", "https"):
-        raise ValueError("a URL starts with https:// or http://")
-    return url
-
-
-def _gpu_model(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_.]+", name):
-        raise ValueError(
-            "Snakemake takes letters, digits, _ and . in a GPU's name. Choose other GPUs by "
-            "`gpu_constraint` or `gpu_partition` in site.yaml."
-        )
-    return name
 
 
 def _seeds(value: object) -> object:
@@ -47,172 +28,100 @@ def _seeds(value: object) -> object:
     return value
 
 
-GpuModel = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_gpu_model)]
 Overrides = dict[str, Any]
-
-
-class Url(Settings):
-    url: Annotated[str, AfterValidator(_web_address)]
-    sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")]
-
-
-class Grammar(Settings):
-    documents: Count = 4000
-
-
-class Corpus(OneOf):
-    choices = ("files", "urls", "dataset", "grammar")
-    files: Files | None = None
-    urls: Annotated[list[Url], OneOrMore, Field(min_length=1)] | None = None
-    dataset: Dataset | None = None
-    grammar: Grammar | None = None
-    text_column: Annotated[str, AnyCase] = "text"
-    text_split: Annotated[Literal["file", "paragraph", "line"], AnyCase] = "file"
-    language: Annotated[str, AnyCase] = "en"
-    max_bytes: Bytes | None = None
-    shards: Annotated[Count, Field(le=400)] = 1
-    held_out: Annotated[Fraction, Field(le=0.5)] = 0.01
-    held_out_bytes: Bytes = 1_000_000
-    citation: str | None = None
-
-
-class TokenizerTraining(Settings):
-    vocab_size: Annotated[Count, Field(ge=257, le=1_000_000)] = 8192
-    max_bytes: Bytes = 1_000_000_000
-
-
-class Tokenizer(OneOf):
-    choices = ("train", "pretrained")
-    train: TokenizerTraining | None = None
-    pretrained: str | None = None
-    revision: Revision | None = None
-
-    @model_validator(mode="after")
-    def _revision_has_a_use(self) -> Self:
-        if self.revision and not self.pretrained:
-            raise ValueError("`revision` goes with `pretrained`")
-        return self
-
-
-class Model(OneOf):
-    choices = ("preset", "architecture", "pretrained")
-    default_choice = {"preset": "tiny"}
-    preset: Annotated[Literal["tiny", "small", "100m", "500m", "1b"], AnyCase] | None = None
-    architecture: Annotated[str, AnyCase] | None = None
-    pretrained: str | None = None
-    revision: Revision | None = None
-    config: dict[str, JsonValue] = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _keys_have_a_use(self) -> Self:
-        if self.revision and not self.pretrained:
-            raise ValueError("`revision` goes with `pretrained`")
-        if self.config and self.pretrained:
-            raise ValueError("a pretrained model brings its own `config`")
-        return self
-
-
-class Train(Optimisation):
-    tokens: Count
-    sequence_length: Annotated[Count, Field(ge=32, le=131_072)] = 2048
-    batch_size: Count = 256
-    schedule_tokens: Count | None = None
-    loss: Annotated[Literal["example", "answer"], AnyCase] = "example"
-    attention: Annotated[Literal["across", "within"], AnyCase] = "across"
-    checkpoints: Annotated[Count, Field(le=1000)] = 1
-    max_passes: Positive = 4.0
-    shared_source: Annotated[Fraction, Field(gt=0)] = 0.4
-
-    @property
-    def step_tokens(self) -> int:
-        return self.batch_size * self.sequence_length
-
-    @property
-    def steps(self) -> int:
-        return math.ceil(self.tokens / self.step_tokens)
-
-    @property
-    def checkpoint_steps(self) -> list[int]:
-        return [self.steps * (n + 1) // self.checkpoints for n in range(self.checkpoints)]
-
-    @model_validator(mode="after")
-    def _enough_steps(self) -> Self:
-        if self.tokens < self.step_tokens * self.checkpoints:
-            raise ValueError(
-                f"{self.tokens:,} tokens are too few for {self.checkpoints} checkpoint(s): one "
-                f"update takes batch_size x sequence_length = {self.step_tokens:,}"
-            )
-        if (self.schedule_tokens or self.tokens) < self.tokens:
-            raise ValueError("schedule_tokens cannot be less than tokens")
-        return self
-
-
-class Resources(Settings):
-    """How a run is computed. Nothing here is in a fingerprint."""
-
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
-    threads: Count | None = None
-    gpus: Whole = 1
-    gpu_model: GpuModel | None = None
-    memory: Annotated[Bytes, Field(ge=10**8)] | None = None
-    nodes: Count = 1
-    micro_batch: Count | None = None
-    activation_checkpointing: bool = False
-    fsdp: bool = False
-    save_minutes: Positive = 30.0
-    tflops: Positive | None = None
-
-
-class Pairs(OneOf):
-    choices = ("dataset", "files")
-    dataset: Annotated[str, AnyCase] | None = None
-    files: Files | None = None
-    limit: Count | None = None
-    convention: Annotated[Literal["harness", "plain"], AnyCase] = "harness"
-    checkpoints: Annotated[Literal["all", "final"], AnyCase] = "all"
-
-
-class Restoration(Settings):
-    """How the arms that learn `punctuation` are tested on it."""
-
-    examples: Whole = 200
-    beams: Annotated[Count, Field(le=64)] = 1
 
 
 class Setup(Settings):
     """The keys that a study sets for all arms, and that an arm can override."""
 
     corpus: Corpus | None = None
+    """The text."""
     tokenizer: Tokenizer = Tokenizer(train=TokenizerTraining())
+    """How text becomes tokens."""
     model: Model = Model(preset="tiny")
+    """Its size, or where it comes from."""
     train: Train | None = None
+    """The budget and the optimiser."""
     examples: ExampleSettings = ExampleSettings()
+    """The form of the tasks' examples."""
     objectives: Annotated[dict[Name, Overrides], AnyCaseKeys] = Field(default_factory=dict)
+    """Settings of each [objective](objectives.md), and `file` for one of your own."""
     resources: Resources = Resources()
+    """How runs are computed."""
     scenario: Annotated[Literal["disjoint", "shared"], AnyCase] = "disjoint"
+    """Whether raw text and tasks read [the same documents](data.md#scenarios-and-shares)."""
     mix_unit: Annotated[Literal["tokens", "documents"], AnyCase] = "tokens"
+    """What the shares of a mix count."""
     data_seed: Annotated[Literal["run"], AnyCase] | Whole = 0
+    """Seeds the tasks' random choices. `run` takes each run's own seed."""
 
 
 class Arm(Setup):
-    """One condition, with the study's own settings filled in."""
+    """One condition. With no mix and no `weights`, a pretrained model is taken as it is."""
 
     mix: Mix | None = None
+    """`{objective: weight}`. Weights are divided by their sum."""
     curriculum: Annotated[list[Stage], Field(min_length=2, max_length=100)] | None = None
+    """A [mix that changes](grids.md#curricula)."""
     transition: Annotated[Literal["steps", "linear"], AnyCase] = "steps"
+    """From one stage of a curriculum to the next."""
     start_from: Name | None = None
+    """Another arm, whose final weights this one starts from, seed by seed."""
+    weights: Annotated[Literal["random", "cbow", "shuffled"], AnyCase] | None = None
+    """[In place of training](encoders.md#arms-that-skip-pre-training)."""
     baseline: Name | None = None
+    """This arm's own baseline."""
 
     @property
     def stages(self) -> list[Stage]:
         """The mix over time. A fixed mix is one stage, and an existing model has none."""
         return self.curriculum or ([Stage(at=0, mix=self.mix)] if self.mix else [])
 
+    @property
+    def encoder_objective(self) -> str | None:
+        return next(iter(self._objectives() & ENCODER_OBJECTIVES.keys()), None)
+
+    @property
+    def own_language(self) -> Pseudo | None:
+        """The pseudo-language whose words are this arm's tokens, as they are by default."""
+        is_chosen = "tokenizer" in self.model_fields_set or self.model.pretrained
+        return self.corpus.pseudo if self.corpus and not is_chosen else None
+
+    def _objectives(self) -> set[str]:
+        return {name for stage in self.stages for name, share in stage.mix.items() if share}
+
+    @model_validator(mode="after")
+    def _encoder_learns_one_thing(self) -> Self:
+        if self.encoder_objective and (self.curriculum or len(self._objectives()) > 1):
+            raise ValueError(
+                "an encoder objective has a head of its own, and so is the whole mix. "
+                "For one after another, use `start_from`."
+            )
+        for key in {"loss", "attention"} & (self.train.changed().keys() if self.train else set()):
+            if self.encoder_objective:
+                raise ValueError(f"train.{key} means nothing to `{self.encoder_objective}`")
+        return self
+
+    @model_validator(mode="after")
+    def _weights_have_a_source(self) -> Self:
+        if not self.weights:
+            return self
+        if self.stages:
+            raise ValueError("`weights` stands in place of training, so leave the mix out")
+        if (self.weights == "shuffled") != bool(self.start_from or self.model.pretrained):
+            raise ValueError(
+                "`shuffled` weights need `start_from` or a pretrained model, and the others neither"
+            )
+        needs_text = self.weights == "cbow" or (self.weights == "random" and self.tokenizer.train)
+        if needs_text and not self.corpus:
+            raise ValueError("the study needs a `corpus` key for this arm")
+        return self
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.mix and self.curriculum:
             raise ValueError("give `mix` or `curriculum`, not both")
-        if not self.stages and (self.start_from or not self.model.pretrained):
+        if not (self.stages or self.weights) and (self.start_from or not self.model.pretrained):
             raise ValueError("give a `mix`, a `curriculum`, or an existing `model: {pretrained: }`")
         for key in ("corpus", "train"):
             if self.stages and getattr(self, key) is None:
@@ -237,27 +146,47 @@ class Arm(Setup):
 
 
 class Grid(Settings):
+    """Many arms in a few lines: see [Grids](grids.md)."""
+
     vary: Annotated[dict[str, Annotated[list[Any], OneOrMore]], Field(min_length=1)]
+    """The values of each axis."""
     arm: Overrides = Field(default_factory=dict)
+    """What its arms share."""
     exclude: Annotated[list[Overrides], OneOrMore] = Field(default_factory=list)
+    """Combinations to leave out."""
 
 
 class StudyFile(Setup):
+    """The keys from `corpus` to `data_seed` hold for all arms, which can override each."""
+
     study: Name
+    """Its name, and its folder in `results/`. Names take letters, digits and `_ . + -`."""
     description: str = ""
+    """Shown under the report's title."""
     seeds: Annotated[
         list[Annotated[Whole, Field(lt=2**32)]],
         BeforeValidator(_seeds),
         Field(min_length=1, max_length=1000),
     ] = [0]
+    """Each arm runs once per seed, which sets its first weights and its batches."""
     arms: dict[Name, Overrides] = Field(default_factory=dict)
+    """The conditions, by name."""
     grids: dict[Name, Grid] = Field(default_factory=dict)
+    """Many arms at once, by name."""
     baseline: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
+    """An arm, a grid, or [a list of them](grids.md#baselines)."""
     evaluate: dict[Name, Pairs] = Field(default_factory=dict)
+    """Sets of minimal pairs, by name."""
+    benchmarks: dict[Name, Benchmark] = Field(default_factory=dict)
+    """General benchmarks, by name."""
     finetune: dict[Name, Finetune] = Field(default_factory=dict)
+    """Fine-tunings, by name."""
     restoration: Restoration = Restoration()
+    """The test of punctuation restoration."""
     only: dict[Name, Annotated[list[Whole], OneOrMore]] | None = None
+    """`{arm: [seeds]}`: run these alone. `l2tlab plan --budget` writes it."""
     published: dict[Name, str] = Field(default_factory=dict)
+    """`{arm: result}`: show a [published result](published-studies.md) beside an arm."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -265,7 +194,7 @@ class StudyFile(Setup):
             raise ValueError("a study needs `arms` or `grids`")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("a seed is listed twice in `seeds`, and would count twice as evidence")
-        names = ["held_out", "restoration", *self.evaluate]
+        names = ["held_out", "restoration", "synonyms", *self.evaluate, *self.benchmarks]
         for name, finetune in self.finetune.items():
             names += [f"{name}.{part}" for part in finetune.tasks] or [name]
         for name, count in Counter(map(str.lower, names)).items():

@@ -1,7 +1,8 @@
 """A study file as text: reading it, and saying on which line a problem is."""
 
+import contextlib
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,14 @@ class Source:
 
     def error(self, key: Key, problem: object) -> UserError:
         return UserError(f"{self.locate(key)}: {problem}")
+
+    @contextlib.contextmanager
+    def blaming(self, key: Key) -> Iterator[None]:
+        """Say where in the study an error within comes from."""
+        try:
+            yield
+        except UserError as error:
+            raise self.error(key, error) from None
 
     def explain(self, errors: ValidationError, model: type[BaseModel], under: Key) -> UserError:
         problems = {}

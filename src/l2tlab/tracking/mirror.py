@@ -49,7 +49,8 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         _send(client, run_id, points, _parameters(job), tags)
         if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
             # On the model's run too, where the UI can draw one arm against another.
-            overall = [r for r in manifest["summary"]["scores"] if r["level"] in _HEADLINE_LEVELS]
+            found = manifest["summary"].get("scores", [])
+            overall = [row for row in found if row["level"] in _HEADLINE_LEVELS]
             name = "/".join(tags[key] for key in ("evaluation", "test") if key in tags)
             time = manifest["finished"]
             scores = [

@@ -5,15 +5,14 @@ A state holds whole tensors, so a run can resume on another number of processes.
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers.models.auto.tokenization_auto import MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
 
-from l2tlab.artifacts.files import files_under, flush_to_disk, read_json, sha256_of, write_json
+from l2tlab.artifacts.files import files_under, flush_to_disk, sha256_of
 from l2tlab.artifacts.store import read_versioned, write_versioned
 from l2tlab.training.devices import Team
 from l2tlab.training.parallel import placed_like, whole
@@ -49,7 +48,7 @@ def is_intact(folder: Path) -> bool:
         return False
 
 
-def save_model(folder: Path, model: Any, tokenizer: Path, team: Team) -> None:
+def save_model(folder: Path, model: Any, add_files: Callable[[Path], None], team: Team) -> None:
     """A folder that `from_pretrained` loads. Every process must call it."""
     # Tied weights are one parameter under two names, and must stay one tensor.
     gathered = {id(parameter): whole(parameter) for parameter in model.parameters()}
@@ -58,17 +57,7 @@ def save_model(folder: Path, model: Any, tokenizer: Path, team: Team) -> None:
     if team.leads:
         with written_whole(folder) as partial:
             model.save_pretrained(partial, state_dict=weights)
-            shutil.copytree(tokenizer, partial, dirs_exist_ok=True)
-            if model.config.model_type in MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS:
-                _insist_on_class(partial / "tokenizer_config.json")
-
-
-def _insist_on_class(path: Path) -> None:
-    """Beside Qwen2 and its like, AutoTokenizer silently builds their tokenizer in place of ours.
-
-    An `auto_map` turns that off. This one names no code, which other model types would not take.
-    """
-    write_json(path, read_json(path) | {"auto_map": {"AutoTokenizer": [None, None]}})
+            add_files(partial)
 
 
 def save_state(

@@ -54,6 +54,7 @@ class _LinearLoss(torch.autograd.Function):
 def plain_output_layer(model: Any) -> Any:
     """The linear layer whose output is the logits. None if the model caps or scales them."""
     head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+    head = head or getattr(model, "classifier", None)
     if type(head) is not torch.nn.Linear:
         return None
     ids = torch.ones((1, 2), dtype=torch.long, device=head.weight.device)

@@ -1,5 +1,6 @@
 """`transformers` models of the three families: built, loaded and checked."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,16 @@ from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
+    AutoModelForMaskedLM,
     AutoModelForSeq2SeqLM,
+    AutoModelForTokenClassification,
     AutoTokenizer,
     PreTrainedModel,
 )
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.models.auto.tokenization_auto import MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
 
+from l2tlab.artifacts.files import read_json, write_json
 from l2tlab.artifacts.hub import model_files
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError, unknown
@@ -35,8 +40,16 @@ def family_of(config: Any) -> str:
     return ENCODER if is_masked and not getattr(config, "is_decoder", False) else CAUSAL
 
 
-def _language_model(config: Any) -> Any:
-    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+def is_encoder(arguments: dict[str, Any]) -> bool:
+    """Of the model that `new_model` would build."""
+    if arguments["model_type"] not in transformers.CONFIG_MAPPING or arguments.get("is_decoder"):
+        return False
+    return family_of(AutoConfig.for_model(arguments["model_type"])) == ENCODER
+
+
+def language_model(config: Any) -> Any:
+    kinds = {ENCODER: AutoModelForMaskedLM, ENCODER_DECODER: AutoModelForSeq2SeqLM}
+    return kinds.get(family_of(config), AutoModelForCausalLM)
 
 
 def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) -> PreTrainedModel:
@@ -54,23 +67,24 @@ def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) 
     if arguments.setdefault("vocab_size", vocabulary["size"]) < vocabulary["size"]:
         raise UserError(f"model.config.vocab_size is below the tokenizer's {vocabulary['size']}")
     start = vocabulary["start_id"]
-    # No padding id: its embedding would be frozen, and it is also the start token.
-    arguments |= {"bos_token_id": start, "eos_token_id": start, "pad_token_id": None}
+    # Only an encoder has a padding id of its own. The embedding of one would be frozen.
+    pad = vocabulary.get("pad_id") if is_encoder(arguments | {"model_type": architecture}) else None
+    arguments |= {"bos_token_id": start, "eos_token_id": start, "pad_token_id": pad}
     if defaults.is_encoder_decoder:
         arguments["decoder_start_token_id"] = start
     torch.manual_seed(seed)
     try:
         config = AutoConfig.for_model(architecture, **arguments)
-        return _language_model(config).from_config(config, dtype=torch.float32)
+        return language_model(config).from_config(config, dtype=torch.float32)
     except Exception as error:  # each architecture has its own way to refuse
         reason = str(error).strip()[:300]
-        raise UserError(f"model: cannot build a '{architecture}' that writes: {reason}") from error
+        raise UserError(f"model: cannot build a '{architecture}': {reason}") from error
 
 
 def check_buildable(arguments: dict[str, Any]) -> None:
     quieten()
     with torch.device("meta"):
-        new_model(arguments, {"size": 257, "start_id": 0}, seed=0)
+        new_model(arguments, {"size": 257, "start_id": 0, "pad_id": 1}, seed=0)
 
 
 def final_model(id: str, store: Store) -> Path:
@@ -94,7 +108,25 @@ def load_model(source: str | Path) -> PreTrainedModel:
             f"this '{config.model_type}' model is an encoder, and not a causal or encoder-decoder "
             "language model. It can be fine-tuned with `mode: discriminative`."
         )
-    return _load(_language_model(config), source)
+    return _load(language_model(config), source)
+
+
+def load_masked_model(source: str | Path) -> PreTrainedModel:
+    config = load_config(source)
+    if family_of(config) != ENCODER or _labels_tokens(config):
+        raise UserError(f"this '{config.model_type}' model has no head that fills in a mask")
+    return _load(AutoModelForMaskedLM, source)
+
+
+def load_encoder(source: str | Path) -> PreTrainedModel:
+    """With the head of its pre-training objective."""
+    if _labels_tokens(load_config(source)):
+        return _load(AutoModelForTokenClassification, source)
+    return load_masked_model(source)
+
+
+def _labels_tokens(config: Any) -> bool:
+    return any(name.endswith("ForTokenClassification") for name in config.architectures or [])
 
 
 def load_backbone(source: str | Path) -> PreTrainedModel:
@@ -116,21 +148,37 @@ def _load(kind: Any, source: str | Path) -> PreTrainedModel:
     return model
 
 
-def load_tokenizer(source: str | Path) -> Any:
+def load_tokenizer(source: str | Path, reads_specials: bool = False) -> Any:
     try:
         # "</s>" in a user's text is text.
-        tokenizer = AutoTokenizer.from_pretrained(source, split_special_tokens=True)
+        tokenizer = AutoTokenizer.from_pretrained(source, split_special_tokens=not reads_specials)
     except (OSError, ValueError) as error:
         raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
-    if not set(tokenizer.encode("a", add_special_tokens=False)) - set(tokenizer.all_special_ids):
+    if len(tokenizer) - len(tokenizer.all_special_ids) < 2:
         raise UserError(f"'{source}' has no tokenizer files")
     return tokenizer
 
 
 def tokenizer_files(folder: Path) -> list[Path]:
     names = model_files([path.name for path in folder.iterdir()], weights=False)
-    of_the_model = ("config.json", "generation_config.json", "checksums.json", ".index.json")
-    return [folder / n for n in names if n not in of_the_model and not n.endswith(of_the_model[-1])]
+    of_the_model = ("config.json", "generation_config.json", "checksums.json", "classes.json")
+    return [folder / n for n in names if n not in of_the_model and not n.endswith(".index.json")]
+
+
+def copy_tokenizer(source: Path, folder: Path, model_type: str) -> None:
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    if model_type in MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS:
+        # Beside Qwen2 and its like, AutoTokenizer silently builds their tokenizer in place of ours.
+        # An `auto_map` turns that off. This one names no code, which other types would not take.
+        path = folder / "tokenizer_config.json"
+        write_json(path, read_json(path) | {"auto_map": {"AutoTokenizer": [None, None]}})
+
+
+def frame(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The special tokens that an encoder's tokenizer puts before a text, and after it."""
+    encoded = tokenizer("a")
+    ids, text = encoded["input_ids"], [n for n, w in enumerate(encoded.word_ids()) if w is not None]
+    return ids[: text[0]], ids[text[-1] + 1 :]
 
 
 def as_source(ids: Sequence[int], config: Any) -> list[int]:
@@ -147,7 +195,10 @@ def start_token(tokenizer: Any) -> int:
 
 
 def context_length(model: PreTrainedModel) -> int:
-    return getattr(model.config, "max_position_embeddings", None) or 10**9
+    # RoBERTa and its like number their positions from after the padding id.
+    unused = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
+    positions = getattr(model.config, "max_position_embeddings", None) or 10**9
+    return positions - (0 if unused is None else unused + 1)
 
 
 @torch.no_grad()

@@ -16,6 +16,7 @@ from l2tlab.streams.batches import Loader
 from l2tlab.training import checkpoints, models
 from l2tlab.training.course import Course, Pass, writing_pass
 from l2tlab.training.devices import Team
+from l2tlab.training.encoders import EncoderBatches
 from l2tlab.training.loop import Trainer
 
 log = logging.getLogger(__name__)
@@ -32,10 +33,16 @@ class Pretraining:
         self.train = train = self.loader.train
         self.tokenizer = store.input_folder(job, "tokenizer") / "tokenizer"
         with as_hopeless():
-            self.model = _initial_model(job, store).to(team.device)
-            if train.sequence_length > (limit := models.context_length(self.model)):
+            self.encoder = None
+            if "encoder" in job.settings:
+                self.encoder = EncoderBatches(job, store, self.loader)
+                self.model = self.encoder.initial_model().to(team.device)
+            else:
+                self.model = _initial_model(job, store).to(team.device)
+                models.check_attention(self.model, within=train.attention == "within")
+            framing = len(self.encoder.opening + self.encoder.closing) if self.encoder else 0
+            if train.sequence_length > (limit := models.context_length(self.model) - framing):
                 raise UserError(f"train.sequence_length is above the model's {limit} positions")
-            models.check_attention(self.model, within=train.attention == "within")
 
         default_rows = max(1, _MICRO_TOKENS[team.device.type] // train.sequence_length)
         # FSDP needs as many passes on every process. The one with the fewest rows sets the count.
@@ -52,11 +59,16 @@ class Pretraining:
             steps=train.steps,
             schedule_steps=math.ceil((train.schedule_tokens or train.tokens) / train.step_tokens),
             step_tokens=train.step_tokens,
-            passes=self._unpacked if self.model.config.is_encoder_decoder else self._packed,
+            passes=self._passes,
             checkpoint_steps=train.checkpoint_steps,
             at_checkpoint=self._save,
         )
         return self._summary(Trainer(course, self.job, self.store, self.team).run(stop))
+
+    def _passes(self, step: int) -> list[Pass]:
+        if self.encoder:
+            return self.encoder.passes(step, self.team.rank, self.team.size, self.count)
+        return self._unpacked(step) if self.model.config.is_encoder_decoder else self._packed(step)
 
     def _packed(self, step: int) -> list[Pass]:
         batch = self.loader.batch(step, self.team.rank, self.team.size)
@@ -83,8 +95,14 @@ class Pretraining:
 
     def _save(self, step: int) -> dict[str, float]:
         folder = checkpoints.model_folder(self.folder, step)
-        checkpoints.save_model(folder, self.model, self.tokenizer, self.team)
+        checkpoints.save_model(folder, self.model, self._save_beside_model, self.team)
         return {}
+
+    def _save_beside_model(self, folder: Path) -> None:
+        if self.encoder:
+            self.encoder.save_beside_model(folder)
+        else:
+            models.copy_tokenizer(self.tokenizer, folder, self.model.config.model_type)
 
     def _summary(self, summary: dict[str, Any]) -> dict[str, Any]:
         train, earlier = self.train, self.loader.read_earlier
@@ -103,7 +121,7 @@ class Pretraining:
             for step in train.checkpoint_steps
             if step == train.steps or (self.team.leads and self._is_kept(step))
         ]
-        return summary
+        return summary | (self.encoder.summary() if self.encoder and self.team.leads else {})
 
     def _is_kept(self, step: int) -> bool:
         """A model that was deleted to free the disk costs a point of the curve, and not the run."""

@@ -1,0 +1,49 @@
+"""What an arm gains on minimal pairs, against what it loses on general benchmarks."""
+
+import itertools
+from collections.abc import Iterator
+
+import pandas as pd
+
+from l2tlab.analysis.comparisons import VERDICT
+from l2tlab.analysis.formats import unit
+from l2tlab.analysis.plots import COLOURS, MARKERS, Plot, new_figure, scale_of, short
+from l2tlab.study.plan import Plan
+
+_MOST_ARMS = len(COLOURS) * len(MARKERS)
+
+
+def trade_offs(comparisons: pd.DataFrame, plan: Plan) -> Iterator[Plot]:
+    general = [name for name, about in plan.evaluations.items() if "tasks" in about]
+    grammar = [name for name in plan.evaluations if name not in general]
+    deciding = comparisons[comparisons["family"] == VERDICT].set_index("arm")
+    for names in itertools.product(general, grammar):
+        x, y = (deciding[deciding["evaluation"] == name] for name in names)
+        arms = [arm for arm in x.index if arm in y.index]
+        if not arms:
+            continue
+        figure = new_figure(max(3.6, 0.5 + 0.18 * min(len(arms), _MOST_ARMS)))
+        axes = figure.subplots()
+        axes.axhline(0, color="black", linewidth=0.8)
+        axes.axvline(0, color="black", linewidth=0.8)
+        for number, arm in enumerate(arms[:_MOST_ARMS]):
+            turn, place = divmod(number, len(COLOURS))
+            colour, marker = COLOURS[place], MARKERS[(place + turn) % len(MARKERS)]
+            (across, *wide), (up, *tall) = (
+                scale_of(side.loc[arm, "metric"]) * side.loc[arm, ["difference", "low", "high"]]
+                for side in (x, y)
+            )
+            axes.plot(wide, [up, up], [across, across], tall, color=colour, linewidth=1, alpha=0.6)
+            axes.plot(across, up, marker, color=colour, label=short(arm, 28))
+        for label, name, side in zip(
+            (axes.set_xlabel, axes.set_ylabel), names, (x, y), strict=True
+        ):
+            label(f"{name}: difference from baseline ({unit(side['metric'].iloc[0])})")
+        axes.grid(alpha=0.25)
+        figure.legend(loc="outside right upper")
+        caption = (
+            f"Each arm's final difference on {names[1]} against that on {names[0]}, with their 95% "
+            "intervals. A point with no line has no interval."
+        )
+        caption += f" The first {_MOST_ARMS} arms are shown." * (len(arms) > _MOST_ARMS)
+        yield Plot(f"trade-off-{names[1]}-{names[0]}", caption, figure)

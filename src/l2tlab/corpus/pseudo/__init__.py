@@ -1,0 +1,1 @@
+"""The pseudo-language of Chiang and Yogatama (2023), whose synonyms may share contexts or not."""

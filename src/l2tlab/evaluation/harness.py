@@ -1,0 +1,154 @@
+"""General benchmarks, by lm-eval. Its data is copied into the store, where jobs find it offline."""
+
+import functools
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import datasets
+from lm_eval.tasks import TaskManager
+from xopen import xopen
+
+from l2tlab.artifacts.hub import hub_errors
+from l2tlab.artifacts.job import Job, fingerprint
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError, unknown
+from l2tlab.evaluation.metrics import higher_is_better, is_percent
+from l2tlab.records import user_path
+
+_BATCH_SIZE = 8  # where there is no GPU whose memory the harness could fill
+_SAMPLE_KEYS = ("doc_id", "target", "filtered_resps", "filter")
+
+
+@functools.cache
+def _manager(folder: str | None, include_defaults: bool) -> Any:
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    path = folder and str(user_path(folder))
+    return TaskManager(include_path=path, include_defaults=include_defaults)
+
+
+def manager_of(task: str, folder: str | None) -> Any:
+    """Indexing the harness's own thousands of tasks takes seconds, which a study's own can skip."""
+    own = _manager(folder, False)
+    manager = own if task in own.all_subtasks else _manager(folder, True)
+    if task not in manager.all_tasks:
+        raise UserError(unknown("task", task, manager.all_tasks).partition(" Choose from")[0])
+    if task in manager.all_tags:
+        members = ", ".join(sorted(manager.task_index[task].tags)[:10])
+        raise UserError(f"'{task}' is a tag, with no score of its own. List its tasks: {members}")
+    return manager
+
+
+def check_tasks(name: str, tasks: list[dict[str, Any]], folder: str | None) -> None:
+    for task in tasks:
+        try:
+            _check_task(task, folder, in_a_mean=len(tasks) > 1)
+        except UserError as error:
+            raise UserError(f"benchmarks.{name}: {error}") from None
+
+
+def _check_task(task: dict[str, Any], folder: str | None, in_a_mean: bool) -> None:
+    name, manager = task["name"], manager_of(task["name"], folder)
+    config = manager.task_index[name].cfg or {}
+    listed = config.get("metric_list") or config.get("aggregate_metric_list") or []
+    listed = [listed] if isinstance(listed, dict) else listed
+    if name in manager.all_groups and not listed:
+        raise UserError(f"the group '{name}' has no score of its own. List its tasks.")
+    if task.get("shots") and config.get("num_fewshot") == 0:
+        raise UserError(f"the harness fixes '{name}' at 0 shots, and would ignore `shots`")
+    metrics = {str(entry["metric"]).rpartition(".")[2]: entry for entry in listed}
+    metric = (task.get("metric") or next(iter(metrics), "")).partition(",")[0]
+    if metrics and metric not in metrics:
+        raise UserError(f"{name}: {unknown('metric', metric, metrics)}")
+    if metric and in_a_mean and not is_percent(metric):
+        raise UserError(
+            f"{name}: {metric} is no share of right answers, and so cannot go into a mean. Choose "
+            "another `metric`, or give the task a benchmark of its own."
+        )
+    rises = metrics.get(metric, {}).get("higher_is_better", higher_is_better(metric))
+    if rises != higher_is_better(metric):
+        raise UserError(f"{name}: the report would read {metric} the wrong way up. Choose another.")
+
+
+def _with_data(load: Callable[..., Any]) -> Any:
+    """Every task reads its data through this one function, whatever else it does."""
+    return mock.patch.object(datasets, "load_dataset", load)
+
+
+def _copy_of(folder: Path, arguments: tuple[Any, ...], options: dict[str, Any]) -> Path:
+    return (
+        folder / "data" / fingerprint(json.dumps([arguments, options], default=str, sort_keys=True))
+    )
+
+
+def download_task(job: Job, store: Store) -> dict[str, Any]:
+    name, load = job.settings["task"], datasets.load_dataset
+    datasets.disable_progress_bars()
+
+    def load_and_keep(*arguments: Any, **options: Any) -> Any:
+        data = load(*arguments, **options)
+        data.save_to_disk(_copy_of(store.folder(job.id), arguments, options))
+        return data
+
+    manager = manager_of(name, job.local["folder"])
+    with _with_data(load_and_keep), hub_errors(f"the data of {name}"):
+        tasks = manager.load(name)["tasks"].values()
+    return {"items": sum(len(task.eval_docs) for task in tasks)}
+
+
+def evaluate_task(job: Job, store: Store) -> dict[str, Any]:
+    import lm_eval
+    from lm_eval.models.huggingface import HFLM
+
+    from l2tlab.evaluation.scoring import checkpoints_of
+    from l2tlab.training import models
+    from l2tlab.training.devices import choose_device
+
+    def load_kept(*arguments: Any, **options: Any) -> Any:
+        copy = _copy_of(store.input_folder(job, "data"), arguments, options)
+        return datasets.load_from_disk(copy, keep_in_memory=True)
+
+    models.quieten()
+    datasets.disable_progress_bars()
+    name, device = job.settings["name"], choose_device(job.resources["device"])
+    manager, found = manager_of(name, job.local["folder"]), []
+    with xopen(store.folder(job.id) / "samples.jsonl.gz", "wt", threads=0) as file:
+        for tokens, folder in checkpoints_of(job, store):
+            model = models.load_model(folder).to(device).eval()
+            size = "auto" if device.type == "cuda" else _BATCH_SIZE
+            with _with_data(load_kept):
+                run = lm_eval.simple_evaluate(
+                    HFLM(model, tokenizer=str(folder), batch_size=size),
+                    tasks=[name],
+                    num_fewshot=job.settings.get("shots"),
+                    limit=job.settings.get("limit"),
+                    task_manager=manager,
+                    bootstrap_iters=0,
+                )
+            found.append({"tokens": tokens, "values": _values(run["results"][name])})
+            for task, samples in run["samples"].items():
+                for sample in samples:
+                    row = {key: sample[key] for key in (*_SAMPLE_KEYS, *sample["metrics"])}
+                    print(
+                        json.dumps({"tokens": tokens, "task": task, **row}, default=str), file=file
+                    )
+    first = (manager.task_index[name].cfg or {}).get("metric_list") or [{"metric": ""}]
+    return {
+        "task": name,
+        "items": sum(counts["effective"] for counts in run["n-samples"].values()),
+        "shots": max(run["n-shot"].values()),
+        "first_metric": str(first[0]["metric"]).rpartition(".")[2],
+        "checkpoints": found,
+    }
+
+
+def _values(results: dict[str, Any]) -> dict[str, float]:
+    """By metric. One that has gone through a filter keeps that filter's name after a comma."""
+    return {
+        key.removesuffix(",none"): float(value)
+        for key, value in results.items()
+        if "," in key and "_stderr" not in key and isinstance(value, int | float)
+    }

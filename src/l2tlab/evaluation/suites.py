@@ -1,0 +1,38 @@
+"""The `evaluate` stage that gathers a benchmark's tasks, and takes their plain mean."""
+
+from statistics import fmean
+from typing import Any
+
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.errors import UserError, unknown
+from l2tlab.evaluation.metrics import MEAN, is_percent
+
+
+def gather_tasks(job: Job, store: Store) -> dict[str, Any]:
+    tasks = [store.summary(id) for id in job.inputs["tasks"]]
+    metrics = list(map(_chosen, tasks, job.settings["metrics"]))
+    if len(tasks) > 1 and (odd := [metric for metric in metrics if not is_percent(metric)]):
+        raise UserError(f"{odd[0]} is no share of right answers, and so cannot go into a mean")
+    scores = []
+    for checkpoint in zip(*(task["checkpoints"] for task in tasks), strict=True):
+        rows = [
+            {"subset": task["task"], "level": "task" if metric == chosen else "detail"}
+            | {"metric": metric, "value": value, "items": task["items"]}
+            for task, chosen, own in zip(tasks, metrics, checkpoint, strict=True)
+            for metric, value in own["values"].items()
+        ]
+        overall = {"subset": "overall", "level": "overall", "items": sum(t["items"] for t in tasks)}
+        overall["metric"] = MEAN if len(tasks) > 1 else metrics[0]
+        overall["value"] = fmean(row["value"] for row in rows if row["level"] == "task")
+        scores += [{"tokens": checkpoint[0]["tokens"], **row} for row in [overall, *rows]]
+    return {"shots": {task["task"]: task["shots"] for task in tasks}, "scores": scores}
+
+
+def _chosen(task: dict[str, Any], wanted: str | None) -> str:
+    known = list(task["checkpoints"][0]["values"])
+    name = (wanted or task["first_metric"] or known[0]).removesuffix(",none")
+    fitting = [metric for metric in known if name in (metric, metric.partition(",")[0])]
+    if not fitting:
+        raise UserError(f"{task['task']}: {unknown('metric', name, known)}")
+    return str(name if name in fitting else fitting[0])

@@ -1,0 +1,123 @@
+"""The jobs that score a pre-trained model as it is."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from l2tlab.artifacts.downloads import catalogue_job
+from l2tlab.artifacts.job import Job
+from l2tlab.artifacts.store import Store
+from l2tlab.objectives.probe import describe
+from l2tlab.objectives.registry import tasks_of
+from l2tlab.study.abilities import WRITER, kind_of, takers
+from l2tlab.study.benchmark_graph import BenchmarkPlanner
+from l2tlab.study.cost import resources_of
+from l2tlab.study.evaluation_schema import Pairs
+from l2tlab.study.hub_jobs import add_dataset, local_files, multiblimp
+from l2tlab.study.load import Study
+from l2tlab.study.mix import mean_shares
+from l2tlab.study.plan import Plan, Run
+
+
+class EvaluationPlanner:
+    def __init__(
+        self, study: Study, store: Store, plan: Plan, shards: Callable[[str | None], str]
+    ) -> None:
+        self.study, self.store, self.plan, self._shards = study, store, plan, shards
+        # Longer windows lower the held-out loss, so every arm is scored in the same ones.
+        lengths = (arm.train.sequence_length for arm in study.arms.values() if arm.train)
+        self._window = min(lengths, default=1024)
+        self._tests = {}
+        for name, pairs in study.file.evaluate.items():
+            with study.source.blaming(["evaluate", name]):
+                arms = takers(name, "pairs", pairs.arms, study.arms, plan)
+            plan.evaluations[name] = pairs.model_dump(mode="json") | {"arms": arms}
+            self._tests[name] = self._test_set(name, pairs)
+        self._benchmarks = BenchmarkPlanner(study, store, plan)
+
+    def _test_set(self, name: str, pairs: Pairs) -> Job:
+        """The part of a job that says which pairs it reads."""
+        settings = pairs.changed("files", "convention", "pll", "checkpoints", "arms")
+        role = f"download {name}"
+        if pairs.files:
+            with self.study.source.blaming(["evaluate", name, "files"]):
+                files, settings["content"] = local_files(self.store, tuple(pairs.files))
+            return Job("pairs", "pairs", 0, settings, files=files)
+        if pairs.multiblimp:
+            with self.study.source.blaming(["evaluate", name, "multiblimp"]):
+                dataset = multiblimp(pairs.multiblimp)
+            settings["multiblimp"] = dataset.config
+            wanted = dataset.changed() | {"whole_rows": True}
+            source = add_dataset(self.plan, self.store, role, wanted)
+        elif pairs.dataset == "grammar":
+            source = self.plan.add(role, "grammar", "grammar-pairs", {"pairs": 200})
+        else:
+            job = catalogue_job(str(pairs.dataset))
+            source = self.plan.add(role, "urls", job.name, job.settings, local=job.local)
+        return Job("pairs", pairs.dataset or "multiblimp", 0, settings, {"pairs": [source]})
+
+    def add_searches(self, arm: str) -> None:
+        """Look for test items in an arm's text. Its own corpus may hold the held-out ones too."""
+        corpus, tests = self.study.file.corpus, self._tests
+        if corpus and corpus.held_out:
+            settings, inputs = (
+                {"max_bytes": corpus.held_out_bytes},
+                {"held_out": [self._shards(None)]},
+            )
+            tests = tests | {"held_out": Job("held_out", "held_out", 0, settings, inputs)}
+        for name, test in tests.items():
+            role = f"search the corpus of {arm} for {name}"
+            inputs = {**test.inputs, "shards": [self._shards(arm)]}
+            self.plan.contamination.append(
+                self.plan.add(
+                    role, "contamination", "search", test.settings, inputs, files=test.files
+                )
+            )
+
+    def add_to(self, run: Run) -> None:
+        file, arm = self.study.file, self.study.arms[run.arm]
+        for name, test in self._tests.items():
+            if run.arm in self.plan.evaluations[name]["arms"]:
+                own = file.evaluate[name].changed("files", "arms")
+                self._add(run, name, replace(test, settings=own | test.settings))
+        self._benchmarks.add_to(run)
+        if file.corpus and file.corpus.held_out and kind_of(arm, self.study.arms) in (WRITER, None):
+            settings = {"max_bytes": file.corpus.held_out_bytes, "sequence_length": self._window}
+            shards = {"shards": [self._shards(None)]}
+            self._add(run, "held_out", Job("held_out", "held_out", 0, settings, shards))
+        first = arm
+        while first.start_from:
+            first = self.study.arms[first.start_from]
+        if language := first.own_language:
+            self._add(run, "synonyms", Job("synonyms", "synonyms", 0, language.part()))
+        self._add_restoration(run)
+
+    def _add(self, run: Run, name: str, test: Job) -> None:
+        run.evaluations[name] = self.plan.add(
+            f"evaluate {run.label} on {name}",
+            test.kind,
+            f"{test.name}-{self.plan.jobs[run.model].name}",
+            test.settings,
+            {**test.inputs, "model": [run.model]},
+            files=test.files,
+            resources=resources_of(self.study.arms[run.arm]),
+        )
+
+    def _add_restoration(self, run: Run) -> None:
+        """For the arms that learn `punctuation`, on examples like those that they learnt from."""
+        file, arm = self.study.file, self.study.arms[run.arm]
+        objectives = mean_shares(arm.stages, arm.transition) if arm.stages else {}
+        tasks = {task.name for name in objectives for task in tasks_of(name, arm.objectives)}
+        if "punctuation" not in tasks or not file.restoration.examples:
+            return
+        assert arm.corpus is not None and arm.train is not None
+        if arm.corpus.held_out:
+            settings = {
+                "tasks": describe("punctuation", arm.objectives, arm.examples, arm.corpus.language),
+                "examples": arm.examples.changed(),
+                "language": arm.corpus.language,
+                "sequence_length": arm.train.sequence_length,
+                "max_bytes": arm.corpus.held_out_bytes,
+                "restoration": file.restoration.model_dump(),
+            }
+            shards = {"shards": [self._shards(run.arm)]}
+            self._add(run, "restoration", Job("restoration", "restoration", 0, settings, shards))

@@ -1,0 +1,118 @@
+"""The study's keys as a page of the manual, and as a JSON Schema for editors."""
+
+import ast
+import inspect
+import itertools
+import json
+import textwrap
+import typing
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from l2tlab.study.schema import Arm, Setup, StudyFile
+from l2tlab.values import abbreviate
+
+Model = type[BaseModel]
+_OPENING = """# The study file
+
+<!-- Made from the schema by `make docs`. Edit the keys' docstrings, and not this page. -->
+
+A study is one YAML file. An unknown key is an error. Paths are relative to the working directory.
+Counts can be written `1.5M`, `20k` or `2e4`; sizes `25MB` or `1GiB`; shares `0.15` or `15%`. One
+value can stand for a list of one.
+
+`l2tlab schema > study.schema.json` gives an editor these keys. A study names that file in its first
+line, as the one from `l2tlab init` does: `# yaml-language-server: $schema=study.schema.json`.
+"""
+
+
+def meanings(model: Model) -> dict[str, str]:
+    """The docstring under each key. Pydantic could read them too, but at every start."""
+    found = {}
+    for parent in (p for p in reversed(model.__mro__) if p.__module__.startswith("l2tlab")):
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(parent))).body
+        for node, after in itertools.pairwise(typing.cast(ast.ClassDef, definition).body):
+            if isinstance(node, ast.AnnAssign) and isinstance(after, ast.Expr):
+                found[ast.unparse(node.target)] = ast.literal_eval(after.value)
+    return found
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _parts(argument)
+
+
+def _inner(name: str, field: FieldInfo) -> Model | None:
+    if name in ("arms", "arm") and any(part is Any for part in _parts(field.annotation)):
+        return Arm  # checked later, once the study's own keys are filled in
+    is_model = (
+        p for p in _parts(field.annotation) if inspect.isclass(p) and issubclass(p, BaseModel)
+    )
+    return next(is_model, None)
+
+
+def _is_by_name(name: str, field: FieldInfo) -> bool:
+    return name != "arm" and any(typing.get_origin(p) is dict for p in _parts(field.annotation))
+
+
+def _choices(field: FieldInfo) -> list[str]:
+    literals = (part for part in _parts(field.annotation) if typing.get_origin(part) is Literal)
+    return [choice for literal in literals for choice in typing.get_args(literal)]
+
+
+def _default(field: FieldInfo) -> str:
+    value = field.default
+    if field.is_required():
+        return "required"
+    if type(value) is int and value >= 10_000:
+        return f"`{abbreviate(value).replace('B', 'G')}`"
+    items = value if isinstance(value, list | tuple) else [value]
+    is_plain = value not in ("", []) and all(isinstance(item, str | float | int) for item in items)
+    return f"`{json.dumps(value).strip(chr(34))}`" if is_plain else ""
+
+
+def markdown() -> str:
+    sections, titles = [_OPENING], {StudyFile: "The study"}
+    waiting: list[tuple[Model, str]] = [(StudyFile, "")]
+    for model, path in waiting:
+        rows, known = ["| Key | Default | Meaning |", "|---|---|---|"], meanings(model)
+        fields = sorted(model.model_fields.items(), key=lambda item: not item[1].is_required())
+        for name, field in fields:
+            if model is Arm and name in Setup.model_fields:
+                continue
+            key, meaning = f"`{name}`", known.get(name, "See [Objectives](objectives.md).")
+            if inner := _inner(name, field):
+                if inner not in titles:
+                    titles[inner] = path + name + ".NAME" * _is_by_name(name, field)
+                    waiting.append((inner, f"{titles[inner]}."))
+                key = f"[{key}](#{titles[inner].lower().replace('.', '')})"
+            if len(choices := _choices(field)) > 1:
+                meaning = f"{', '.join(f'`{choice}`' for choice in choices)}. {meaning}"
+            rows.append(f"| {key} | {_default(field)} | {meaning} |")
+        about = [inspect.cleandoc(model.__doc__), ""] if model.__doc__ else []
+        sections.append("\n".join([f"## {titles[model]}", "", *about, *rows, ""]))
+    return "\n".join(sections)
+
+
+def json_schema() -> dict[str, Any]:
+    """Strict about keys and open about values, which have short forms such as `5M`."""
+    definitions: dict[str, Any] = {}
+
+    def reference(model: Model) -> dict[str, Any]:
+        if model.__name__ not in definitions:
+            keys: dict[str, Any] = {}
+            definitions[model.__name__] = {"properties": keys, "additionalProperties": False}
+            known = meanings(model)
+            for name, field in model.model_fields.items():
+                keys[name] = {"description": known.get(name, ""), "examples": _choices(field)}
+                if inner := _inner(name, field):
+                    own = {"allOf": [reference(inner)], "items": reference(inner)}
+                    keys[name] |= {"additionalProperties": own} if _is_by_name(name, field) else own
+        return {"$ref": f"#/definitions/{model.__name__}"}
+
+    draft, study = "http://json-schema.org/draft-07/schema#", reference(StudyFile)
+    return {"$schema": draft, "allOf": [study], "required": ["study"], "definitions": definitions}

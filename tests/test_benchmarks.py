@@ -1,0 +1,136 @@
+"""General benchmarks, against the harness's own command."""
+
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import lm_eval
+import pytest
+import yaml
+from helpers import (
+    MIXED,
+    PAIRS,
+    RAW,
+    STORE,
+    from_hub,
+    jobs_of,
+    results,
+    run_stages,
+    write_jsonl,
+    write_study,
+)
+
+from l2tlab.errors import UserError
+from l2tlab.evaluation.harness import check_tasks
+from l2tlab.study.evaluation_schema import Benchmark
+from l2tlab.study.graph import plan_at
+
+HARNESS = Path(lm_eval.__file__).parent / "tasks"
+
+
+def write_task(name, rows, like="piqa/piqa.yaml"):
+    """One of the harness's own tasks, on local rows."""
+    files = dict.fromkeys(["train", "validation", "test"], write_jsonl(f"{name}.jsonl", rows))
+    task = {"include": str(HARNESS / like), "task": name, "tag": [], "dataset_path": "json"}
+    task |= {"dataset_name": None, "dataset_kwargs": {"data_files": files, "cache_dir": "cache"}}
+    Path("tasks").mkdir(exist_ok=True)
+    Path(f"tasks/{name}.yaml").write_text(yaml.safe_dump(task))
+
+
+def questions(count=6):
+    return [
+        {"goal": f"Who sees {n}?", "sol1": "the boy", "sol2": f"a {'big ' * n}girl", "label": n % 2}
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("limit", [12, pytest.param(300, marks=pytest.mark.long)])
+def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit):
+    def rows(name):
+        with (gzip.open if name.endswith("gz") else open)(data / "benchmarks" / name, "rt") as file:
+            return list(map(json.loads, file))
+
+    labelled = zip(rows("piqa/valid.jsonl.gz"), rows("piqa/valid-labels.lst"), strict=True)
+    write_task("my_piqa", [row | {"label": label} for row, label in labelled])
+    write_task("my_arc", rows("arc_easy/validation.jsonl"), "arc/arc_easy.yaml")
+    texts = [f"{r['context']} {r['continuation']}" for r in rows("lambada/lambada_openai.jsonl.gz")]
+    write_task("my_lambada", [{"text": text} for text in texts], "lambada/lambada_openai.yaml")
+    model, names = from_hub("distilbert/distilgpt2"), ["my_arc", "my_piqa", "my_lambada"]
+    tasks = [
+        {"name": "my_arc", "metric": "acc_norm"},
+        "my_piqa",
+        {"name": "my_lambada", "metric": "acc"},
+    ]
+    general = {"folder": "tasks", "tasks": tasks, "limit": limit, "shots": 1}
+    study = write_study(
+        arms={"a": {"model": {"pretrained": model}}}, benchmarks={"general": general}
+    )
+    l2tlab("fetch", study)
+    shutil.rmtree("cache")
+    run_stages(study)
+    assert not Path("cache").exists()  # the jobs read the store's copy
+    l2tlab("report", study)
+
+    command = ["--model_args", f"pretrained={model},dtype=float32", "--tasks", ",".join(names)]
+    command += ["--include_path", "tasks", "--limit", str(limit), "--num_fewshot", "1"]
+    command += ["--device", "cpu", "--output_path", "theirs"]
+    subprocess.run([sys.executable, "-m", "lm_eval", *command], check=True, capture_output=True)
+    theirs = json.loads(next(Path("theirs").rglob("*.json")).read_text())["results"]
+    ours = results().set_index(["subset", "metric"]).value
+    assert len(ours) == 7
+    for (task, metric), value in ours.drop("overall").items():
+        assert value == pytest.approx(theirs[task][f"{metric},none"], rel=1e-4)
+    chosen = [ours["my_arc", "acc_norm"], ours["my_piqa", "acc"], ours["my_lambada", "acc"]]
+    assert ours["overall", "mean_score"] == pytest.approx(sum(chosen) / 3)
+
+
+def test_the_suite_is_in_the_installed_harness_and_mistakes_are_named():
+    suite = [task.changed() for task in Benchmark(suite="l2t").all_tasks]
+    assert len(suite) == 11
+    check_tasks("general", suite, None)
+    for tasks, message in [
+        ([{"name": "arc_eazy"}], "Did you mean 'arc_easy'"),
+        ([{"name": "piqa", "metric": "f1"}], "piqa: unknown metric 'f1'"),
+        ([{"name": "lambada"}], "List its tasks: lambada_openai, lambada_standard"),
+        ([{"name": "piqa"}, {"name": "lambada_openai"}], "perplexity .* cannot go into a mean"),
+        ([{"name": "blimp_wh_island", "shots": 5}], "would ignore `shots`"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            check_tasks("general", tasks, None)
+
+
+def test_benchmarks_join_the_statistics_and_rerun_with_their_data(l2tlab):
+    write_task("own", questions())
+
+    def study(**task):
+        general = {"folder": "tasks", "tasks": {"name": "own", **task}, "checkpoints": "all"}
+        arms = {"raw": RAW, "l2t": MIXED}
+        keys = {"seeds": [0, 1], "baseline": "raw", "train": {"checkpoints": 2}, "evaluate": PAIRS}
+        return write_study(arms=arms, benchmarks={"general": general}, **keys)
+
+    plan = run_stages(study())
+    l2tlab("report", "study.yaml")
+    assert len(results().query("evaluation == 'general' and level == 'overall'")) == 8
+    assert list(results(name="comparisons").query("family == 'verdict'").evaluation) == [
+        "grammar",
+        "general",
+    ]
+    assert (plan.folder / "figures/trade-off-grammar-general.png").exists()
+
+    def kinds_to_run(path):
+        again = plan_at(path)
+        return {again.jobs[id].kind for id in again.to_run(STORE)}
+
+    assert len(jobs_of(plan, "harness")) == 1
+    assert kinds_to_run(study(metric="acc_norm")) == {"mean"}
+    write_task("own", questions(7))
+    assert kinds_to_run(study()) == {"harness", "benchmark", "mean"}
+
+
+def test_a_missing_extra_is_reported_when_the_study_is_checked(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lm_eval", None)
+    with pytest.raises(UserError, match=r"line \d+: benchmarks.b: .*l2tlab\[harness\]"):
+        plan_at(write_study(benchmarks={"b": {"suite": "l2t"}}))
