@@ -12,9 +12,9 @@ from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import in_blocks
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, UNSCORED, EncoderObjective, Lexicon
-from l2tlab.objectives.examples import Example, ExampleMaker
+from l2tlab.objectives.examples import Example, ExampleMaker, maker_without_tokenizer
 from l2tlab.objectives.language import load_language
-from l2tlab.objectives.registry import encoder_objective, tasks_of
+from l2tlab.objectives.registry import encoder_objective, language_notes, tasks_of
 from l2tlab.records import find_files
 from l2tlab.study.load import load_study
 from l2tlab.study.schema import Corpus, Setup
@@ -34,13 +34,17 @@ def show_examples(
 ) -> None:
     setup = load_study(study).file if study else Setup()
     corpus = setup.corpus or Corpus(files=files)
-    maker = ExampleMaker(
-        tasks_of(objective.lower(), setup.objectives),
+    known = load_language(language or corpus.language)
+    known.require_segmenter()
+    maker = maker_without_tokenizer(
+        tasks_of(objective.lower(), setup.objectives, known),
         setup.examples,
-        load_language((language or corpus.language).lower()),
+        known,
         seed,
         setup.train.sequence_length if setup.train else _SEQUENCE_LENGTH,
     )
+    for note in language_notes(objective.lower(), setup.objectives, known):
+        print(note, file=sys.stderr)
     paths = find_files(files)
     texts = (t for p in paths for t in read_documents(p, corpus.text_column, corpus.text_split))
     examples = (e for block in in_blocks(filter(None, texts)) for e in maker.examples(block))
@@ -60,9 +64,11 @@ def show_examples(
             print(f"Skipped {count} {what[:-1]}(s): {reason}", file=sys.stderr)
 
 
-def _corrupted(raw: Example, name: str, objective: EncoderObjective, maker: ExampleMaker) -> Example:
+def _corrupted(
+    raw: Example, name: str, objective: EncoderObjective, maker: ExampleMaker
+) -> Example:
     """A document's first words, which stand in for tokens, and the label of each that is scored."""
-    words = raw.text.split()[: maker.sequence_length // 16]
+    words = maker.language.words(raw.text)[: maker.sequence_length // 16]
     lexicon, rng = Lexicon.of_words([*words, "a", "b"]), np.random.default_rng(abs(maker.seed))
     classes = objective.classes(lexicon, maker.language)
     ids, labels = objective.corrupt(lexicon.encode(words), lexicon, classes, rng)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+import regex
 from xopen import xopen
 
 from l2tlab.artifacts.job import Job
@@ -14,23 +15,35 @@ from l2tlab.corpus.shards import held_out_texts
 from l2tlab.errors import UserError
 from l2tlab.objectives.documents import in_blocks
 from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings
-from l2tlab.objectives.language import load_language
+from l2tlab.objectives.language import Language, load_language
 from l2tlab.objectives.punctuation import without_punctuation
 from l2tlab.objectives.registry import tasks_of
+from l2tlab.streams.generate import language_of
 from l2tlab.structure.metrics import Scores, from_counts
 from l2tlab.training.devices import choose_device
 from l2tlab.training.models import final_model, quieten
 from l2tlab.training.writer import Writer
 
+# A segmenter would cut a wrong output elsewhere than its target, so characters stand for words.
+_CHARACTER_WITH_MARKS = regex.compile(r"\X[\p{P}\s]*")
 
-def restoration_scores(outputs: Iterable[tuple[str, str]], **stripping: Any) -> Scores:
+
+def restoration_scores(
+    outputs: Iterable[tuple[str, str]], language: Language | None = None, **stripping: Any
+) -> Scores:
     """By word, of (target, output): an edit is any difference from the stripped word."""
 
+    def split(text: str) -> list[str]:
+        if not language or not language.segmenter:
+            return text.split()
+        units = _CHARACTER_WITH_MARKS.findall(text.strip())
+        return units if language.space_is_a_mark else ["".join(unit.split()) for unit in units]
+
     def stripped(words: list[str]) -> list[str]:
-        return [without_punctuation(word, **stripping) for word in words]
+        return [without_punctuation(word, language=language, **stripping) for word in words]
 
     needed = attempts = hits = 0
-    for wanted, given in ((target.split(), output.split()) for target, output in outputs):
+    for wanted, given in ((split(target), split(output)) for target, output in outputs):
         source = stripped(wanted)
         needed += sum(map(str.__ne__, wanted, source))
         matcher = difflib.SequenceMatcher(None, source, stripped(given), autojunk=False)
@@ -48,7 +61,8 @@ def evaluate_restoration(job: Job, store: Store) -> dict[str, Any]:
     quieten()
     settings, model = job.settings, job.inputs["model"][0]
     writer = Writer(final_model(model, store), choose_device(job.resources["device"]))
-    examples = _examples(job, store, writer)
+    language = load_language(language_of(job))
+    examples = _examples(job, store, writer, language)
     # A causal model has learnt to answer after the empty line and the prefix.
     shown = [
         e.text.removesuffix(e.target).rstrip(" ") if writer.is_causal else e.input for e in examples
@@ -70,15 +84,15 @@ def evaluate_restoration(job: Job, store: Store) -> dict[str, Any]:
     known = {"tokens": tokens, "subset": "overall", "items": len(examples)}
     return {
         "unfinished": sum(ids[-1] != writer.end for ids in answers),
-        "ceiling": restoration_scores(best, **stripping)["f1"],
+        "ceiling": restoration_scores(best, language, **stripping)["f1"],
         "scores": [
             known | {"level": "overall" if m == "f1" else "detail", "metric": m, "value": value}
-            for m, value in restoration_scores(outputs, **stripping).items()
+            for m, value in restoration_scores(outputs, language, **stripping).items()
         ],
     }
 
 
-def _examples(job: Job, store: Store, writer: Writer) -> list[Example]:
+def _examples(job: Job, store: Store, writer: Writer, language: Language) -> list[Example]:
     """Made as in training, and taken from each held-out document in turn."""
     settings = job.settings
     maker = ExampleMaker(
@@ -86,7 +100,7 @@ def _examples(job: Job, store: Store, writer: Writer) -> list[Example]:
             "punctuation", {"punctuation": settings["tasks"]["punctuation"].get("settings", {})}
         ),
         ExampleSettings(**settings["examples"]),
-        load_language(settings["language"]),
+        language,
         seed=0,
         sequence_length=settings["sequence_length"],
         count_tokens=lambda text: len(writer.encode([text])[0]) + 1,

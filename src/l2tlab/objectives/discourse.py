@@ -20,7 +20,8 @@ def fill_middle(chunk: Chunk, rng: Random) -> Exercise:
         [(style, s[0], s[2]) for s in LABEL_SERIES for style in (*LABEL_STYLES, "[{}]")]
         + [(style, *pair) for pair in names for style in ("[{}]", "{}:")]
     )
-    shown = f"{style.format(first)} {start}\n{style.format(last)} {end}"
+    join = chunk.language.join
+    shown = f"{join(style.format(first), start)}\n{join(style.format(last), end)}"
     return Exercise(shown, middle, labelled=True)
 
 

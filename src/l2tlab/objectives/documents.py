@@ -2,31 +2,33 @@
 
 import hashlib
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
+import regex
 import sentencex
 
 from l2tlab.objectives.language import Language
-
-WORD = re.compile(r"\S+")
-Span = tuple[int, int]
+from l2tlab.objectives.segmenters import TRAILING, Span
 
 _BLOCK_DOCUMENTS = 128
 _BLOCK_CHARACTERS = 1_000_000
 _DRAWS = 30
+# Where a sentence can end with no space after it. Not so after a quotation that a particle follows.
+_END_WITHOUT_SPACE = regex.compile(
+    rf"(?<=[。！？!?．]{TRAILING}*)(?!{TRAILING}|\p{{GCB=Extend}}|\p{{GCB=ZWJ}}|\p{{GCB=SM}})"
+    r"(?!(?<=\p{Pe})\p{Hiragana})"
+)
+_ORDINAL = regex.compile(r"\p{P}*(?:\d{1,2}|[IVX]+)\.")
+_ABBREVIATION = regex.compile(r"(?<=[\p{Latin}\p{Thai}]\.)")
+_LETTERS_AND_MARKS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 
 
 def text_id(text: str) -> str:
     """A document's identity, which decides its shard, its side and its random choices."""
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,17 @@ class Document:
 
     @cached_property
     def folded(self) -> str:
-        return one_line(self.text).casefold()
+        return self.language.one_line(self.text).casefold()
 
     @cached_property
     def sentences(self) -> list[Span]:
         """Spans that cover every word, with nothing but white space between them."""
         cuts, position = [0], 0
-        for sentence in map(str.strip, sentencex.segment(self.language.code, self.text)):
+        for sentence in map(str.strip, self._proposed_sentences()):
             start = self.text.find(sentence, position)
             if sentence and start >= 0:
                 position = start + len(sentence)
-                if self.text[position : position + 1].isspace():  # never cut a word in two
+                if self._can_end(sentence, position):
                     cuts.append(position)
         spans = []
         for start, end in itertools.pairwise([*cuts, len(self.text)]):
@@ -58,6 +60,26 @@ class Document:
             if piece.strip():
                 spans.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
         return spans
+
+    def _proposed_sentences(self) -> list[str]:
+        segmenter = self.language.segmenter
+        if segmenter and segmenter.sentences:
+            return segmenter.sentences(self.text)
+        return sentencex.segment(self.language.code, self.text)
+
+    def _can_end(self, sentence: str, position: int) -> bool:
+        language, after = self.language, self.text[position : position + 1]
+        if not after.isspace():  # never cut a word in two
+            return not language.sentence_gap and bool(_END_WITHOUT_SPACE.match(self.text, position))
+        if after == "\n":
+            return True
+        if language.segmenter and _ABBREVIATION.match(self.text, position):
+            return False  # these scripts do not end a sentence with a Latin full stop
+        if language.ordinal_dot or language.abbreviations:
+            last = sentence.rsplit(maxsplit=1)[-1]
+            is_ordinal = language.ordinal_dot and _ORDINAL.fullmatch(last)
+            return not is_ordinal and language.plain(last).lstrip("(") not in language.abbreviations
+        return True
 
 
 @dataclass(frozen=True)
@@ -68,8 +90,21 @@ class Block:
 
     @cached_property
     def words(self) -> list[str]:
-        distinct = {word for document in self.documents for word in document.text.split()}
-        return sorted({word.lower() for word in distinct if word.isalpha()})
+        """The distinct words that consist of letters, in lower case."""
+        return sorted(set(map(self.documents[0].language.lower, self._written_words)))
+
+    @cached_property
+    def words_by_capital(self) -> dict[bool, list[str]]:
+        """The same words as they are written, by whether they start with a capital."""
+        words = sorted(self._written_words)
+        return {case: [w for w in words if w[0].isupper() == case] for case in (False, True)}
+
+    @cached_property
+    def _written_words(self) -> list[str]:
+        language = self.documents[0].language
+        distinct = {word for document in self.documents for word in language.words(document.text)}
+        is_letters = str.isalpha if language.code_points else _LETTERS_AND_MARKS.fullmatch
+        return [word for word in distinct if is_letters(word)]
 
     def foreign_sentences(self, own: Document, rng: Random, longest: int) -> Iterator[str]:
         """Some random sentences of other documents, each on one line and absent from `own`."""
@@ -78,7 +113,7 @@ class Block:
             if other is not own and other.sentences:
                 start, end = rng.choice(other.sentences)
                 if end - start <= longest:
-                    sentence = one_line(other.text[start:end])
+                    sentence = own.language.one_line(other.text[start:end])
                     if sentence.casefold() not in own.folded:
                         yield sentence
 

@@ -3,6 +3,7 @@
 import bisect
 import inspect
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,13 +13,14 @@ from typing import Annotated
 from pydantic import Field
 
 from l2tlab.errors import UserError
-from l2tlab.objectives.documents import WORD, Block, Document, one_line
-from l2tlab.objectives.exercise import Chunk, Exercise, Pieces, Skip
+from l2tlab.objectives.documents import Block, Document
+from l2tlab.objectives.exercise import Chunk, Exercise, Pieces, Skip, UnspacedPieces
 from l2tlab.objectives.language import Language
 from l2tlab.objectives.registry import Task, failure_in
 from l2tlab.values import Count, Settings
 
 _LETTER_PREFIXES = ["A:", "(A)", "A)", "A."]
+_NOT_SPACE = re.compile(r"\S")
 _SAFETY = 0.9  # aim below the sequence length, so that few examples have to be made twice
 
 
@@ -74,7 +76,7 @@ class ExampleMaker:
     def examples(self, texts: list[str]) -> Iterator[Example]:
         """The examples of one block of documents."""
         if not self.settings.line_breaks and self.tasks:
-            texts = [one_line(text) for text in texts]
+            texts = [self.language.one_line(text) for text in texts]
         block = Block([Document(text, self.language) for text in texts])
         self.counts["documents"] += len(texts)
         self.counts["characters"] += sum(map(len, texts))
@@ -92,24 +94,33 @@ class ExampleMaker:
         by_draw = sorted(self.tasks, key=lambda task: self._rng(document, task, "draw").random())
         for task in by_draw:
             skipped: Counter[str] = Counter()
-            examples = list(self._task_examples(task, document, block, longest, skipped))
+            unused: list[str] = []
+            examples = list(self._task_examples(task, document, block, longest, skipped, unused))
             if examples:
                 self.counts[f"examples/{task.name}"] += len(examples)
                 self.counts.update({f"chunks_skipped/{why}": n for why, n in skipped.items()})
-                used = sum(len(example.source.split()) for example in examples)
-                self.counts["words_skipped"] += len(document.text.split()) - used
+                self.counts["words_skipped"] += len(unused)
                 return examples
         reason = skipped.most_common(1)[0][0] if skipped else "too few words"
         self.counts[f"documents_skipped/{reason}"] += 1
-        self.counts["words_skipped"] += len(document.text.split())
+        self.counts["words_skipped"] += len(self.language.words(document.text))
         return []
 
     def _task_examples(
-        self, task: Task, document: Document, block: Block, longest: float, skipped: Counter[str]
+        self,
+        task: Task,
+        document: Document,
+        block: Block,
+        longest: float,
+        skipped: Counter[str],
+        unused: list[str],
     ) -> Iterator[Example]:
-        """Walk through the document, learning from each example how long a chunk may be."""
+        """Walk through the document, learning from each example how long a chunk may be.
+
+        Of each chunk that is left out, the reason goes to `skipped` and the words to `unused`.
+        """
         position, budget = 0, longest
-        while word := WORD.search(document.text, position):
+        while word := _NOT_SPACE.search(document.text, position):
             start, overflowed = word.start(), False
             share = self._share_of_row(document, task, start)
             while True:
@@ -125,6 +136,7 @@ class ExampleMaker:
                         share = 1
                         continue
                     skipped[str(reason)] += 1
+                    unused += chunk.words
                     budget = longest
                     break
                 room = self.sequence_length / self._size(example)
@@ -148,21 +160,21 @@ class ExampleMaker:
 
     def _chunk(self, document: Document, block: Block, start: int, budget: float) -> Chunk:
         """Whole sentences if they can be had, in equal shares of what is left of the document."""
-        text, sentences = document.text, document.sentences
+        text, sentences, words = document.text, document.sentences, self.language.words
         left = sentences[-1][1] - start
         ideal = start + left / math.ceil(left / budget)
         first = bisect.bisect_right(sentences, start, key=lambda span: span[1])
         stop = bisect.bisect_right(sentences, start + budget, key=lambda span: span[1])
         ends = [end for _, end in sentences[first:stop]]
         end = min(ends, key=lambda end: abs(end - ideal), default=start)
-        if len(text[start:end].split()) < self.min_words:
+        if len(words(text[start:end])) < self.min_words:
             end = max(ends, default=start)
-        if len(text[start:end].split()) < self.min_words:
+        if len(words(text[start:end])) < self.min_words:
             # The next sentence is too long to take whole: cut it between words.
-            for word in WORD.finditer(text, start):
-                if word.end() > start + budget and end > start:
+            for _, word_end in self.language.word_spans(text, start):
+                if word_end > start + budget and end > start:
                     break
-                end = max(end, word.end())
+                end = max(end, word_end)
         spans = [
             (max(begin, start) - start, min(finish, end) - start)
             for begin, finish in sentences[first : stop + 1]
@@ -189,7 +201,8 @@ class ExampleMaker:
         if exercise.needs_instruction or self.settings.instructions:
             instruction = rng.choice(self._instructions(task, exercise))
             shown = "\n\n".join(rng.choice([(instruction, shown), (shown, instruction)]))
-        text = f"{shown}\n\n{prefix}{' ' if prefix else ''}{exercise.target}"
+        answer = self.language.join(prefix, exercise.target) if prefix else exercise.target
+        text = f"{shown}\n\n{answer}"
         return Example(task.name, chunk.document.id, chunk.text, shown, exercise.target, text)
 
     def _instructions(self, task: Task, exercise: Exercise) -> list[str]:
@@ -202,6 +215,18 @@ class ExampleMaker:
 
     def _rng(self, document: Document, task: Task, purpose: object) -> Random:
         return Random(f"{self.seed} {document.id} {task.name} {purpose}")
+
+
+def maker_without_tokenizer(
+    tasks: list[Task], settings: ExampleSettings, language: Language, seed: int, length: int
+) -> ExampleMaker:
+    """For previews and probes."""
+    maker = ExampleMaker(tasks, settings, language, seed, length)
+    if language.segmenter:
+        # In these scripts a character takes three bytes, and is most of a token.
+        maker.count_tokens = lambda text: math.ceil(len(text.encode()) / 4)
+        maker.pieces = UnspacedPieces(language)
+    return maker
 
 
 def _ends_a_sentence(document: Document, position: int) -> bool:

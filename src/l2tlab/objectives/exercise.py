@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
-from l2tlab.objectives.documents import WORD, Block, Document, Span
+from l2tlab.objectives.documents import Block, Document
 from l2tlab.objectives.language import Language
+from l2tlab.objectives.segmenters import Span
 
 MASKS = ("[MASK]", "___", "@@@", "###", "+++", "<<>>", "(())", "$$$")
 LABEL_SERIES = (("1", "2", "3"), ("A", "B", "C"), ("a", "b", "c"), ("i", "ii", "iii"))
@@ -48,6 +49,20 @@ class Pieces:
 
 
 @dataclass(frozen=True)
+class UnspacedPieces(Pieces):
+    """Each word brings the white space before it, so that joining adds none."""
+
+    language: Language
+
+    def split(self, text: str) -> list[str]:
+        ends = [0, *(end for _, end in self.language.word_spans(text))]
+        return [text[start:end] for start, end in itertools.pairwise(ends)]
+
+    def join(self, tokens: list[str]) -> str:
+        return "".join(tokens)
+
+
+@dataclass(frozen=True)
 class Chunk:
     """Consecutive sentences of one document, as written."""
 
@@ -68,12 +83,12 @@ class Chunk:
 
     @cached_property
     def word_spans(self) -> list[Span]:
-        return [match.span() for match in WORD.finditer(self.text)]
+        return list(self.language.word_spans(self.text))
 
     @cached_property
     def words(self) -> list[str]:
-        """The strings between white space, with their punctuation attached."""
-        return self.text.split()
+        """The strings between white space, or the segmenter's, with their punctuation attached."""
+        return self.language.words(self.text)
 
     def foreign_sentences(self, rng: Random) -> Iterator[str]:
         """A few random sentences that occur in other documents and not in this one."""

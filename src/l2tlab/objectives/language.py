@@ -1,32 +1,143 @@
-"""What the tasks know about a language: one data file each, in `languages/`."""
+"""What the tasks know about a language: one data file each, in `languages/` or a user's own."""
 
 import functools
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
-from l2tlab.errors import UserError, unknown
+from l2tlab.errors import UserError, require_extra
+from l2tlab.objectives.language_file import read_language_file
+from l2tlab.objectives.segmenters import SEGMENTERS, WORD, Segmenter, Span, graphemes
+from l2tlab.records import user_path
 
 _FOLDER = Path(__file__).parent / "languages"
+_ENGLISH = _FOLDER / "en.yaml"
 
 
 @dataclass(frozen=True)
 class Language:
     code: str
+    iso3: str | None  # ISO 639-3
+    fineweb2: str | None  # the name of its config in FineWeb-2
     alphabet: str
     stop_words: frozenset[str]
+    segmenter: Segmenter | None  # None where spaces part the words
+    marks: str
+    space_is_a_mark: bool
+    abbreviations: frozenset[str]
+    ordinal_dot: bool
+    dotless_i: bool
+    capital_nouns: bool
+    code_points: bool
     phrases: dict[str, list[str]]
     instructions: dict[str, list[str]]
+    sample: list[str]
+    untranslated: list[str]  # the phrases and instructions that are English's
+    digest: str  # of all that the tasks read
+
+    def require_segmenter(self) -> None:
+        if self.segmenter:
+            require_extra(self.segmenter.extra, *self.segmenter.modules)
+
+    def word_spans(self, text: str, start: int = 0) -> Iterator[Span]:
+        if self.segmenter:
+            return self.segmenter.word_spans(text, start)
+        return map(re.Match.span, WORD.finditer(text, start))
+
+    def words(self, text: str) -> list[str]:
+        """The words, with their punctuation attached."""
+        if self.segmenter:
+            return [text[start:end] for start, end in self.segmenter.word_spans(text)]
+        return text.split()
+
+    def characters(self, text: str) -> str | list[str]:
+        """What the counting tasks count."""
+        return text if self.code_points else graphemes(text)
 
     def is_stop_word(self, word: str) -> bool:
-        return word.lower().replace("’", "'") in self.stop_words
+        return self.plain(word).replace("’", "'") in self.stop_words
+
+    def plain(self, text: str) -> str:
+        """In lower case, and with accents composed as they are in a language file."""
+        if text.isascii() and not self.dotless_i:
+            return text.lower()
+        return unicodedata.normalize("NFC", self.lower(text))
+
+    def lower(self, text: str) -> str:
+        return _lower(text, dotless_i=True) if self.dotless_i else text.lower()
+
+    def capitalise(self, word: str) -> str:
+        return "İ" + word[1:] if self.dotless_i and word[0] == "i" else word.capitalize()
+
+    @property
+    def sentence_gap(self) -> str:
+        return "" if self.segmenter and not self.space_is_a_mark else " "
+
+    def join(self, left: str, right: str) -> str:
+        """A label and its text, or two lines. Even Japanese must not make `1.5` of `1.` and `5`."""
+        is_latin = (left[-1:] + right[:1]).isascii()
+        return f"{left}{' ' if is_latin else self.sentence_gap}{right}"
+
+    def one_line(self, text: str) -> str:
+        if not self.segmenter:
+            return " ".join(text.split())
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        return functools.reduce(self.join, lines) if lines else ""
+
+
+def load_language(name: str) -> Language:
+    """A built-in language by its code, or a user's own by the name of its file."""
+    if name.lower().endswith((".yaml", ".yml")):
+        path = user_path(name)
+        if not path.is_file():
+            raise UserError(f"the file {name} does not exist (looked from {Path.cwd()})")
+        return _load(path, path.read_bytes())
+    return _built_in(name.lower())
 
 
 @functools.cache
-def load_language(code: str) -> Language:
+def _built_in(code: str) -> Language:
     known = [path.stem for path in _FOLDER.glob("*.yaml")]
     if code not in known:
-        raise UserError(unknown("language", code, known))
-    data = yaml.safe_load((_FOLDER / f"{code}.yaml").read_text(encoding="utf-8"))
-    return Language(code, **data | {"stop_words": frozenset(data["stop_words"].split())})
+        raise UserError(
+            f"unknown language '{code}'. Choose from {', '.join(sorted(known))}, or name a .yaml "
+            "file of your own (see docs/languages.md)."
+        )
+    return _load(_FOLDER / f"{code}.yaml", b"")
+
+
+@functools.cache
+def _load(path: Path, content: bytes) -> Language:
+    """`content` is in the cache's key, so that an edited file is read again."""
+    english = read_language_file(_ENGLISH, None)
+    file = english if path == _ENGLISH else read_language_file(path, english)
+    values = file.model_dump() | {
+        "code": file.code or path.stem.lower(),
+        "phrases": english.phrases | file.phrases,
+        "instructions": english.instructions | file.instructions,
+        "stop_words": frozenset(
+            _lower(word, file.dotless_i).replace("’", "'") for word in file.stop_words
+        ),
+        "abbreviations": frozenset(_lower(word, file.dotless_i) for word in file.abbreviations),
+    }
+    # Keys at their defaults stay out, so that a new key reruns nothing.
+    given = {"code", "phrases", "instructions", *file.changed("iso3", "fineweb2")}
+    read = json.dumps({key: values[key] for key in given}, sort_keys=True, default=sorted)
+    return Language(
+        **values | {"segmenter": SEGMENTERS[file.segmenter] if file.segmenter else None},
+        untranslated=[
+            *(f"phrases.{name}" for name in english.phrases if name not in file.phrases),
+            *(f"instructions.{n}" for n in english.instructions if n not in file.instructions),
+        ],
+        digest=hashlib.sha256(read.encode()).hexdigest(),
+    )
+
+
+def _lower(text: str, dotless_i: bool) -> str:
+    if dotless_i:
+        text = text.replace("I\u0307", "i").replace("İ", "i").replace("I", "ı")
+    return text.lower()

@@ -14,7 +14,7 @@ import numpy as np
 
 from l2tlab.errors import UserError
 from l2tlab.objectives.encoder import Lexicon
-from l2tlab.objectives.examples import ExampleMaker, ExampleSettings
+from l2tlab.objectives.examples import ExampleSettings, maker_without_tokenizer
 from l2tlab.objectives.language import Language, load_language
 from l2tlab.objectives.registry import Options, Task, encoder_objective, tasks_of
 
@@ -28,24 +28,26 @@ def describe(
     objective: str, options: Options, settings: ExampleSettings, language: str
 ) -> dict[str, Any]:
     """All that a stream's fingerprint needs to know about its objective."""
-    tasks = tasks_of(objective, options)
+    known = load_language(language)
+    tasks = tasks_of(objective, options, known)
     description: dict[str, Any] = {}
     for task in tasks:
         description[task.name] = {
-            "behaviour": _behaviour([task], settings, load_language(language)),
+            "behaviour": _behaviour([task], settings, known),
             **({"settings": task.settings.changed()} if task.settings.changed() else {}),
             **({} if task.is_built_in else {"source": task.source_hash()}),
         }
     if len(tasks) > 1:
-        draw = _behaviour(tasks, settings, load_language(language))
-        description[objective] = {"behaviour": draw}
+        description[objective] = {"behaviour": _behaviour(tasks, settings, known)}
     return description
 
 
 def describe_encoder(name: str, options: Options, language: str) -> dict[str, Any]:
     """All that a run's fingerprint needs to know about its encoder objective."""
-    objective, words = encoder_objective(name, options), _PROBE.read_text("utf-8").split()
-    lexicon, known = Lexicon.of_words(words), load_language(language)
+    objective, known = encoder_objective(name, options), load_language(language)
+    words = _PROBE.read_text("utf-8").split()
+    words += [word for text in known.sample for word in known.words(text)]
+    lexicon = Lexicon.of_words(words)
     classes, ids = objective.classes(lexicon, known), lexicon.encode(words)
     shown, labels = objective.corrupt(ids, lexicon, classes, np.random.default_rng(0))
     made = [classes.names, shown.tolist(), labels.tolist()]
@@ -56,7 +58,8 @@ def describe_encoder(name: str, options: Options, language: str) -> dict[str, An
 
 
 def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
-    key = (settings, language.code, *((t.function, t.settings.model_dump_json()) for t in tasks))
+    of_tasks = [(task.function, task.settings.model_dump_json()) for task in tasks]
+    key = (settings, language.code, language.digest, *of_tasks)
     if key not in _behaviours:
         behaviour = _probe(tasks, settings, language)
         own = [task.name for task in tasks if not task.is_built_in]
@@ -70,11 +73,17 @@ def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language)
 
 
 def _probe(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
-    texts = _PROBE.read_text("utf-8").strip().split("\n=====\n")
+    texts = _PROBE.read_text("utf-8").strip().split("\n=====\n") + language.sample
+    if language.segmenter and len(language.sample) > 1:
+        texts = language.sample  # English says little of a segmenter, and takes it seconds
     digest = hashlib.sha256()
+    # The probe is English, and reaches all of that file. It cannot reach all of another's.
+    if language.digest != load_language("en").digest:
+        digest.update(language.digest.encode())
     if any(task.name in ("last", "token_type") for task in tasks):
         digest.update(json.dumps(sorted(language.stop_words)).encode())  # no probe has them all
     for seed, length in _TRIALS if len(tasks) == 1 else _TRIALS[:4]:
-        for example in ExampleMaker(tasks, settings, language, seed, length).examples(texts):
+        maker = maker_without_tokenizer(tasks, settings, language, seed, length)
+        for example in maker.examples(texts):
             digest.update(json.dumps(astuple(example)).encode())
     return digest.hexdigest()[:12]

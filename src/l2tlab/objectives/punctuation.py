@@ -3,18 +3,24 @@
 from random import Random
 
 from l2tlab.objectives.exercise import Chunk, Exercise
+from l2tlab.objectives.language import Language, load_language
+from l2tlab.objectives.language_file import MARKS
 
-MARKS = ".,\"'“”‘’"
 
-
-def without_punctuation(text: str, marks: str = MARKS, lower_case: bool = True) -> str:
+def without_punctuation(
+    text: str, marks: str = MARKS, lower_case: bool = True, language: Language | None = None
+) -> str:
     """Marks are deleted and not turned into spaces, so `Okoye's` becomes `okoyes`."""
+    language = language or load_language("en")
+    marks = language.marks if marks == MARKS else marks  # the default stands for the language's
     stripped = text.translate(dict.fromkeys(map(ord, "".join(marks.split()))))
-    return " ".join((stripped.lower() if lower_case else stripped).split())
+    stripped = language.lower(stripped) if lower_case else stripped
+    return "".join(stripped.split()) if language.space_is_a_mark else language.one_line(stripped)
 
 
 def punctuation(
     chunk: Chunk, rng: Random, *, marks: str = MARKS, lower_case: bool = True
 ) -> Exercise:
     # On one line, as the input is: no reader could tell where the line breaks were.
-    return Exercise(without_punctuation(chunk.text, marks, lower_case), " ".join(chunk.words))
+    line = chunk.language.one_line(chunk.text)
+    return Exercise(without_punctuation(line, marks, lower_case, chunk.language), line)

@@ -20,6 +20,7 @@ from l2tlab.errors import UserError, unknown
 from l2tlab.objectives import characters, discourse, sentences, words
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, EncoderObjective
 from l2tlab.objectives.exercise import Exercise
+from l2tlab.objectives.language import Language
 from l2tlab.objectives.punctuation import punctuation
 from l2tlab.objectives.span_corruption import span_corruption
 from l2tlab.records import user_path
@@ -69,8 +70,32 @@ def objective_names(options: Options) -> list[str]:
     return ["raw", "l2t", *BUILT_IN, *ENCODER_OBJECTIVES, *own, *_installed()]
 
 
-def tasks_of(objective: str, options: Options) -> list[Task]:
-    """The tasks that an objective draws from: many for `l2t`, none if it reads raw text, else one."""
+def senseless_tasks(language: Language | None) -> dict[str, str]:
+    """The tasks that mean nothing in a language, each with a sentence that says so."""
+    if not language or not language.segmenter:
+        return {}
+    return {
+        "space": f"`space` means nothing in '{language.code}', which has no spaces between words"
+    }
+
+
+def language_notes(objective: str, options: Options, language: Language) -> list[str]:
+    """What a user should know of an objective in this language."""
+    tasks = [task.name for task in tasks_of(objective, options)]
+    senseless = senseless_tasks(language)
+    notes = [f"{senseless[name]}, so `l2t` leaves it out." for name in tasks if name in senseless]
+    unused = {f"instructions.{name}" for name in senseless}
+    if tasks and (keys := [key for key in language.untranslated if key not in unused]):
+        more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
+        notes.append(
+            f"The file of '{language.code}' lacks {', '.join(keys[:3])}{more}, "
+            "so English stands in for them."
+        )
+    return notes
+
+
+def tasks_of(objective: str, options: Options, language: Language | None = None) -> list[Task]:
+    """The tasks that an objective draws from: many for `l2t`, none on raw text, else one."""
     if objective not in objective_names(options):
         raise UserError(unknown("objective", objective, objective_names(options)))
     if objective == "raw":
@@ -79,6 +104,9 @@ def tasks_of(objective: str, options: Options) -> list[Task]:
     if objective in ENCODER_OBJECTIVES:
         encoder_objective(objective, options)
         return []
+    senseless = senseless_tasks(language)
+    if objective in senseless:
+        raise UserError(senseless[objective])
     if objective != "l2t":
         return [_task(objective, options.get(objective, {}))]
     mixture = _validated(Mixture, "l2t", options.get("l2t", {}))
@@ -86,7 +114,11 @@ def tasks_of(objective: str, options: Options) -> list[Task]:
     for name in mixture.tasks + mixture.plus + mixture.without:
         if name not in choices:
             raise UserError(f"objectives.l2t: {unknown('task', name, choices)}")
-    names = sorted(set(mixture.tasks + mixture.plus) - set(mixture.without))
+    by_name = mixture.plus + (mixture.tasks if "tasks" in mixture.model_fields_set else [])
+    for name in by_name:
+        if name in senseless and name not in mixture.without:
+            raise UserError(f"objectives.l2t: {senseless[name]}")
+    names = sorted(set(mixture.tasks + mixture.plus) - {*mixture.without, *senseless})
     if not names:
         raise UserError("objectives.l2t: no task is left")
     return [_task(name, options.get(name, {})) for name in names]

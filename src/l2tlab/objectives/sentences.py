@@ -16,10 +16,11 @@ def deletion(chunk: Chunk, rng: Random, *, answer: Answer = "intruder") -> Exerc
     if intruder is None:
         raise Skip("no other document offers a sentence")
     gap = rng.randrange(len(chunk.sentences) + 1)
+    between = chunk.language.sentence_gap
     if gap < len(chunk.sentences):
-        shown = chunk.with_sentences({gap: f"{intruder} {chunk.sentences[gap]}"})
+        shown = chunk.with_sentences({gap: intruder + between + chunk.sentences[gap]})
     else:
-        shown = f"{chunk.text} {intruder}"
+        shown = chunk.text + between + intruder
     form = rng.choice(["intruder", "original"]) if answer == "both" else answer
     target = intruder if form == "intruder" else chunk.text
     return Exercise(shown, target, f"deletion.{form}", needs_instruction=answer == "both")

@@ -3,7 +3,6 @@
 import unicodedata
 from random import Random
 
-from l2tlab.objectives.documents import WORD
 from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise, Skip, pick
 from l2tlab.objectives.language import Language
 from l2tlab.values import Rate
@@ -17,25 +16,24 @@ _OPTION_LABELS = [
 def last(chunk: Chunk, rng: Random) -> Exercise:
     if len(chunk.sentences) < 2:
         raise Skip("fewer than 2 sentences")
-    final = chunk.sentences[-1]
-    ending = _ending(final, chunk.language)
-    foreign = (_ending(sentence, chunk.language) for sentence in chunk.foreign_sentences(rng))
-    distractor = next((other for other in foreign if _letters(other) != _letters(ending)), None)
+    language, final = chunk.language, chunk.sentences[-1]
+    ending = _ending(final, language)
+    foreign = (_ending(sentence, language) for sentence in chunk.foreign_sentences(rng))
+    distractor = next((other for other in foreign if not _alike(other, ending, language)), None)
     if distractor is None:
         raise Skip("no other document offers a different ending")
 
-    phrases = chunk.language.phrases
     earlier = chunk.text[: -len(final)]
-    if rng.random() < 0.5:
-        earlier = f"{earlier.rstrip()}\n\n{rng.choice(phrases['question'])} "
-    question = earlier + final[: -len(ending)] + rng.choice(chunk.masks()) + rng.choice(["", "?"])
-    heading = rng.choice([[], [rng.choice(phrases["options"])]])
+    label = rng.choice(language.phrases["question"]) if rng.random() < 0.5 else ""
+    stem = final[: -len(ending)] + rng.choice(chunk.masks()) + rng.choice(["", "?"])
+    question = f"{earlier.rstrip()}\n\n{language.join(label, stem)}" if label else earlier + stem
+    heading = rng.choice([[], [rng.choice(language.phrases["options"])]])
     right = rng.randrange(2)
     options = [distractor, ending] if right else [ending, distractor]
     labelled = rng.random() < 0.5
     if labelled:
         series, style = rng.choice(_OPTION_LABELS)
-        options = [f"{style.format(series[n])} {option}" for n, option in enumerate(options)]
+        options = [language.join(style.format(series[n]), text) for n, text in enumerate(options)]
     shown = question + "\n\n" + "\n".join(heading + options)
     return Exercise(shown, options[right], labelled=labelled)
 
@@ -51,14 +49,20 @@ def masked_word(
 def random(
     chunk: Chunk, rng: Random, *, rate: Rate = (0.05, 0.10), digits: bool = False
 ) -> Exercise:
-    if len(chunk.block.words) < 2:
+    language, block = chunk.language, chunk.block
+    if len(block.words) < 2:
         raise Skip("the corpus offers too few words")
     replacements = {}
     for index in pick(_corruptible(chunk, digits), rate, rng):
         original = chunk.words[index]
-        drawn, spare = rng.sample(chunk.block.words, 2)
-        word = spare if _letters(drawn) == _letters(original) else drawn
-        replacements[index] = word.capitalize() if original[0].isupper() else word
+        is_capital = original[0].isupper()
+        # In German, a noun in lower case or a verb with a capital would give itself away.
+        as_written = language.capital_nouns and len(block.words_by_capital[is_capital]) > 1
+        drawn, spare = rng.sample(
+            block.words_by_capital[is_capital] if as_written else block.words, 2
+        )
+        word = spare if _alike(drawn, original, language) else drawn
+        replacements[index] = language.capitalise(word) if is_capital and not as_written else word
     return Exercise(chunk.with_words(replacements), chunk.text)
 
 
@@ -89,7 +93,7 @@ def token_type(chunk: Chunk, rng: Random) -> Exercise:
 def count_token_type(text: str, category: str, language: Language) -> int:
     marks = "".join(char for char in set(text) if unicodedata.category(char).startswith("P"))
     if category == "punctuation":
-        return sum(map(text.count, marks))
+        return sum(map(language.characters(text).count, marks))
     no_marks = str.maketrans("", "", marks)
 
     def classify(word: str) -> str:
@@ -99,7 +103,7 @@ def count_token_type(text: str, category: str, language: Language) -> int:
             return "number"
         return "content" if any(map(str.isalnum, word)) else "no word"
 
-    return sum(classify(word) == category for word in text.split())
+    return sum(classify(word) == category for word in language.words(text))
 
 
 def _corruptible(chunk: Chunk, digits: bool) -> list[int]:
@@ -111,10 +115,20 @@ def _corruptible(chunk: Chunk, digits: bool) -> list[int]:
 def _ending(sentence: str, language: Language) -> str:
     """From the last stop word on, or else the last word. An option must fit on one line."""
     line = sentence.splitlines()[-1]
-    words = list(WORD.finditer(line))
-    first = next((word for word in reversed(words) if language.is_stop_word(word[0])), words[-1])
-    return line[first.start() :]
+    spans = list(language.word_spans(line))
+    if language.segmenter:
+        # Inflections are words to a segmenter, and most Japanese sentences end in the same few.
+        while len(spans) > 1 and language.is_stop_word(_bare(line[slice(*spans[-1])])):
+            spans.pop()
+    starts = (start for start, end in reversed(spans) if language.is_stop_word(line[start:end]))
+    return line[next(starts, spans[-1][0]) :]
 
 
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text)).casefold()
+def _bare(word: str) -> str:
+    return "".join(char for char in word if not unicodedata.category(char).startswith("P"))
+
+
+def _alike(one: str, other: str, language: Language) -> bool:
+    """Whether two texts have the same letters and digits, whatever their case."""
+    first, second = (language.lower("".join(filter(str.isalnum, text))) for text in (one, other))
+    return first.casefold() == second.casefold()

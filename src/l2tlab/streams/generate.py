@@ -77,17 +77,22 @@ def _first_tokens(texts: Iterable[str], limit: int, vocabulary: Vocabulary) -> I
         yield text
 
 
+def language_of(job: Job) -> str:
+    """A language's code, or the path of a user's file, which a fingerprint need not hold."""
+    return str(job.local.get("language") or job.settings.get("language", "en"))
+
+
 def _check_behaviour(job: Job) -> None:
     settings = job.settings
     if settings["objective"] == "raw":
         return
     examples = ExampleSettings.model_validate(settings["examples"])
-    found = describe(settings["objective"], job.local["objectives"], examples, settings["language"])
+    found = describe(settings["objective"], job.local["objectives"], examples, language_of(job))
     changed = [name for name, task in found.items() if task != settings["tasks"].get(name)]
     if changed:
         raise UserError(
-            f"the code of '{changed[0]}' has changed since this job was planned. "
-            "Start the study again, so that it is planned anew."
+            f"the code of '{changed[0]}' has changed since this job was planned, or its language "
+            "file has. Start the study again, so that it is planned anew."
         )
 
 
@@ -102,10 +107,11 @@ def _encode_block(
     def encode(text: str) -> Encoding:
         return vocabulary.tokenizer.encode(text, add_special_tokens=False)
 
+    language = load_language(language_of(job))
     maker = ExampleMaker(
-        tasks_of(settings["objective"], job.local["objectives"]),
+        tasks_of(settings["objective"], job.local["objectives"], language),
         ExampleSettings.model_validate(settings.get("examples", {})),
-        load_language(settings.get("language", "en")),
+        language,
         settings.get("seed", 0),
         settings["sequence_length"],
         count_tokens=lambda text: len(encode(text)) + 1,

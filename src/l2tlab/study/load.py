@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from l2tlab.artifacts.downloads import catalogue
 from l2tlab.artifacts.job import flatten
 from l2tlab.errors import UserError, unknown
-from l2tlab.objectives.language import load_language
-from l2tlab.objectives.registry import tasks_of
+from l2tlab.objectives.language import Language, load_language
+from l2tlab.objectives.registry import language_notes, senseless_tasks, tasks_of
 from l2tlab.study.grids import MAX_ARMS, expand, merge
 from l2tlab.study.published import published_scores
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
@@ -70,6 +70,7 @@ def check_study(source: Source) -> Study:
         key, overrides = written[name]
         arms[name] = _check_arm(shared, overrides, arms, file, key, source)
     arms = {name: arms[name] for name in written}
+    notes = _fit_to_languages(arms, grids, written, file, source)
     for name, seeds in (file.only or {}).items():
         if name not in arms:
             raise source.error(["only", name], unknown("arm", name, arms))
@@ -80,7 +81,7 @@ def check_study(source: Source) -> Study:
             raise source.error(["published", name], unknown("arm", name, arms))
         if row not in published_scores():
             raise source.error(["published", name], unknown("result", row, published_scores()))
-    return Study(source, file, arms, _baselines(file, arms, grids, source), grids)
+    return Study(source, file, arms, _baselines(file, arms, grids, source), grids, notes)
 
 
 def _check_shared_keys(file: StudyFile, source: Source) -> None:
@@ -143,16 +144,68 @@ def _check_arm(
         if arm.train.batch_size < processes:
             problem = f"{processes} devices cannot share a batch of {arm.train.batch_size} rows"
             raise source.error([*key, "resources"], problem)
-    try:
-        load_language(arm.corpus.language if arm.corpus else "en")
-    except UserError as error:
-        raise source.error(["corpus", "language"], error) from None
-    for name in [*arm.objectives, *(name for stage in arm.stages for name in stage.mix)]:
+    for name in [*arm.objectives, *_mixed(arm)]:
         try:
             tasks_of(name, arm.objectives)
         except UserError as error:
             raise source.error(key, error) from None
     return arm
+
+
+def _mixed(arm: Arm) -> list[str]:
+    return [name for stage in arm.stages for name in stage.mix]
+
+
+def _fit_to_languages(
+    arms: dict[str, Arm],
+    grids: dict[str, dict[str, Overrides]],
+    written: dict[str, tuple[Key, Overrides]],
+    file: StudyFile,
+    source: Source,
+) -> tuple[str, ...]:
+    """Refuse a task that means nothing in an arm's language, and say where one is left out.
+
+    A grid's `task: all` and `level` name no task, so there it is taken from `arms` and `grids`.
+    """
+    notes = []
+    for name, arm in list(arms.items()):
+        key = written[name][0]
+        language = _language(arm, file, key, source)
+        senseless = senseless_tasks(language)
+        axes = file.grids[str(key[1])].vary if key[0] == "grids" else {}
+        is_of_all = [str(value).lower() for value in axes.get("task", [])] == ["all"]
+        if is_of_all and (task := next((task for task in _mixed(arm) if task in senseless), None)):
+            notes.append(f"{senseless[task]}, so the grid '{key[1]}' has no arm for it.")
+            del arms[name], grids[str(key[1])][name]
+            continue
+        if "level" in axes and senseless:
+            mixture = arm.objectives["l2t"]
+            notes += [
+                f"{senseless[t]}, so `l2t` leaves it out."
+                for t in mixture["tasks"]
+                if t in senseless
+            ]
+            mixture = mixture | {"tasks": [t for t in mixture["tasks"] if t not in senseless]}
+            arm = arm.model_copy(update={"objectives": arm.objectives | {"l2t": mixture}})
+            arms[name] = arm
+        for objective in _mixed(arm):
+            try:
+                tasks_of(objective, arm.objectives, language)
+            except UserError as error:
+                raise source.error(key, error) from None
+            notes += language_notes(objective, arm.objectives, language)
+    return tuple(dict.fromkeys(notes))
+
+
+def _language(arm: Arm, file: StudyFile, key: Key, source: Source) -> Language:
+    name = arm.corpus.language if arm.corpus else "en"
+    try:
+        language = load_language(name)
+        language.require_segmenter()
+    except UserError as error:
+        whose = [] if file.corpus and file.corpus.language == name else key
+        raise source.error([*whose, "corpus", "language"], error) from None
+    return language
 
 
 def _baselines(

@@ -1,4 +1,6 @@
+iso3: eng
 alphabet: abcdefghijklmnopqrstuvwxyz
+code_points: true  # as the published tasks count
 
 # NLTK's English stop list (179 words), which the published tasks use.
 stop_words: >
