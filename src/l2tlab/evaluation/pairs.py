@@ -1,8 +1,8 @@
-"""Minimal pairs from BLiMP's files or a user's own, and their accuracy by subset."""
+"""Minimal pairs from BLiMP, MultiBLiMP, BabyLM, Zorro or a user's files, and their accuracy."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,7 +11,7 @@ from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
-from l2tlab.records import Record, read_records, text_field
+from l2tlab.records import Record, plain_name, read_lines, read_records, text_field
 
 GOOD = ("good", "sentence_good", "sen")
 BAD = ("bad", "sentence_bad", "wrong_sen")
@@ -33,6 +33,14 @@ BLIMP_FIELDS = {
     "filler_gap_dependency": "syntax",
     "island_effects": "syntax",
 }
+# BabyLM's supplement to BLiMP, whose rows do not name their paradigm.
+_SUPPLEMENT = (
+    "hypernym",
+    "qa_congruence_easy",
+    "qa_congruence_tricky",
+    "subject_aux_inversion",
+    "turn_taking",
+)
 
 
 @dataclass(frozen=True)
@@ -42,27 +50,67 @@ class Pair:
     paradigm: str = ""
     phenomenon: str = ""
     field: str = ""
+    language: str = ""  # MultiBLiMP's
 
 
 def read_pairs(paths: Iterable[Path], limit: int | None = None) -> list[Pair]:
     """The pairs in input order, with at most `limit` of each paradigm."""
     pairs = []
-    taken: Counter[str] = Counter()
+    taken: Counter[tuple[str, str]] = Counter()
     spellings: dict[str, str] = {}
     for path in paths:
-        found = [_pair(record, spellings) for record in read_records(path, GOOD)]
+        found = [_pair(record, spellings) for record in _records(path)]
         if not found:
             raise UserError(f"{path} holds no pairs")
         for pair in found:
-            taken[pair.paradigm] += 1
-            if limit is None or taken[pair.paradigm] <= limit:
+            taken[pair.language, pair.paradigm] += 1
+            if limit is None or taken[pair.language, pair.paradigm] <= limit:
                 pairs.append(pair)
+    if len({pair.language for pair in pairs} - {""}) > 1:
+        return [
+            replace(p, paradigm=f"{p.language} {p.paradigm}", field=p.language) if p.language else p
+            for p in pairs
+        ]
     return pairs
+
+
+def paradigm_from_name(path: Path) -> str:
+    """The paradigm that a file's name gives its pairs, if any. A fingerprint must hold it."""
+    name = Path(plain_name(path))
+    return name.stem if name.suffix == ".txt" or name.stem in _SUPPLEMENT else ""
 
 
 def pairs_of(job: Job, store: Store) -> list[Pair]:
     paths = job.paths or files_under(store.input_folder(job, "pairs") / "files")
     return read_pairs(paths, job.settings.get("limit"))
+
+
+def _records(path: Path) -> Iterator[Record]:
+    paradigm = paradigm_from_name(path)
+    if plain_name(path).endswith(".txt"):
+        yield from _alternating_lines(path, paradigm)
+        return
+    for where, values in read_records(path, GOOD):
+        if {"context1", "target1"} <= values.keys() and not values.keys() & set(GOOD):
+            raise UserError(
+                f"{where}: this is an EWoK item, which asks what is plausible after a context. "
+                "It is no pair of a grammatical and an ungrammatical sentence."
+            )
+        yield where, ({"paradigm": paradigm} | values if paradigm else values)
+
+
+def _alternating_lines(path: Path, paradigm: str) -> Iterator[Record]:
+    """Zorro's layout: each bad sentence and then its good one, in `phenomenon-paradigm.txt`."""
+    lines = [(n, line.strip()) for n, line in enumerate(read_lines(path), start=1) if line.strip()]
+    layout = "A .txt file has one sentence on each line: a bad one, then its good one."
+    for number, line in lines:
+        if "\t" in line:
+            raise UserError(f"{path}, line {number}: a tab. {layout} A table's name ends in .tsv.")
+    if len(lines) % 2:
+        raise UserError(f"{path}, line {lines[-1][0]}: a sentence is left over. {layout}")
+    labels = {"paradigm": paradigm, "phenomenon": paradigm.rpartition("-")[0]}
+    for (number, bad), (_, good) in zip(lines[::2], lines[1::2], strict=True):
+        yield f"{path}, line {number}", {"good": good, "bad": bad, **labels}
 
 
 def _pair(record: Record, spellings: dict[str, str]) -> Pair:
@@ -83,7 +131,8 @@ def _pair(record: Record, spellings: dict[str, str]) -> Pair:
         field = BLIMP_FIELDS.get(phenomenon, field)
     # In a user's file `uid` is as likely a row number, so it counts in BLiMP's layout alone.
     paradigm = label("paradigm", *["uid"] * ("linguistics_term" in values)) or phenomenon
-    return Pair(good, bad, paradigm, phenomenon, field)
+    language = label("lang") if "wrong_sen" in values else ""
+    return Pair(good, bad, paradigm, phenomenon, field, language)
 
 
 def credit(logp_good: float, logp_bad: float) -> float:
