@@ -1,13 +1,30 @@
 """What figures share. Colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
+import functools
+import sys
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.text import Text
 
 from l2tlab.analysis.formats import is_percent, unit
 
+# For the scripts that DejaVu lacks: fonts of Linux, then of macOS, then of Windows.
+_FALLBACK_FONTS = [
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Noto Sans SC", "IPAGothic"),
+    *("WenQuanYi Zen Hei", "Noto Sans Thai", "Loma", "Garuda"),
+    *("Hiragino Sans", "PingFang SC", "Thonburi", "Arial Unicode MS"),
+    *("Yu Gothic", "Microsoft YaHei", "Leelawadee UI"),
+]
+_FIRST_CJK = "\u2e80"
+
 STYLE: Any = {
+    # Installed fonts alone, as matplotlib complains of any other at every label.
+    "font.family": ["DejaVu Sans", *filter(set(get_font_names()).__contains__, _FALLBACK_FONTS)],
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -30,8 +47,34 @@ class Plot:
     figure: Figure
 
 
+class _FigureOfAnyScript(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        # CJK fonts are seldom TrueType, and a PDF that embeds one as if it were is invalid.
+        has_cjk = any(max(t.get_text(), default="") >= _FIRST_CJK for t in self.findobj(Text))
+        with (
+            matplotlib.rc_context({"pdf.fonttype": 3} if has_cjk else {}),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            warnings.filterwarnings("always", "Glyph .* missing")
+            super().savefig(*arguments, **options)
+        for warning in caught:
+            if str(warning.message).startswith("Glyph "):
+                _say_once_that_a_font_is_missing()
+            else:
+                warnings.warn(warning.message, stacklevel=2)
+
+
+@functools.cache
+def _say_once_that_a_font_is_missing() -> None:
+    print(
+        "Some labels in the figures are in a script that no installed font has. Install Noto Sans "
+        f"for it, and delete the font list in {matplotlib.get_cachedir()}.",
+        file=sys.stderr,
+    )
+
+
 def new_figure(height: float) -> Figure:
-    return Figure(figsize=(_WIDTH, height), layout="constrained")
+    return _FigureOfAnyScript(figsize=(_WIDTH, height), layout="constrained")
 
 
 def scale_of(metric: str) -> int:
