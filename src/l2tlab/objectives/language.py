@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from l2tlab.errors import UserError, require_extra
 from l2tlab.objectives.language_file import read_language_file
@@ -115,7 +116,7 @@ def _load(path: Path, content: bytes) -> Language:
     """`content` is in the cache's key, so that an edited file is read again."""
     english = read_language_file(_ENGLISH, None)
     file = english if path == _ENGLISH else read_language_file(path, english)
-    values = file.model_dump() | {
+    values: dict[str, Any] = file.model_dump() | {
         "code": file.code or path.stem.lower(),
         "phrases": english.phrases | file.phrases,
         "instructions": english.instructions | file.instructions,
@@ -127,8 +128,9 @@ def _load(path: Path, content: bytes) -> Language:
     # Keys at their defaults stay out, so that a new key reruns nothing.
     given = {"code", "phrases", "instructions", *file.changed("iso3", "fineweb2")}
     read = json.dumps({key: values[key] for key in given}, sort_keys=True, default=sorted)
+    values["segmenter"] = SEGMENTERS[file.segmenter] if file.segmenter else None
     return Language(
-        **values | {"segmenter": SEGMENTERS[file.segmenter] if file.segmenter else None},
+        **values,
         untranslated=[
             *(f"phrases.{name}" for name in english.phrases if name not in file.phrases),
             *(f"instructions.{n}" for n in english.instructions if n not in file.instructions),

@@ -174,7 +174,8 @@ def _fit_to_languages(
         senseless = senseless_tasks(language)
         axes = file.grids[str(key[1])].vary if key[0] == "grids" else {}
         is_of_all = [str(value).lower() for value in axes.get("task", [])] == ["all"]
-        if is_of_all and (task := next((task for task in _mixed(arm) if task in senseless), None)):
+        task = next((task for task in _mixed(arm) if task in senseless), None)
+        if task and is_of_all and all(other.start_from != name for other in arms.values()):
             notes.append(f"{senseless[task]}, so the grid '{key[1]}' has no arm for it.")
             del arms[name], grids[str(key[1])][name]
             continue
