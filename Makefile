@@ -28,6 +28,12 @@ test: $(INSTALLED)
 test-long: $(INSTALLED)
 	.venv/bin/pytest -m long
 
+test-wheel: $(INSTALLED)
+	.venv/bin/pytest -m wheel
+
+bench: $(INSTALLED)
+	.venv/bin/python benchmarks/stages.py $(ONLY)
+
 # Needs root and an installed Slurm. The daemons get a network with loopback alone, and end with it.
 test-slurm: $(INSTALLED)
 	unshare --net --uts --mount --pid --fork --mount-proc --kill-child .venv/bin/pytest -m slurm

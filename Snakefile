@@ -19,7 +19,7 @@ rule all:
     localrule: True
 
 
-# A stage appends to its own log in results/_store/logs. Snakemake would wipe a `log:` at each retry.
+# Snakemake wipes a `log:` at each retry, so each stage also appends to a log of its own beside it.
 include: "rules/data.smk"
 include: "rules/models.smk"
 include: "rules/results.smk"

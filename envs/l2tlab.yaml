@@ -5,11 +5,16 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - accelerate==1.16.0
       - datasets==5.2.0
       - filelock==4.7.0
+      - fugashi==1.5.2
+      - gensim==4.4.0
       - huggingface-hub==2.8.0
       - jinja2==3.1.6
       - joblib==1.6.0
+      - lemminflect==0.2.3
+      - lm-eval==0.4.13
       - matplotlib==3.11.2
       - mlflow==3.18.2
       - numpy==2.4.6
@@ -18,15 +23,22 @@ dependencies:
       - pyahocorasick==2.3.1
       - pyarrow==26.0.1
       - pydantic==2.14.4
+      - pythainlp==5.4.1
+      - python-crfsuite==0.9.12
       - pyyaml==6.0.5
+      - rapidfuzz==4.0.1
       - regex==2026.12.23
       - rich==15.0.0
+      - rjieba==0.2.2
       - safetensors==0.8.0
       - scipy==1.17.1
       - sentencex==1.0.32
+      - spacy==3.8.21
+      - tiktoken==0.14.0
       - tokenizers==0.23.3
       - torch==2.13.0
       - tqdm==4.70.2
       - transformers==5.27.1
       - typer==0.29.5
+      - unidic-lite==1.0.8
       - xopen[zstd]==2.1.0

@@ -6,6 +6,8 @@ rule download:
         study.inputs("download"),
     output:
         "results/_store/download/{artifact}/done",
+    log:
+        "results/_store/logs/download/{artifact}.last.log",
     params:
         command=study.command("download"),
     localrule: True  # compute nodes may have no internet
@@ -15,7 +17,7 @@ rule download:
     message:
         "download {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"
 
 
 rule shard:
@@ -23,6 +25,8 @@ rule shard:
         study.inputs("shard"),
     output:
         "results/_store/shard/{artifact}/done",
+    log:
+        "results/_store/logs/shard/{artifact}.last.log",
     params:
         command=study.command("shard"),
     threads: study.threads("shard")
@@ -34,7 +38,7 @@ rule shard:
     message:
         "shard {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"
 
 
 rule tokenizer:
@@ -42,6 +46,8 @@ rule tokenizer:
         study.inputs("tokenizer"),
     output:
         "results/_store/tokenizer/{artifact}/done",
+    log:
+        "results/_store/logs/tokenizer/{artifact}.last.log",
     params:
         command=study.command("tokenizer"),
     threads: study.threads("tokenizer")
@@ -53,7 +59,7 @@ rule tokenizer:
     message:
         "tokenizer {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"
 
 
 rule generate:
@@ -61,6 +67,8 @@ rule generate:
         study.inputs("generate"),
     output:
         "results/_store/generate/{artifact}/done",
+    log:
+        "results/_store/logs/generate/{artifact}.last.log",
     params:
         command=study.command("generate"),
     threads: study.threads("generate")
@@ -72,4 +80,4 @@ rule generate:
     message:
         "generate {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"

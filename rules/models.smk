@@ -6,6 +6,8 @@ rule pretrain:
         study.inputs("pretrain"),
     output:
         "results/_store/pretrain/{artifact}/done",
+    log:
+        "results/_store/logs/pretrain/{artifact}.last.log",
     params:
         command=study.command("pretrain"),
     threads: study.threads("pretrain")
@@ -16,7 +18,7 @@ rule pretrain:
     message:
         "pretrain {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"
 
 
 rule finetune:
@@ -24,6 +26,8 @@ rule finetune:
         study.inputs("finetune"),
     output:
         "results/_store/finetune/{artifact}/done",
+    log:
+        "results/_store/logs/finetune/{artifact}.last.log",
     params:
         command=study.command("finetune"),
     threads: study.threads("finetune")
@@ -34,7 +38,7 @@ rule finetune:
     message:
         "finetune {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"
 
 
 rule evaluate:
@@ -42,6 +46,8 @@ rule evaluate:
         study.inputs("evaluate"),
     output:
         "results/_store/evaluate/{artifact}/done",
+    log:
+        "results/_store/logs/evaluate/{artifact}.last.log",
     params:
         command=study.command("evaluate"),
     threads: study.threads("evaluate")
@@ -53,4 +59,4 @@ rule evaluate:
     message:
         "evaluate {wildcards.artifact}"
     shell:
-        "{params.command} --threads {threads}"
+        "{params.command} --threads {threads} --log {log}"

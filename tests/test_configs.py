@@ -1,8 +1,10 @@
 """The studies and environments that come with l2tlab."""
 
+import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
@@ -89,6 +91,20 @@ def test_presets_have_the_published_size(preset, published):
     assert model.num_parameters() == estimate_parameters(Model(preset=preset), 32768) == published
 
 
+def test_the_workflow_is_lint_free():
+    assert "Congratulations" in snakemake("--lint", study=write_study())
+
+
+def test_the_workflow_works_as_a_module():
+    manual = (ROOT / "docs" / "first-study.md").read_text()
+    (snakefile,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    own = 'rule own:\n    input: "results/first/results.csv"\n    output: "own.csv"\n'
+    Path("Snakefile").write_text(f'{snakefile}\n{own}    shell: "cp {{input}} {{output}}"\n')
+    write_study("first.yaml", study="first", corpus={"held_out": 0.05})
+    subprocess.run([*SNAKEMAKE[:3], "--cores", "1", "own.csv"], check=True)
+    assert "raw,0,2560,held_out" in Path("own.csv").read_text()
+
+
 def test_the_conda_environment_has_the_pinned_versions():
     pins = set((ROOT / "envs" / "constraints.txt").read_text().lower().replace("_", "-").split())
     conda = yaml.safe_load((ROOT / "envs" / "l2tlab.yaml").read_text())["dependencies"][-1]["pip"]
@@ -96,6 +112,10 @@ def test_the_conda_environment_has_the_pinned_versions():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     outside_jobs = {"pulp", "snakemake", "snakemake-executor-plugin-slurm"}
     names = {requirement.partition(">")[0] for requirement in needed} - outside_jobs
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    names |= {name.partition(">")[0] for extra in extras.keys() - {"dev"} for name in extras[extra]}
     assert names == {pin.partition("=")[0] for pin in conda}
 
 

@@ -248,8 +248,9 @@ def test_a_study_fine_tunes_every_arm_and_reports_it():
         restoration={"examples": 3},
         finetune={"pos": tagging(test=tests, repeats=2, epochs=1)},
     )
-    plan = run_stages(study, until="evaluate")
-    assert snakemake().count(": evaluate pos-") == 4  # for 8 tests
+    plan = run_stages(study, until="finetune")
+    output = snakemake()
+    assert output.count(": evaluate pos-") == 2 and ": finetune" not in output  # a job per model
     assert not plan.to_run(STORE)
     scores = results().query("evaluation == 'pos'")
     assert sorted(scores["finetune_seed"]) == [0] * 4 + [1] * 4 and set(scores["subset"]) == set(

@@ -91,7 +91,7 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
         *("evaluate raw seed0 on grammar", "evaluate mix seed0 on grammar"),
     }
     scores = results()
-    edit(tasks, "letter.upper() if original.isupper() else letter", "letter.upper()")
+    edit(tasks, "language.capitalise(letter) if original.isupper() else letter", "letter.upper()")
     assert after() == {typo} | mix_alone
     edit("shout.py", "upper()", "swapcase()")
     assert after() == {shout} | mix_alone

@@ -174,12 +174,13 @@ def stage(
     processes: Annotated[int, Option(help="Training processes on each node.")] = 1,
     nodes: int = 1,
     gpus: Annotated[int, Option(help="Wait for this many GPUs that no other job holds.")] = 0,
+    log: Annotated[Path | None, Option(help="A further log, of this attempt alone.")] = None,
 ) -> None:
     """Run one job by hand, as Snakemake does."""
     from l2tlab.cluster.requests import Placement
     from l2tlab.cluster.stage import run_stage
 
-    run_stage(folder, Placement(device, gpus, processes, nodes), threads)
+    run_stage(folder, Placement(device, gpus, processes, nodes), threads, *filter(None, [log]))
 
 
 def main() -> None:

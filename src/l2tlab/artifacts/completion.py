@@ -31,16 +31,18 @@ def lock_wait() -> float:
     return float(os.environ.get("L2TLAB_LOCK_WAIT", _LOCK_WAIT_SECONDS))
 
 
-def log_to_file(path: Path) -> None:
+def log_to_file(*paths: Path) -> None:
     """Everything goes to the job's log, and what matters to the terminal too."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file, terminal = logging.FileHandler(path, encoding="utf-8"), logging.StreamHandler()
-    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    terminal.setLevel(logging.INFO)
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    handlers[0].setLevel(logging.INFO)
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handlers.append(logging.FileHandler(path, encoding="utf-8"))
+        handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logging.raiseExceptions = False  # a full disk is reported once, by the stage
     logger = logging.getLogger("l2tlab")
     logger.setLevel(logging.DEBUG)
-    logger.handlers, logger.propagate = [file, terminal], False
+    logger.handlers, logger.propagate = handlers, False
 
 
 def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = None) -> None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 
-from l2tlab.artifacts.job import BUNDLED
+from l2tlab.artifacts.job import BUNDLED, Job
 from l2tlab.cluster.requests import SMALL_MODEL
 from l2tlab.study.plan import Plan
 
 _MOST_HOURS = 0.25
+_SCORES = ("pairs", "held_out", "synonyms", "restoration")
 
 
 def bundle(plan: Plan, to_run: set[str]) -> None:
@@ -20,28 +21,27 @@ def bundle(plan: Plan, to_run: set[str]) -> None:
 
 
 def groups(plan: Plan, to_run: set[str]) -> list[list[str]]:
-    """The tests of each fine-tuned model and, for a small model, its fine-tunings too."""
+    """The tests of each fine-tuned model. For a small model, all its quick jobs, and those too."""
+    jobs = [job for id, job in plan.jobs.items() if id in to_run]
+    awaited = {id for job in jobs if job.kind != "structure" for id in job.input_ids}
     tests: dict[str, list[str]] = {}
-    awaited = set()
-    for id, job in plan.jobs.items():
-        if id in to_run and job.kind == "structure":
-            tests.setdefault(job.inputs["model"][0], []).append(id)
-        elif id in to_run:
-            awaited.update(job.input_ids)
+    for job in jobs:
+        if job.kind == "structure":
+            tests.setdefault(job.inputs["model"][0], []).append(job.id)
     found: list[list[str]] = []
-    latest: dict[str, list[str]] = {}  # by the model that is fine-tuned
-    for id, own in tests.items():
-        tuned = plan.jobs[id]
-        is_quick = tuned.resources["parameters"] < SMALL_MODEL and _hours(plan, [id]) < _MOST_HOURS
-        if id not in to_run or id in awaited or not is_quick:
-            found.append(own)
-            continue
-        start = tuned.inputs["start"][0]
-        if start not in latest or _hours(plan, [*latest[start], id]) > _MOST_HOURS:
-            latest[start] = []
-            found.append(latest[start])
-        latest[start] += [id, *own]
-    return found
+    latest: dict[str, list[str]] = {}  # by pre-trained model
+    for job in jobs:
+        if (job.kind in _SCORES or job.id in tests) and job.id not in awaited and _is_quick(job):
+            (model,) = job.inputs.get("start") or job.inputs["model"]
+            if model not in latest or _hours(plan, [*latest[model], job.id]) > _MOST_HOURS:
+                latest[model] = []
+                found.append(latest[model])
+            latest[model] += [job.id, *tests.pop(job.id, [])]
+    return [*found, *tests.values()]
+
+
+def _is_quick(job: Job) -> bool:
+    return bool(job.resources["parameters"] < SMALL_MODEL and job.resources["hours"] < _MOST_HOURS)
 
 
 def _hours(plan: Plan, ids: list[str]) -> float:

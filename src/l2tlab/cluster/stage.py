@@ -10,7 +10,7 @@ from pathlib import Path
 from l2tlab.artifacts.completion import complete, log_to_file
 from l2tlab.artifacts.job import BUNDLED, Job
 from l2tlab.artifacts.store import Busy, Store, job_in
-from l2tlab.cluster.attempts import forget_failure, record_failure
+from l2tlab.cluster.attempts import Interrupted, forget_failure, record_failure
 from l2tlab.cluster.gpus import claimed_gpus
 from l2tlab.cluster.requests import Placement
 from l2tlab.errors import UserError
@@ -18,7 +18,7 @@ from l2tlab.errors import UserError
 log = logging.getLogger(__name__)
 
 
-def run_stage(folder: Path, place: Placement, threads: int) -> None:
+def run_stage(folder: Path, place: Placement, threads: int, *logs: Path) -> None:
     """`place.gpus` are claimed among this machine's. On Slurm, it is 0: they are granted."""
     job, store = job_in(folder)
     granted = dataclasses.asdict(place) | {"threads": threads}
@@ -28,23 +28,31 @@ def run_stage(folder: Path, place: Placement, threads: int) -> None:
         if place.gpus:
             gpus = stack.enter_context(claimed_gpus(place.gpus, store))
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        failures: dict[str, Exception] = {}
         for one in [*map(store.job, job.local.get(BUNDLED, [])), job]:
-            _run(dataclasses.replace(one, resources=one.resources | granted), store, folder)
+            try:
+                if not failures.keys() & set(one.input_ids):
+                    _run(dataclasses.replace(one, resources=one.resources | granted), store, logs)
+            except (Busy, Interrupted):
+                raise
+            except Exception as error:  # the rest of a bundle may not need this one
+                failures[one.id] = error
+        if failures:
+            raise next(iter(failures.values()))
 
 
-def _run(job: Job, store: Store, watched: Path) -> None:
-    """`watched` is the folder in which Snakemake's process looks for the cause of a failure."""
-    log_to_file(store.log_file(job.id))
+def _run(job: Job, store: Store, logs: tuple[Path, ...]) -> None:
+    folder = store.folder(job.id)
+    log_to_file(store.log_file(job.id), *logs)
     try:
         complete(job, store, on_start=forget_failure)
     except Busy:
         raise  # the folder is the other writer's, and so is its record of failure
     except Exception as error:
-        cause = _full_disk(error, watched) or error
+        cause = _full_disk(error, folder) or error
         with contextlib.suppress(OSError):
             log.debug("failed: %s", cause, exc_info=not isinstance(cause, UserError))
-            for folder in {watched, store.folder(job.id)}:
-                record_failure(folder, cause)
+            record_failure(folder, cause)
         raise cause from error.__cause__
 
 

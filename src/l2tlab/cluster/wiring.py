@@ -34,7 +34,7 @@ from l2tlab.study.graph import plan_study
 from l2tlab.study.grids import merge
 from l2tlab.study.load import check_study
 from l2tlab.study.plan import PLAN_FILE, Plan
-from l2tlab.study.source import read_source
+from l2tlab.study.source import Source, read_source
 
 _SLURM_RESOURCES = (
     *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
@@ -46,8 +46,11 @@ _IMPORT_PATH = Path(".snakemake/l2tlab-path")
 
 def _plan(files: list[Path], config: dict[str, Any], store: Store) -> Plan:
     sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
-    # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
-    sources[0].data = dict(config) if files else merge(sources[0].data, config)
+    if not files and config.keys() & {"arms", "grids"} and "study" in config:
+        sources = [Source("the workflow's config", dict(config))]  # as a module gets it
+    else:
+        # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
+        sources[0].data = dict(config) if files else merge(sources[0].data, config)
     if len(sources) > 1:
         sources[0].name, sources[0].lines = " + ".join(source.name for source in sources), {}
     plan = plan_study(check_study(sources[0]), store)
@@ -67,6 +70,9 @@ class Wiring:
         self._gpus = 0
         self._retries = Retries(self._store, allowed=0)
         self._locks = contextlib.ExitStack()
+        # Snakemake calls no `onstart` of a module, so there the first command stands in for it.
+        is_real = workflow.is_main_process and not workflow.output_settings.dryrun
+        self._starts_itself = is_real and not workflow.modifier.is_main_snakefile()
         self._stopped: dict[str, str] = {}  # why each failed job was given up
         try:
             self._site = load_site()
@@ -209,6 +215,9 @@ class Wiring:
         return any(m.name == "CONDA" for m in self._workflow.deployment_settings.deployment_method)
 
     def _command_line(self, *arguments: object) -> str:
+        if self._starts_itself and self._workflow.execution_settings:
+            self._starts_itself = False
+            self.start()
         own = f"PYTHONPATH={_IMPORT_PATH} python" if self._in_conda else shlex.quote(sys.executable)
         python = os.environ.get("L2TLAB_PYTHON", own)
         return f"{python} -m l2tlab {shlex.join(map(str, arguments))}"
@@ -250,9 +259,13 @@ class Wiring:
             (_IMPORT_PATH / "l2tlab").symlink_to(PACKAGE)
 
     def _restart_times(self, job: Any) -> int:
-        if not job.wildcards:
+        assert self._plan is not None
+        # By its output, since a workflow that uses this one as a module can rename the rules.
+        id = "/".join(Path(next(iter(job.output), "")).parts[-3:-1])
+        if id not in self._plan.jobs:
             return int(job.rule.restart_times)
-        id = f"{job.rule.name}/{job.wildcards.artifact}"
+        members = self._plan.jobs[id].local.get(BUNDLED, [])
+        id = next((one for one in members if read_failure(self._store.folder(one))), id)
         if reason := self._retries.refusal(id, job.attempt):
             self._stopped[id] = reason
             return 0
@@ -269,7 +282,5 @@ class Wiring:
             for command in ("report", "sync"):
                 subprocess.run([sys.executable, "-m", "l2tlab", command, self.folder])
         for id, reason in self._stopped.items():
-            members = self._plan.jobs[id].local.get(BUNDLED, [])
-            id = next((one for one in members if read_failure(self._store.folder(one))), id)
             role = self._plan.role_of[id]
             logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")

@@ -53,7 +53,8 @@ def collect_garbage(studies: list[Path], delete: bool) -> None:
         # Moved first: a deletion that is cut short must not leave a manifest without its files.
         with contextlib.suppress(Busy), store.lock(id):
             store.folder(id).rename(trash / uuid.uuid4().hex)
-            store.log_file(id).unlink(missing_ok=True)
+            for ending in (".log", ".last.log"):
+                store.log_file(id).with_suffix(ending).unlink(missing_ok=True)
             deleted.append(sizes[id])
     shutil.rmtree(trash)
     print(f"Deleted {len(deleted)} artifact(s), {abbreviate_bytes(sum(deleted))}.")

@@ -1,6 +1,7 @@
 """The tokenizer: trained on the training documents, or taken from a pretrained model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from l2tlab.artifacts.files import read_json, write_json
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
+from l2tlab.corpus.encoding import Encoder
 from l2tlab.corpus.pseudo.language import PseudoLanguage
 from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.corpus.shards import training_texts, up_to
@@ -28,6 +30,10 @@ class Vocabulary:
     start_id: int  # opens every document and example
     unknown_id: int | None
 
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.tokenizer)
+
 
 @dataclass(frozen=True)
 class TokenPieces(Pieces):
@@ -35,8 +41,8 @@ class TokenPieces(Pieces):
 
     def split(self, text: str) -> list[str]:
         # By id: `Encoding.tokens` would give an unknown token as the text that it stands for.
-        tokenizer = self.vocabulary.tokenizer
-        return [*map(tokenizer.id_to_token, tokenizer.encode(text, add_special_tokens=False).ids)]
+        ids = self.vocabulary.encoder(text).ids.tolist()
+        return [*map(self.vocabulary.tokenizer.id_to_token, ids)]
 
     def whole(self, special: str) -> list[str]:
         is_known = self.vocabulary.tokenizer.token_to_id(special) is not None

@@ -3,17 +3,21 @@
 As in lm-eval, an encoder-decoder reads the start token alone, and its decoder is scored.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 from l2tlab.evaluation.masked import MaskedModel
+from l2tlab.evaluation.prefixes import Tokens, Tree, trees
 from l2tlab.training.devices import choose_device
+from l2tlab.training.inference import inferring
 from l2tlab.training.models import (
     ENCODER,
     check_attention,
@@ -28,6 +32,13 @@ from l2tlab.training.models import (
 
 _BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
 _MOST_LOGITS = 2**29  # 2 GB in float32
+_TREE_NODES, _TRIED, _ROUNDING = 192, 4, 5e-4
+
+
+def _log_softmax_at(logits: torch.Tensor, rows: Any, places: Any, tokens: Any) -> torch.Tensor:
+    """Overwrites the logits, which are too many to copy."""
+    chosen = logits.sub_(logits.amax(dim=-1, keepdim=True))[rows, places, tokens]
+    return (chosen - logits.exp_().sum(dim=-1).log()[rows, places]).cpu().double()
 
 
 class Scorer:
@@ -38,6 +49,8 @@ class Scorer:
         self.tokenizer = load_tokenizer(source)
         self.start_id = start_token(self.tokenizer)
         self.context = context_length(self.model)
+        vocabulary = self.model.get_input_embeddings().num_embeddings
+        self._budget = min(_BATCH_TOKENS[self.model.device.type], _MOST_LOGITS // vocabulary)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
         return list(self.tokenizer(texts, add_special_tokens=False)["input_ids"])
@@ -54,18 +67,55 @@ class Scorer:
                 )
         return encoded
 
-    @torch.inference_mode()
     def log_probabilities(self, sequences: Sequence[Sequence[int]]) -> list[float]:
         """Of each sequence after the start token. Equal sequences get exactly equal scores."""
-        scores: dict[tuple[int, ...], float] = {}
-        for batch in self._batches(sorted(set(map(tuple, sequences)), key=lambda s: (len(s), s))):
+        distinct, width = set(map(tuple, sequences)), min(_TREE_NODES, self.context)
+        window = getattr(self.model.config, "sliding_window", None) or width
+        short = {sequence for sequence in distinct if len(sequence) <= min(width // 2, window)}
+        with inferring(self.model):
+            forest = list(trees(short, self.start_id, width))
+            scores = self._by_trees(forest) if len(forest) > 1 and self._reads(forest[0]) else {}
+            scores |= self._by_rows(distinct - scores.keys())
+        if not all(map(math.isfinite, scores.values())):
+            raise UserError("the model's output is not finite, so it cannot be scored")
+        return [scores[tuple(sequence)] for sequence in sequences]
+
+    def _reads(self, tree: Tree) -> bool:
+        """Try it: recurrent models, and those that place tokens by their distance, cannot."""
+        if self.model.config.is_encoder_decoder:
+            return False
+        try:
+            shared = self._by_trees([tree])
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return False
+        alone = self._by_rows(set(list(tree.paths)[-_TRIED:]))
+        return all(abs(shared[sequence] - score) < _ROUNDING for sequence, score in alone.items())
+
+    def _by_trees(self, forest: list[Tree]) -> dict[Tokens, float]:
+        scores, device, count = {}, self.model.device, max(1, self._budget // _TREE_NODES)
+        for first in range(0, len(forest), count):
+            some = forest[first : first + count]
+            parts = zip(*(tree.arrays(max(len(t.ids) for t in some)) for tree in some), strict=True)
+            ids, positions, sees = (torch.from_numpy(np.stack(part)).to(device) for part in parts)
+            mask = torch.where(sees[:, None], 0.0, torch.finfo(torch.float32).min)
+            inputs = {"input_ids": ids, "position_ids": positions, "attention_mask": mask}
+            logits = self.model(**inputs, use_cache=False).logits
+            paths = [(n, *item) for n, tree in enumerate(some) for item in tree.paths.items()]
+            wanted = [(n, *pair) for n, s, path in paths for pair in zip(path, s, strict=True)]
+            each = _log_softmax_at(logits, *torch.tensor(wanted, device=device).T)
+            sums = (part.sum().item() for part in each.split([len(path) for _, _, path in paths]))
+            scores.update(zip((sequence for _, sequence, _ in paths), sums, strict=True))
+        return scores
+
+    def _by_rows(self, sequences: set[Tokens]) -> dict[Tokens, float]:
+        scores: dict[Tokens, float] = {}
+        for batch in self._batches(sorted(sequences, key=lambda s: (len(s), s))):
             ids = torch.tensor([(self.start_id, *row) for row in batch], device=self.model.device)
             logits = self.model(**self._inputs(ids[:, :-1]), use_cache=False).logits
-            each = logits.log_softmax(dim=-1).gather(-1, ids[:, 1:, None]).squeeze(-1)
-            if not each.isfinite().all():
-                raise UserError("the model's output is not finite, so it cannot be scored")
-            scores.update(zip(batch, each.cpu().double().sum(dim=1).tolist(), strict=True))
-        return [scores[tuple(sequence)] for sequence in sequences]
+            rows, places = (torch.arange(size, device=ids.device) for size in logits.shape[:2])
+            each = _log_softmax_at(logits, rows[:, None], places, ids[:, 1:])
+            scores.update(zip(batch, each.sum(dim=1).tolist(), strict=True))
+        return scores
 
     def _inputs(self, ids: torch.Tensor) -> dict[str, torch.Tensor]:
         if not self.model.config.is_encoder_decoder:
@@ -76,11 +126,9 @@ class Scorer:
 
     def _batches(self, by_length: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
         """Sequences of one length go together, so that no position is padding."""
-        vocabulary = self.model.get_input_embeddings().num_embeddings
-        budget = min(_BATCH_TOKENS[self.model.device.type], _MOST_LOGITS // vocabulary)
         batch: list[tuple[int, ...]] = []
         for row in by_length:
-            if batch and (len(row) != len(batch[0]) or (len(batch) + 1) * len(row) > budget):
+            if batch and (len(row) != len(batch[0]) or (len(batch) + 1) * len(row) > self._budget):
                 yield batch
                 batch = []
             batch.append(row)

@@ -1,5 +1,7 @@
 """The character-level tasks."""
 
+import itertools
+from operator import itemgetter
 from random import Random
 
 from l2tlab.objectives.exercise import Chunk, Exercise, pick
@@ -41,8 +43,11 @@ def typo(chunk: Chunk, rng: Random, *, rate: Rate = (0.03, 0.08), digits: bool =
 
 
 def _corruptible(characters: list[str], digits: bool) -> list[int]:
-    return [
-        index
-        for index, character in enumerate(characters)
-        if character[0].isalpha() or (digits and character[0].isdigit())
-    ]
+    is_wanted = _is_letter_or_digit if digits else str.isalpha
+    return list(
+        itertools.compress(itertools.count(), map(is_wanted, map(itemgetter(0), characters)))
+    )
+
+
+def _is_letter_or_digit(character: str) -> bool:
+    return character.isalpha() or character.isdigit()

@@ -126,7 +126,7 @@ class ExampleMaker:
             while True:
                 chunk = self._chunk(document, block, start, budget * share)
                 try:
-                    if len(chunk.words) < self.min_words:
+                    if not self.language.has_words(chunk.text, self.min_words):
                         raise Skip("does not fit a row" if overflowed else "too few words")
                     if share < 1 and not _ends_a_sentence(document, start + len(chunk.text)):
                         raise Skip("a whole row may hold the whole sentence")
@@ -160,16 +160,16 @@ class ExampleMaker:
 
     def _chunk(self, document: Document, block: Block, start: int, budget: float) -> Chunk:
         """Whole sentences if they can be had, in equal shares of what is left of the document."""
-        text, sentences, words = document.text, document.sentences, self.language.words
+        text, sentences, language = document.text, document.sentences, self.language
         left = sentences[-1][1] - start
         ideal = start + left / math.ceil(left / budget)
         first = bisect.bisect_right(sentences, start, key=lambda span: span[1])
         stop = bisect.bisect_right(sentences, start + budget, key=lambda span: span[1])
         ends = [end for _, end in sentences[first:stop]]
         end = min(ends, key=lambda end: abs(end - ideal), default=start)
-        if len(words(text[start:end])) < self.min_words:
+        if not language.has_words(text[start:end], self.min_words):
             end = max(ends, default=start)
-        if len(words(text[start:end])) < self.min_words:
+        if not language.has_words(text[start:end], self.min_words):
             # The next sentence is too long to take whole: cut it between words.
             for _, word_end in self.language.word_spans(text, start):
                 if word_end > start + budget and end > start:

@@ -55,6 +55,11 @@ class Language:
             return [text[start:end] for start, end in self.segmenter.word_spans(text)]
         return text.split()
 
+    def has_words(self, text: str, count: int) -> bool:
+        """Whether a text has at least so many."""
+        words = self.words(text) if self.segmenter else text.split(maxsplit=count)
+        return len(words) >= count
+
     def characters(self, text: str) -> str | list[str]:
         """What the counting tasks count."""
         return text if self.code_points else graphemes(text)

@@ -12,6 +12,7 @@ from typing import Any
 import regex
 
 WORD = re.compile(r"\S+")
+_MAY_JOIN = re.compile("[^\x00-\x0c\x0e-\u02ff\u2010-\u2027]")  # Latin and its marks never do
 Span = tuple[int, int]
 
 _OPENING = r"[\p{Ps}\p{Pi}]"
@@ -31,7 +32,9 @@ _NO_BOUNDARY = regex.compile(
 
 def graphemes(text: str) -> list[str]:
     """Characters as a reader sees them, so that a letter and its accent go together."""
-    return list(text) if text.isascii() else regex.findall(r"\X", text)
+    return (
+        regex.findall(r"\X", text) if not text.isascii() and _MAY_JOIN.search(text) else list(text)
+    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The word-level tasks."""
 
 import unicodedata
+from collections import Counter
 from random import Random
 
 from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise, Skip, pick
@@ -103,12 +104,14 @@ def count_token_type(text: str, category: str, language: Language) -> int:
             return "number"
         return "content" if any(map(str.isalnum, word)) else "no word"
 
-    return sum(classify(word) == category for word in language.words(text))
+    return sum(n for word, n in Counter(language.words(text)).items() if classify(word) == category)
 
 
 def _corruptible(chunk: Chunk, digits: bool) -> list[int]:
     return [
-        index for index, word in enumerate(chunk.words) if digits or not any(map(str.isdigit, word))
+        index
+        for index, word in enumerate(chunk.words)
+        if digits or word.isalpha() or not any(map(str.isdigit, word))
     ]
 
 

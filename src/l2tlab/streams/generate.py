@@ -9,11 +9,11 @@ from typing import Any
 
 import joblib
 import numpy as np
-from tokenizers import Encoding
 
 from l2tlab.artifacts.files import write_json
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
+from l2tlab.corpus.encoding import Encoded
 from l2tlab.corpus.shards import read_shard, shard_file, side_of
 from l2tlab.corpus.tokenizer import TokenPieces, Vocabulary, load_vocabulary
 from l2tlab.errors import UserError
@@ -103,9 +103,7 @@ def _encode_block(
     settings = job.settings
 
     # The maker measures each example to see that it fits. The cache saves encoding it again.
-    @functools.lru_cache(maxsize=1024)
-    def encode(text: str) -> Encoding:
-        return vocabulary.tokenizer.encode(text, add_special_tokens=False)
+    encode = functools.lru_cache(maxsize=1024)(vocabulary.encoder)
 
     language = load_language(language_of(job))
     maker = ExampleMaker(
@@ -114,7 +112,7 @@ def _encode_block(
         language,
         settings.get("seed", 0),
         settings["sequence_length"],
-        count_tokens=lambda text: len(encode(text)) + 1,
+        count_tokens=lambda text: len(encode(text).ids) + 1,
         pieces=TokenPieces(vocabulary),
     )
     encoded, samples = [], {}
@@ -122,22 +120,25 @@ def _encode_block(
         if isinstance(example, TokenExample):
             tokens = _from_pieces(example, vocabulary)
         else:
-            tokens = _with_flags(example, encode(example.text), vocabulary.start_id)
+            tokens = _with_flags(example, encode(example.text), vocabulary)
         encoded.append(tokens)
         maker.counts[f"tokens/{example.objective}"] += len(tokens.ids)
-        maker.counts["unknown_tokens"] += int(np.count_nonzero(tokens.ids == vocabulary.unknown_id))
+        unknown = vocabulary.unknown_id is not None and tokens.ids == vocabulary.unknown_id
+        maker.counts["unknown_tokens"] += int(np.count_nonzero(unknown))
         if example.objective not in samples:
             texts_of = {key: text for key, text in vars(example).items() if isinstance(text, str)}
             samples[example.objective] = {k: t[:_SAMPLE_CHARACTERS] for k, t in texts_of.items()}
     return encoded, maker.counts, samples
 
 
-def _with_flags(example: Example, encoding: Encoding, start_id: int) -> Tokens:
-    ids = np.array([start_id, *encoding.ids], np.uint32)
+def _with_flags(example: Example, encoded: Encoded, vocabulary: Vocabulary) -> Tokens:
+    ids = np.empty(1 + len(encoded.ids), np.uint32)
+    ids[0], ids[1:] = vocabulary.start_id, encoded.ids
     flags = np.full(len(ids), ANSWER, np.uint8)
     if answer_start := len(example.text) - len(example.target):
-        before = sum(end <= answer_start for _, end in encoding.offsets)
-        of_input = min(before, sum(start < len(example.input) for start, _ in encoding.offsets))
+        places = len(example.input), answer_start
+        begun, before = vocabulary.encoder.boundaries(example.text, encoded, *places)
+        of_input = min(before, begun)
         flags[: 1 + of_input] = 0
         flags[1 + of_input : 1 + before] = LEAD_IN
     flags[0] |= START

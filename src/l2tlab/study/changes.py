@@ -64,7 +64,7 @@ def _own_changes(job: Job, old: Job) -> list[str]:
     if job.kind == "stream":
         return changes + _stream_changes(job, old, keys, now, before)
     for key in keys:
-        if key.startswith(("content", "files")):
+        if key.startswith(("content", "files", "paradigms")):
             edited = [
                 path for path, digest in job.files.items() if digest not in old.files.values()
             ]

@@ -8,6 +8,7 @@ from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.pseudo.settings import Pseudo
+from l2tlab.objectives.language import load_language
 from l2tlab.records import format_of, is_compressed
 from l2tlab.study.finetune_schema import Tuning
 from l2tlab.study.plan import Plan
@@ -25,6 +26,7 @@ _GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0
 _GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering", "punctuation"], 2.0)
 _BYTES_PER_HOUR = {"shards": 5e10, "tokenizer": 2e9, "stream": 2e9, "contamination": 1e10}
 _BYTES_PER_HOUR["weights"] = 1e8  # CBOW, on one core
+_SEGMENTED_BYTES_PER_HOUR = 2e8
 _GPU_TFLOPS, _CPU_TFLOPS = 150.0, 0.04
 _MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
 _TOKENS_PER_PAIR, _TOKENS_PER_ITEM = 24, 60
@@ -49,7 +51,11 @@ def add_sizes(plan: Plan, store: Store) -> None:
             job.resources["items"] = store.summary(job.id)["items"]
         if job.kind in _BYTES_PER_HOUR:
             size = job.resources["text_bytes"] = round(_text_bytes(job, plan, store))
-            job.resources["hours"] = size / _BYTES_PER_HOUR[job.kind]
+            is_segmented = (
+                "language" in job.settings and load_language(job.local["language"]).segmenter
+            )
+            speed = _SEGMENTED_BYTES_PER_HOUR if is_segmented else _BYTES_PER_HOUR[job.kind]
+            job.resources["hours"] = size / speed
         elif job.kind == "run":
             devices = max(1, job.resources["gpus"]) * job.resources["nodes"]
             job.resources["hours"] = guessed_device_hours(job, plan) / devices

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from l2tlab.artifacts.downloads import catalogue_job
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
+from l2tlab.evaluation.pairs import paradigm_from_name
+from l2tlab.objectives.language import load_language
 from l2tlab.objectives.probe import describe
 from l2tlab.objectives.registry import tasks_of
 from l2tlab.study.abilities import WRITER, kind_of, takers
@@ -41,6 +44,9 @@ class EvaluationPlanner:
         if pairs.files:
             with self.study.source.blaming(["evaluate", name, "files"]):
                 files, settings["content"] = local_files(self.store, tuple(pairs.files))
+            named = ([digest, paradigm_from_name(Path(path))] for path, digest in files.items())
+            if paradigms := sorted(pair for pair in named if pair[1]):
+                settings["paradigms"] = paradigms
             return Job("pairs", "pairs", 0, settings, files=files)
         if pairs.multiblimp:
             with self.study.source.blaming(["evaluate", name, "multiblimp"]):
@@ -99,6 +105,7 @@ class EvaluationPlanner:
             test.settings,
             {**test.inputs, "model": [run.model]},
             files=test.files,
+            local=test.local,
             resources=resources_of(self.study.arms[run.arm]),
         )
 
@@ -114,10 +121,11 @@ class EvaluationPlanner:
             settings = {
                 "tasks": describe("punctuation", arm.objectives, arm.examples, arm.corpus.language),
                 "examples": arm.examples.changed(),
-                "language": arm.corpus.language,
+                "language": load_language(arm.corpus.language).code,
                 "sequence_length": arm.train.sequence_length,
                 "max_bytes": arm.corpus.held_out_bytes,
                 "restoration": file.restoration.model_dump(),
             }
             shards = {"shards": [self._shards(run.arm)]}
-            self._add(run, "restoration", Job("restoration", "restoration", 0, settings, shards))
+            test = Job("restoration", "restoration", 0, settings, shards)
+            self._add(run, "restoration", replace(test, local={"language": arm.corpus.language}))

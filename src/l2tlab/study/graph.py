@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError, require_extra
+from l2tlab.objectives.language import load_language
 from l2tlab.objectives.probe import describe, describe_encoder
 from l2tlab.records import format_of
 from l2tlab.study.abilities import check_families
@@ -156,7 +157,7 @@ class _Planner:
                 settings |= {
                     "tasks": describe(objective, arm.objectives, arm.examples, arm.corpus.language),
                     "examples": arm.examples.changed(),
-                    "language": arm.corpus.language,
+                    "language": load_language(arm.corpus.language).code,
                     "seed": data_seed,
                 }
             varied = f" seed{data_seed}" if arm.data_seed == "run" else ""
@@ -167,7 +168,7 @@ class _Planner:
                     f"{objective}-shard{shard}",
                     settings | {"shard": shard},
                     inputs,
-                    local={"objectives": arm.objectives},
+                    local={"objectives": arm.objectives, "language": arm.corpus.language},
                 )
                 for shard in range(arm.corpus.shards)
             ]

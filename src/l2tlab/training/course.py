@@ -1,6 +1,7 @@
 """What the one training loop is given, for pre-training and fine-tuning alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,17 @@ class Course:
     passes: Callable[[int], list[Pass]]  # this process's share of a step, counted from 0
     checkpoint_steps: list[int]
     at_checkpoint: Callable[[int], dict[str, float]]  # gives further metrics to log
+    token_operations: float = 0  # where they are known, for the share of the peak speed
+    is_compiled: bool = False
+
+
+def read_ahead(passes: Callable[[int], list[Pass]], steps: range) -> Iterator[list[Pass]]:
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(passes, steps[0])
+        for step in steps[1:]:
+            ready, coming = coming.result(), reader.submit(passes, step)
+            yield ready
+        yield coming.result()
 
 
 def padded(rows: Sequence[Ids], filler: int = 0, left: bool = False) -> np.ndarray:

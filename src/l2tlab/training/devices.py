@@ -46,7 +46,11 @@ def _keep_freed_memory() -> None:
 
 
 def tensors(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
-    return {key: torch.from_numpy(array).to(device) for key, array in arrays.items()}
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        is_cuda = device.type == "cuda"  # whose queue of work a plain copy would wait for
+        return (tensor.pin_memory() if is_cuda else tensor).to(device, non_blocking=is_cuda)
+
+    return {key: moved(torch.from_numpy(array)) for key, array in arrays.items()}
 
 
 def device_name(device: torch.device) -> str:

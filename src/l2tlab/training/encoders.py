@@ -26,7 +26,7 @@ _ENTROPY_TOKENS = 2_000_000
 
 def encoder_tokenizer(folder: Path) -> Any:
     """A tokenizer with a mask and a padding token, which opens each input with a special token."""
-    tokenizer = models.load_tokenizer(folder)
+    tokenizer = models.load_tokenizer(folder, reads_specials=True)  # as it is to be saved
     if tokenizer.mask_token is None:
         tokenizer.add_special_tokens({"mask_token": AddedToken("<mask>", lstrip=True)})
     if tokenizer.pad_token_id in (None, models.start_token(tokenizer)):

@@ -5,6 +5,7 @@ import math
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from random import Random
 from typing import Any
@@ -20,10 +21,11 @@ from l2tlab.cluster.attempts import Hopeless, Interrupted
 from l2tlab.streams.batches import IGNORE
 from l2tlab.study.optimisation import Optimisation
 from l2tlab.training import checkpoints
-from l2tlab.training.course import Course, Pass
+from l2tlab.training.course import Course, Pass, read_ahead
 from l2tlab.training.devices import Team, choose_precision, computing_in, device_name, tensors
 from l2tlab.training.loss import Loss
 from l2tlab.training.parallel import accumulating, distribute, whole
+from l2tlab.training.speed import compile_layers, peak_operations
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +60,13 @@ class Trainer:
     def __init__(self, course: Course, job: Job, store: Store, team: Team) -> None:
         self.course, self.job, self.team, self.folder = course, job, team, store.folder(job.id)
         self.precision = choose_precision(course.optimisation.precision, team.device)
-        self.loss = Loss(course.model.eval())
+        self.loss = Loss(course.model.eval(), course.is_compiled)
         self.model = course.model.train()
         self.parameters = sum(p.numel() for p in self.model.parameters() if p.requires_grad)
         if job.resources["activation_checkpointing"]:
             self.model.activation_checkpointing_enable({"use_reentrant": False})
+        if course.is_compiled:
+            compile_layers(self.model)
         self.distributed = distribute(self.model, team, job.resources["fsdp"])
         self.optimizer = _optimizer(self.model, course.optimisation, team.device)
         self.progress = Progress()
@@ -74,9 +78,10 @@ class Trainer:
         saved = logged = time.monotonic()
         logged_step = progress.step
         with self._progress_bar() as bar:
+            batches = self._batches()
             while progress.step < course.steps:
                 started = time.monotonic()
-                losses, gradient_norm = self._step()
+                losses, gradient_norm = self._step(next(batches))
                 progress.step += 1
                 progress.seconds += time.monotonic() - started
                 progress.device_seconds += (time.monotonic() - started) * team.size
@@ -104,12 +109,19 @@ class Trainer:
                         raise Interrupted(f"saved and stopped at step {progress.step}")
         return self._summary()
 
-    def _step(self) -> tuple[np.ndarray, float]:
+    def _batches(self) -> Iterator[list[Pass]]:
+        """A GPU would wait for the disk, so the next step is read while it computes."""
+        first, course = self.progress.step, self.course
+        if self.team.device.type == "cpu":
+            yield from map(course.passes, range(first, course.steps))
+        else:
+            yield from read_ahead(course.passes, range(first, course.steps))
+
+    def _step(self, passes: list[Pass]) -> tuple[np.ndarray, float]:
         """One update. Gives each stream's summed loss and supervised tokens, and the norm."""
         step, team, course = self.progress.step, self.team, self.course
         # Dropout, where a model has it, must not depend on where the run was resumed.
         torch.manual_seed(Random(f"{course.seed} {step} {team.rank}").getrandbits(63))
-        passes = course.passes(step)
         streams = np.concatenate([one.streams for one in passes])
 
         def by_stream(per_row: list[np.ndarray]) -> torch.Tensor:
@@ -140,11 +152,10 @@ class Trainer:
         """Accumulate the gradient of the summed loss, and give the loss of each row."""
         device, row_losses = self.team.device, []
         for one in passes:
-            targets = torch.from_numpy(one.targets).to(device)
             with accumulating(self.distributed, more=one is not passes[-1]):
                 with computing_in(self.precision, device):
                     total, by_row = self.loss(
-                        self.distributed, tensors(one.inputs, device), targets
+                        self.distributed, tensors(one.inputs, device), one.targets
                     )
                 (total * scale).backward()
             row_losses.append(by_row)
@@ -192,6 +203,8 @@ class Trainer:
             "time": round(time.time(), 3),
             **further,
         }
+        if (peak := peak_operations(self.team.device)) and course.token_operations:
+            record["mfu"] = round(speed * course.token_operations / (peak * self.team.size), 4)
         append_metrics(self.folder, record)
 
     def _summary(self) -> dict[str, Any]:
@@ -203,6 +216,7 @@ class Trainer:
             "seconds": round(progress.seconds, 2),
             "device_seconds": round(progress.device_seconds, 2),
             "device": device_name(self.team.device),
+            "compiled": course.is_compiled,
             "processes": self.team.size,
             "precision": "+".join(progress.precisions),
             "streams": {

@@ -2,14 +2,25 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
 from l2tlab.streams.batches import IGNORE
+from l2tlab.training.devices import tensors
 
 # Logits in one chunk, and its fewest rows. On a CPU, a small chunk stays in the cache.
 _CHUNK_LOGITS = {"cpu": 2**19, "mps": 2**26, "cuda": 2**28}
 _FEWEST_ROWS = 512
+
+
+def _errors(logits: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each row's loss, and its gradient by the logits."""
+    right = torch.arange(len(targets), device=logits.device), targets
+    logs = logits.log_softmax(dim=-1, dtype=torch.float32)
+    losses, errors = -logs[right], logs.exp_()
+    errors[right] -= 1
+    return losses, errors.to(logits.dtype)
 
 
 class _LinearLoss(torch.autograd.Function):
@@ -17,7 +28,12 @@ class _LinearLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, hidden: torch.Tensor, weight: torch.Tensor, bias: Any, targets: torch.Tensor
+        context: Any,
+        hidden: torch.Tensor,
+        weight: torch.Tensor,
+        bias: Any,
+        targets: torch.Tensor,
+        find_errors: Any,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         kind = hidden.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
@@ -28,15 +44,10 @@ class _LinearLoss(torch.autograd.Function):
         size = max(_FEWEST_ROWS, _CHUNK_LOGITS[kind] // len(weight))
         for first in range(0, max(1, len(targets)), size):
             rows = slice(first, first + size)
-            right = torch.arange(len(targets[rows]), device=hidden.device), targets[rows]
             logits = torch.nn.functional.linear(states[rows], matrix, bias)
-            logs = logits.log_softmax(dim=-1, dtype=torch.float32)
-            losses[rows] = -logs[right]
-            errors = logs.exp_()
-            errors[right] -= 1
+            losses[rows], errors = find_errors(logits, targets[rows])
             if of_bias is not None:
-                of_bias += errors.sum(dim=0)
-            errors = errors.to(dtype)
+                of_bias += errors.sum(dim=0, dtype=torch.float32)
             of_hidden[rows] = errors @ matrix
             part = errors.T @ states[rows]
             of_weight = part.float() if of_weight is None else of_weight.add_(part)
@@ -47,7 +58,7 @@ class _LinearLoss(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *outer: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         gradients, context.gradients = context.gradients, None
-        return *(None if found is None else found.mul_(outer[0]) for found in gradients), None
+        return *(None if found is None else found.mul_(outer[0]) for found in gradients), None, None
 
 
 @torch.no_grad()
@@ -68,23 +79,30 @@ def plain_output_layer(model: Any) -> Any:
 class Loss:
     """Computes the loss within the model's output layer, where nothing follows that layer."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, is_compiled: bool = False) -> None:
         self._head = plain_output_layer(model)
+        self._errors = torch.compile(_errors, dynamic=True) if is_compiled else _errors
 
     def __call__(
-        self, distributed: Any, inputs: dict[str, torch.Tensor], targets: torch.Tensor
+        self, distributed: Any, inputs: dict[str, torch.Tensor], targets: np.ndarray
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """The sum over the batch, and each row's."""
+        # Found here, since choosing by a mask on a GPU makes the CPU wait for it.
+        scored, device = np.flatnonzero(targets != IGNORE), inputs["input_ids"].device
+        places, wanted = tensors(
+            {"places": scored, "wanted": targets.flat[scored]}, device
+        ).values()
+        losses = torch.zeros(targets.shape, device=device)
         if self._head is None:
-            logits = distributed(**inputs, use_cache=False).logits.flatten(0, 1).float()
-            losses = cross_entropy(logits, targets.flatten(), reduction="none").view_as(targets)
-            return losses.sum(), losses.detach().sum(dim=1)
-        is_scored, losses = targets != IGNORE, torch.zeros_like(targets, dtype=torch.float32)
+            logits = distributed(**inputs, use_cache=False).logits.flatten(0, 1)[places].float()
+            each = cross_entropy(logits, wanted, reduction="none")
+            losses.view(-1)[places] = each.detach()
+            return each.sum(), losses.sum(dim=1)
 
         def in_place_of_logits(hidden: torch.Tensor) -> torch.Tensor:
-            head, wanted = self._head, targets[is_scored]
-            total, each = _LinearLoss.apply(hidden[is_scored], head.weight, head.bias, wanted)
-            losses[is_scored] = each
+            head, states = self._head, hidden.flatten(0, 1).index_select(0, places)
+            total, each = _LinearLoss.apply(states, head.weight, head.bias, wanted, self._errors)
+            losses.view(-1)[places] = each
             return total
 
         self._head.forward = in_place_of_logits

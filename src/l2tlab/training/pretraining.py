@@ -13,7 +13,7 @@ from l2tlab.artifacts.store import Store
 from l2tlab.cluster.attempts import as_hopeless
 from l2tlab.errors import UserError
 from l2tlab.streams.batches import Loader
-from l2tlab.training import checkpoints, models
+from l2tlab.training import checkpoints, models, speed
 from l2tlab.training.course import Course, Pass, writing_pass
 from l2tlab.training.devices import Team
 from l2tlab.training.encoders import EncoderBatches
@@ -50,7 +50,15 @@ class Pretraining:
         self.count = min(fewest, math.ceil(most / (job.resources["micro_batch"] or default_rows)))
 
     def run(self, stop: threading.Event) -> dict[str, Any]:
-        train = self.train
+        train, device = self.train, self.team.device
+        operations = speed.operations_per_token(self.model, train.sequence_length)
+        is_compiled = self.job.resources.get("compile", "auto")
+        if is_compiled == "auto":
+            # Only packed rows keep one shape. Each other shape would be compiled anew.
+            is_packed = not self.encoder and not self.model.config.is_encoder_decoder
+            is_compiled = is_packed and speed.is_worth_compiling(operations * train.tokens, device)
+        if device.type == "cuda":
+            speed.align_heads(self.model)
         course = Course(
             model=self.model,
             optimisation=train,
@@ -62,6 +70,8 @@ class Pretraining:
             passes=self._passes,
             checkpoint_steps=train.checkpoint_steps,
             at_checkpoint=self._save,
+            token_operations=0 if self.model.config.is_encoder_decoder else operations,
+            is_compiled=is_compiled,
         )
         return self._summary(Trainer(course, self.job, self.store, self.team).run(stop))
 

@@ -1,0 +1,50 @@
+"""What the benchmarks share: the real data, a scratch project, and a clock."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+from l2tlab.artifacts.store import Store
+from l2tlab.cluster.requests import Placement
+from l2tlab.cluster.stage import run_stage
+from l2tlab.study.graph import plan_at
+
+STORE = Store()
+
+
+def data_folder():
+    folder = Path(os.environ.get("L2TLAB_TEST_DATA", "unset")).absolute()
+    if not (folder / "corpus").is_dir():
+        sys.exit("Set L2TLAB_TEST_DATA to a folder of real data: see docs/development.md.")
+    return folder
+
+
+@contextlib.contextmanager
+def scratch_project():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield
+
+
+def prepared(kind, **study):
+    """The study's first job of a kind, with its inputs made."""
+    Path("study.yaml").write_text(yaml.safe_dump({"study": "bench", **study}))
+    plan = plan_at(Path("study.yaml"))
+    job = next(job for job in plan.jobs.values() if job.kind == kind)
+    STORE.write_job(job)
+    needed = plan.missing(STORE, job.input_ids)
+    for id in filter(needed.__contains__, plan.jobs):
+        STORE.write_job(plan.jobs[id])
+        run_stage(STORE.folder(id), Placement(), 1)
+    return job
+
+
+def timed(function, *arguments, clock=time.process_time, **options):
+    """By default in processor time, which other work on the machine hardly changes."""
+    started = clock()
+    result = function(*arguments, **options)
+    return clock() - started, result

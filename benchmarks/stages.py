@@ -1,0 +1,105 @@
+"""Each stage beside the tool that it replaces, on one core: python benchmarks/stages.py [NAME...]
+
+The names are those of BENCHMARKS. `gpu` runs by default where there is one.
+"""
+
+import os
+import sys
+
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
+
+import gc
+
+import torch
+from common import STORE, data_folder, prepared, scratch_project, timed
+from trainers import finetune, pretrain
+
+from l2tlab.corpus.tokenizer import load_vocabulary
+from l2tlab.evaluation.pairs import read_pairs
+from l2tlab.evaluation.scoring import Scorer
+from l2tlab.streams.generate import generate, source_texts
+
+DATA = data_folder()
+BLIMP_PARADIGMS = int(os.environ.get("BENCH_PARADIGMS", 3))
+
+
+def text_to_tokens():
+    for name, tokenizer, size in [
+        ("GPT-2", "distilbert/distilgpt2", "25MB"),
+        ("SentencePiece", "google-t5/t5-small", "5MB"),
+    ]:
+        job = prepared(
+            "stream",
+            corpus={"files": f"{DATA}/corpus/*.jsonl.gz", "max_bytes": size},
+            tokenizer={"pretrained": tokenizer},
+            train={"tokens": "1M"},
+            arms={"l2t": {"mix": {"l2t": 1}}},
+        )
+        vocabulary = load_vocabulary(STORE.input_folder(job, "tokenizer"))
+        texts = list(source_texts(job, STORE, vocabulary))
+        megabytes = sum(len(text.encode()) for text in texts) / 1e6
+        ours, _ = timed(generate, job, STORE)
+        batches = (texts[first : first + 128] for first in range(0, len(texts), 128))
+        peer = sum(timed(vocabulary.tokenizer.encode_batch, batch)[0] for batch in batches)
+        yield f"Text to l2t tokens, {name}", "MB/s", megabytes / ours, megabytes / peer
+
+
+def blimp():
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    name, files = "distilbert/distilgpt2", sorted(DATA.glob("blimp/data/*"))
+    # Whole paradigms, evenly spaced. A sample within each would have fewer prefixes to share.
+    step = len(files) / BLIMP_PARADIGMS
+    pairs = read_pairs(files[int((n + 0.5) * step)] for n in range(BLIMP_PARADIGMS))
+    sentences = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
+    requests = [Instance("loglikelihood", {}, ("", f" {text}"), 0) for text in sentences]
+    harness, scorer = HFLM(name, dtype="float32", device="cpu"), Scorer(name, "cpu")
+
+    def peer(batch_size, some=requests):
+        harness.batch_size_per_gpu = batch_size
+        return timed(harness.loglikelihood, some, disable_tqdm=True)
+
+    best = min([16, 32, 64], key=lambda size: peer(size, requests[:192])[0])
+    theirs, expected = peer(best)
+    ours, found = timed(
+        lambda: scorer.log_probabilities(scorer.encode_sentences(sentences, "harness"))
+    )
+    assert max(abs(a - b) for a, (b, _) in zip(found, expected, strict=True)) < 1e-3
+    yield (
+        f"BLiMP, {len(pairs):,} pairs (peer's batch: {best})",
+        "pairs/s",
+        len(pairs) / ours,
+        len(pairs) / theirs,
+    )
+
+
+def pretraining():
+    yield from pretrain(DATA, "tiny", "cpu", steps=30)
+    yield from pretrain(DATA, "small", "cpu", steps=4)
+
+
+def on_a_gpu():
+    for preset in ("500m", "1b"):
+        yield from pretrain(DATA, preset, "cuda", steps=10)
+
+
+BENCHMARKS = {
+    "generate": text_to_tokens,
+    "blimp": blimp,
+    "pretrain": pretraining,
+    "finetune": lambda: finetune(DATA),
+    "gpu": on_a_gpu,
+}
+
+if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as the command line does
+    names = sys.argv[1:] or [n for n in BENCHMARKS if n != "gpu" or torch.cuda.is_available()]
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
+    lines = ["| Stage | Unit | l2tlab | Peer | Ratio |", "|---|---|---|---|---|"]
+    with scratch_project():
+        for stage, unit, ours, peer in (row for name in names for row in BENCHMARKS[name]()):
+            lines.append(f"| {stage} | {unit} | {ours:,.2f} | {peer:,.2f} | {ours / peer:.2f} |")
+            print(lines[-1], file=sys.stderr, flush=True)
+    print("", *lines, sep="\n")

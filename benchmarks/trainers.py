@@ -1,0 +1,137 @@
+"""Pre-training and fine-tuning, beside the trainers of transformers."""
+
+import dataclasses
+import threading
+import time
+from unittest import mock
+
+import torch
+import transformers
+from common import STORE, prepared, timed
+
+from l2tlab.finetuning.training import Finetuning
+from l2tlab.streams.batches import Loader
+from l2tlab.structure.items import read_items
+from l2tlab.training import models, speed
+from l2tlab.training.devices import Team, choose_device, choose_precision
+from l2tlab.training.loop import Trainer
+from l2tlab.training.pretraining import Pretraining
+
+WARM_STEPS = 2  # not timed, on either side
+QUIET = {"report_to": [], "save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
+
+
+class Stopwatch(transformers.TrainerCallback):
+    """Times whole steps, with the reading of their batches, on a GPU by the wall."""
+
+    def __init__(self, device):
+        self.on_gpu, self.times = device.type == "cuda", []
+        self.on_step_end()
+
+    def on_step_end(self, *arguments, **options):
+        if self.on_gpu:
+            torch.cuda.synchronize()
+        self.times.append(time.monotonic() if self.on_gpu else time.process_time())
+
+    @property
+    def seconds_per_step(self):
+        return (self.times[-1] - self.times[WARM_STEPS]) / (len(self.times) - 1 - WARM_STEPS)
+
+    def time_our(self, stage):
+        step = Trainer._step
+
+        def timed_step(*arguments):
+            result = step(*arguments)
+            self.on_step_end()
+            return result
+
+        with mock.patch.object(Trainer, "_step", timed_step):
+            stage.run(threading.Event())
+        return self
+
+
+def pretrain(data, preset, device_name, steps):
+    device = choose_device(device_name)
+    on_gpu, precision = device.type == "cuda", choose_precision("auto", device)
+    length, batch, vocabulary = (2048, 32, 32768) if on_gpu else (256, 8, 4096)
+    train = {"sequence_length": length, "batch_size": batch, "max_passes": 100}
+    job = prepared(
+        "run",
+        corpus={"files": f"{data}/corpus/*.jsonl.gz", "max_bytes": "5MB"},
+        tokenizer={"train": {"vocab_size": vocabulary}},
+        model={"preset": preset},
+        train=train | {"tokens": (WARM_STEPS + steps) * length * batch},
+        arms={"raw": {"mix": {"raw": 1}}},
+    )
+    model = models.new_model(job.settings["model"], STORE.summary(job.inputs["tokenizer"][0]), 0)
+    loader, operations = Loader(job, STORE), speed.operations_per_token(model, length)
+    rows = [torch.from_numpy(row) for n in range(WARM_STEPS + steps) for row in loader.batch(n).ids]
+    # On a GPU, as the authors train: weights in bfloat16, small passes, activations recomputed.
+    published = {"gradient_checkpointing": True, "gradient_accumulation_steps": batch // 8}
+    arguments = transformers.TrainingArguments(
+        per_device_train_batch_size=8,
+        num_train_epochs=1,
+        bf16=precision == "bf16",
+        use_cpu=not on_gpu,
+        **QUIET,
+        **(published if on_gpu else {}),
+    )
+    examples, peer = [{"input_ids": row, "labels": row} for row in rows], Stopwatch(device)
+    model = model.bfloat16() if on_gpu else model
+    transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[peer]).train()
+    del model
+    for compile in (False, True):
+        own = dataclasses.replace(job, resources=job.resources | {"compile": compile})
+        started, ours = time.monotonic(), Stopwatch(device)
+        ours.time_our(Pretraining(own, STORE, Team(device)))
+        tokens = length * batch / ours.seconds_per_step
+        name = f"Pre-training `{preset}`, {precision}"
+        if compile:
+            name += (
+                f", compiled in {time.monotonic() - started - steps * ours.seconds_per_step:.0f} s"
+            )
+        if peak := speed.peak_operations(device):
+            name += f", MFU {tokens * operations / peak:.0%}"
+        yield name, "tokens/s", tokens, length * batch / peer.seconds_per_step
+
+
+def finetune(data, items=192, batch=16, longest=128):
+    device = choose_device("cpu")
+    file = {"files": f"{data}/structure/wnut17/wnut17train.conll.gz"}
+    sets = {"train": file | {"limit": items}, "test": {"test": file | {"limit": 96}}}
+    tuning = {"epochs": 1, "batch_size": batch, "max_length": longest, "learning_rate": 2e-3}
+    job = prepared(
+        "finetune",
+        arms={"t5": {"model": {"pretrained": "google-t5/t5-small"}}},
+        finetune={"ner": {"task": "ner", **sets, **tuning}},
+    )
+    stage = Finetuning(job, STORE, Team(device))
+    ours, _ = timed(stage.run, threading.Event())
+
+    examples = [{"input_ids": row.inputs["input_ids"], "labels": row.targets} for row in stage.rows]
+    arguments = transformers.Seq2SeqTrainingArguments(
+        per_device_train_batch_size=batch,
+        per_device_eval_batch_size=32,
+        num_train_epochs=1,
+        bf16=choose_precision("auto", device) == "bf16",
+        use_cpu=True,
+        predict_with_generate=True,
+        generation_max_length=longest + 1,
+        **QUIET,
+    )
+
+    def peer(model):
+        padding = transformers.DataCollatorForSeq2Seq(stage.learner.tokenizer, model)
+        return transformers.Seq2SeqTrainer(model, arguments, padding, train_dataset=examples)
+
+    theirs, _ = timed(peer(models.load_model(stage.source)).train)
+    yield "Fine-tuning t5-small", "items/s", items / ours, items / theirs
+
+    # Both decode with the same weights, and so have as much to write.
+    stage.learner.model.eval()
+    read = read_items(STORE.input_folder(job, "train:ner"))
+    decoding, _ = timed(stage.learner.answer, 0, read, stage.rows)
+    inputs = [{"input_ids": example["input_ids"]} for example in examples]
+    their_decoding, _ = timed(peer(stage.learner.model).predict, inputs)
+    yield "Decoding t5-small", "items/s", items / decoding, items / their_decoding
+    yield "Both", "items/s", items / (ours + decoding), items / (theirs + their_decoding)

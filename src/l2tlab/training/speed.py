@@ -1,0 +1,63 @@
+"""What makes pre-training faster without changing it, and the measure of how fast it is."""
+
+import logging
+import shutil
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+from transformers import AttentionInterface, AttentionMaskInterface
+
+log = logging.getLogger(__name__)
+
+# Operations in a run from which compiling pays: about a quarter of an hour's work.
+_WORTH_COMPILING = {"cpu": 3e13, "cuda": 2e17}
+_PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # in bf16
+_HEAD_MULTIPLE = 8
+
+
+def operations_per_token(model: Any, length: int) -> float:
+    """Forward and backward, as PaLM counts them: 6 for each parameter, and the attention."""
+    config, parameters = model.config, sum(p.numel() for p in model.parameters())
+    layers, width = (getattr(config, key, 0) for key in ("num_hidden_layers", "hidden_size"))
+    return float(6 * parameters + 12 * layers * width * length)
+
+
+def peak_operations(device: torch.device) -> float | None:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
+    return next((1e12 * peak for model, peak in _PEAK_TFLOPS.items() if model in name), None)
+
+
+def is_worth_compiling(operations: float, device: torch.device) -> bool:
+    """By the run's size and not by a clock, so that a resumed run computes as it did before."""
+    is_long = operations > _WORTH_COMPILING.get(device.type, float("inf"))
+    return is_long and bool(shutil.which("g++"))
+
+
+def compile_layers(model: Any) -> None:
+    """The layers are alike, so they are compiled once. Their weights keep their names."""
+    log.info("compiling the model, which can take a minute")
+    for module in model.modules():
+        if type(module).__name__ in (model._no_split_modules or ()):
+            module.compile(dynamic=False)
+
+
+def align_heads(model: Any) -> None:
+    """CUDA's fused attention wants heads of a multiple of 8, and `500m` and `1b` have 42 and 54."""
+    if model.config._attn_implementation == "sdpa" and model.config.model_type == "qwen2":
+        AttentionInterface.register("aligned_sdpa", _aligned_attention)
+        AttentionMaskInterface.register("aligned_sdpa", AttentionMaskInterface()["sdpa"])
+        model.set_attn_implementation("aligned_sdpa")
+
+
+def _aligned_attention(
+    layer: Any, query: Any, key: Any, value: Any, *mask: Any, scaling: float, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """Zeros add nothing to a dot product, and the scale stays that of the true size."""
+    size = query.shape[-1]
+    wider = (pad(part, (0, -size % _HEAD_MULTIPLE)) for part in (query, key, value))
+    output, _ = _SDPA(layer, *wider, *mask, scaling=scaling, **options)
+    return output[..., :size], None
+
+
+_SDPA = AttentionInterface()["sdpa"]
