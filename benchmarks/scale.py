@@ -1,4 +1,4 @@
-"""The data stages at ten times the corpus, and the loader on a huge plan: python benchmarks/scale.py"""
+"""Ten times the corpus, and the loader on a huge plan: python benchmarks/scale.py"""
 
 import gzip
 import json
@@ -73,9 +73,7 @@ def loader(tokens):
     tracemalloc.stop()
     seconds = sum(timed(made.batch, step, clock=time.monotonic)[0] for step in range(20))
     speed = 20 * made.train.step_tokens / seconds / 1e6
-    print(
-        f"Loader, {tokens:.0e} tokens: last batch in {start:.2f} s, {peak:.0f} MB, {speed:.1f}M tokens/s"
-    )
+    print(f"Loader, {tokens:.0e} tokens: {start:.2f} s, {peak:.0f} MB, {speed:.1f}M tokens/s")
 
 
 if __name__ == "__main__":
@@ -84,7 +82,7 @@ if __name__ == "__main__":
         for name, (_, seconds, megabytes) in large.items():
             print(f"{name}: {small[name][1]:.1f} s, then {seconds:.1f} s and {megabytes:.0f} MB")
         print(
-            f"stream l2t on {os.cpu_count()} cores: {large['stream l2t'][0] / on_all_cores():.2f} times as fast"
+            f"stream l2t on all cores: {large['stream l2t'][0] / on_all_cores():.2f} times as fast"
         )
         loader(10**9)
         loader(10**11)

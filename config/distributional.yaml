@@ -7,9 +7,14 @@ corpus:
   held_out: 0
 model:
   preset: encoder-tiny
-  config: {hidden_size: 64, intermediate_size: 128, num_attention_heads: 4}
+  config:
+    hidden_size: 64
+    intermediate_size: 128
+    num_attention_heads: 4
+    hidden_dropout_prob: 0  # on a CPU, dropout takes as long as the rest of so small a model
+    attention_probs_dropout_prob: 0
 train:
-  tokens: 4M
+  tokens: 2M
   sequence_length: 32
   batch_size: 64
   learning_rate: 3e-3
@@ -36,7 +41,7 @@ finetune:
       task: classification
       mode: discriminative
       sizes: [250, 1000, 4000]
-      updates: 500
+      updates: 300
       learning_rate: 2e-3
       warmup: 0.1
       test:

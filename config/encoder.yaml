@@ -9,9 +9,13 @@ corpus:
 tokenizer: {train: {vocab_size: 4096}}
 model:
   preset: encoder-tiny
-  config: {hidden_size: 64, intermediate_size: 256}
+  config:
+    hidden_size: 64
+    intermediate_size: 128
+    hidden_dropout_prob: 0  # on a CPU, dropout takes as long as the rest of so small a model
+    attention_probs_dropout_prob: 0
 train:
-  tokens: 1.5M
+  tokens: 750k
   sequence_length: 32
   batch_size: 32
   learning_rate: 3e-3

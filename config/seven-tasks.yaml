@@ -29,17 +29,17 @@ finetune:
       ewt: {name: ud_ewt, limit: 50}
       pud: {name: ud_pud, limit: 30}
   chunking:
-    <<: *generative
+    <<: &tags {<<: *generative, echo: true, batch_size: 4, max_length: 256}
     task: chunking
-    train: {name: conll2000, limit: 600}
-    test: {wsj: {name: conll2000, limit: 100}}
+    train: {name: conll2000, limit: 300}
+    test: {wsj: {name: conll2000, limit: 60}}
   pos:
-    <<: *generative
+    <<: *tags
     task: pos
-    train: {name: ud_ewt, limit: 700}
+    train: {name: ud_ewt, limit: 240}
     test:
-      ewt: {name: ud_ewt, limit: 100}
-      gum: {name: ud_gum, limit: 50}
+      ewt: {name: ud_ewt, limit: 60}
+      gum: {name: ud_gum, limit: 30}
   srl:
     <<: *generative
     task: srl

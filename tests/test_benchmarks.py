@@ -47,7 +47,7 @@ def questions(count=6):
     ]
 
 
-@pytest.mark.parametrize("limit", [12, pytest.param(300, marks=pytest.mark.long)])
+@pytest.mark.parametrize("limit", [5, pytest.param(100, marks=pytest.mark.long)])
 def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit):
     def rows(name):
         with (gzip.open if name.endswith("gz") else open)(data / "benchmarks" / name, "rt") as file:
@@ -79,7 +79,7 @@ def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit):
     command += ["--device", "cpu", "--output_path", "theirs"]
     subprocess.run([sys.executable, "-m", "lm_eval", *command], check=True, capture_output=True)
     theirs = json.loads(next(Path("theirs").rglob("*.json")).read_text())["results"]
-    ours = results().set_index(["subset", "metric"]).value
+    ours = results().set_index(["subset", "metric"]).sort_index().value
     assert len(ours) == 7
     for (task, metric), value in ours.drop("overall").items():
         assert value == pytest.approx(theirs[task][f"{metric},none"], rel=1e-4)

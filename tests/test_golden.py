@@ -13,18 +13,21 @@ from l2tlab.artifacts.files import read_json
 from l2tlab.artifacts.job import KINDS, fingerprint
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import FORMAT
+from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.corpus.shards import training_texts
 from l2tlab.errors import UserError
 from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.structure.settings import Reading
 from l2tlab.study import setup_schema as schema
 from l2tlab.study.evaluation_schema import Pairs
+from l2tlab.study.finetune_schema import Tuning
 from l2tlab.study.keys import Dataset
 
 GOLDEN = {
     "grammar": (1, "6a82db11bb44"),
     "shards": (1, "826e3ea1875f"),
     "tokenizer": (1, "95a9f71be43b"),
-    "stream": (1, "1fe0db1675df"),
+    "stream": (1, "e20bb6ff1ea0"),
     "run": (1, pytest.approx([5.6291, 5.4156], abs=1e-3)),
     "pairs": (1, pytest.approx([0.52, 0.5], abs=0.021)),
     "held_out": (1, pytest.approx([3.3851, 3.3129], abs=1e-3)),
@@ -80,14 +83,20 @@ def test_defaults_are_as_recorded():
         schema.Train(tokens="1B"),
         Pairs(files="a"),
         ExampleSettings(),
+        Tuning(),
+        Reading(),
+        Pseudo(),
     ]
     assert [fingerprint(settings.model_dump(mode="json")) for settings in defaults] == [
-        "77d937f581e5",
+        "faf4bc2309b3",
         "2760b83b646b",
         "e6f8d00b4ae0",
-        "c0175d3da3f8",
-        "4c99da1f5ac2",
+        "78e56d5f1543",
+        "9774790ecf79",
         "d31d91c6059f",
+        "d5845083e2fd",
+        "1b8fa44da6e8",
+        "7705d9290c71",
     ]
 
 

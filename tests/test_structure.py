@@ -18,7 +18,7 @@ from l2tlab.structure.items import Item
 from l2tlab.structure.sets import read_set
 from l2tlab.structure.settings import Reading
 from l2tlab.structure.tags import tags_of
-from l2tlab.structure.tasks import TASKS
+from l2tlab.structure.tasks import TASKS, with_words, without_words
 
 SETS = [
     ("ner", "wnut17/wnut17train.conll.gz"),
@@ -61,6 +61,12 @@ def test_brackets_and_semicolons_stay_text(words):
     for name, gold in [("ner", ("X", 0, 3)), ("oie", tuple(words[:3]))]:
         item = Item(words, [gold])
         assert score(name, [item], [TASKS[name].target(item)])["f1"] == 1
+
+
+@given(st.lists(st.tuples(st.text("a/ ", min_size=1), st.sampled_from(["NN", "NN/VB", "/"]))))
+def test_tags_come_back_from_beside_their_words(tagged):
+    tags = " ".join(tag for _, tag in tagged)
+    assert without_words(with_words(Item([word for word, _ in tagged], []), tags)) == tags
 
 
 @pytest.mark.parametrize(("name", "file"), [SETS[0], SETS[5]])

@@ -6,7 +6,7 @@ import torch
 
 from l2tlab.finetuning.learner import Answer, Encoded, Lost, Part, unknown_characters
 from l2tlab.structure.items import Item
-from l2tlab.structure.tasks import TASKS
+from l2tlab.structure.tasks import TAG_TASKS, TASKS, with_words, without_words
 from l2tlab.training.course import Ids, Pass, writing_pass
 from l2tlab.training.models import context_length
 from l2tlab.training.writer import Writer
@@ -15,7 +15,15 @@ _LEAD_IN = "\n\nAnswer:"  # tells a causal model where its input ends
 
 
 class Generative:
-    def __init__(self, source: Path, parts: list[Part], longest: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        source: Path,
+        parts: list[Part],
+        longest: int,
+        device: torch.device,
+        echo: bool = False,
+    ) -> None:
+        self._echoes = [echo and part.task in TAG_TASKS for part in parts]
         self.writer, self.parts = Writer(source, device), parts
         self.model, self.tokenizer = self.writer.model, self.writer.tokenizer
         # A causal model holds the input and the answer in one row.
@@ -25,6 +33,8 @@ class Generative:
         writer, task = self.writer, TASKS[self.parts[part].task]
         sources = [f"{self.parts[part].name}: {task.source(item)}" for item in items]
         targets = [task.target(item) for item in items]
+        if self._echoes[part]:
+            targets = list(map(with_words, items, targets))
         lead_in = writer.encode([_LEAD_IN])[0] if writer.is_causal else []
         room = self.longest - len(writer.prompt(lead_in))
         answers = writer.encode([" " * writer.is_causal + target for target in targets])
@@ -62,7 +72,9 @@ class Generative:
 
     def _parsed(self, part: int, item: Item, ids: list[int]) -> Answer:
         text = self.writer.text_of(ids)
-        facts, is_whole = TASKS[self.parts[part].task].parse(item, text)
+        facts, is_whole = TASKS[self.parts[part].task].parse(
+            item, without_words(text) if self._echoes[part] else text
+        )
         return Answer(facts, text, is_whole and ids[-1] == self.writer.end)
 
     def save(self, folder: Path) -> None:

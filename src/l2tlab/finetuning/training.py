@@ -34,8 +34,9 @@ _PASS_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
 
 def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.device) -> Learner:
     models.quieten()
-    kind = Generative if tuning.mode == "generative" else Discriminative
-    return kind(source, parts, tuning.max_length, device)
+    if tuning.mode == "generative":
+        return Generative(source, parts, tuning.max_length, device, tuning.echo)
+    return Discriminative(source, parts, tuning.max_length, device)
 
 
 def load_finetuned(id: str, store: Store, device: str) -> tuple[Any, Tuning]:

@@ -12,6 +12,7 @@ from l2tlab.structure.metrics import NO_RELATION, Answers, Scores
 from l2tlab.structure.tags import OUTSIDE, is_span_tag, one_span_each, spans_of, tags_of
 
 SPAN_TASKS = ("ner", "chunking", "srl")
+TAG_TASKS = ("pos", "chunking")  # whose answer is one tag for each word
 BOUNDARY = "EOS"  # cannot be a word of a passage, which is in lower case
 
 
@@ -56,6 +57,19 @@ class Task:
 
     def score(self, items: Sequence[Item], answers: Answers, generated: bool) -> Scores:
         return metrics.exact_match([item.gold for item in items], answers)
+
+
+def with_words(item: Item, tags: str) -> str:
+    """The words keep a small model's place in the sentence, which it loses among bare tags."""
+    words = ("_".join(word.split()) for word in item.words)
+    return " ".join(
+        f"{w}/{tag.replace('/', '%2F')}" for w, tag in zip(words, tags.split(), strict=True)
+    )
+
+
+def without_words(text: str) -> str:
+    tags = (part.rpartition("/")[2].replace("%2F", "/") for part in text.split() if "/" in part)
+    return " ".join(tag or "?" for tag in tags)
 
 
 class PartsOfSpeech(Task):

@@ -139,6 +139,8 @@ class Tuning(Optimisation):
     """Items per update."""
     max_length: Annotated[Count, Field(ge=16, le=32_768)] = 256
     """Tokens of an input, and of an answer."""
+    echo: bool = False
+    """A generated `pos` or `chunking` answer repeats each word, as in `Ada/PROPN`."""
     select: Annotated[Literal["best", "last"], AnyCase] = "best"
     """The epoch with the best development score, or the last."""
     decay: Annotated[Literal["cosine", "linear", "none"], AnyCase] = "linear"
@@ -205,6 +207,6 @@ class Finetune(Tuning):
         is_classifier = self.mode == "discriminative" and self.task in ("classification", "pair")
         if self.probe and not is_classifier:
             raise ValueError("`probe` needs `mode: discriminative`, and `classification` or `pair`")
-        if self.mode == "discriminative" and self.beams > 1:
-            raise ValueError("`beams` goes with `mode: generative`")
+        if self.mode == "discriminative" and (self.beams > 1 or self.echo):
+            raise ValueError("`beams` and `echo` go with `mode: generative`")
         return self
