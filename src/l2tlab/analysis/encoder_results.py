@@ -106,7 +106,8 @@ def synonym_table(results: pd.DataFrame) -> Table:
 
 
 def probes(plan: Plan, store: Store) -> Iterator[Table | Plot]:
-    rows, drawn, left_out = [], {}, 0
+    rows, left_out = [], 0
+    drawn: dict[tuple[str, str], str] = {}
     for run in plan.runs:
         for key, id in run.evaluations.items():
             tested = Tested.of(key)
@@ -136,7 +137,12 @@ def _probe_cells(found: dict[str, Any]) -> list[str]:
         return _r(found.get(key)) + f" ({_r(low)} to {_r(high)})" * (low is not None)
 
     counts = [f"{found[key]:,}" for key in ("groups", "pairs")]
-    return [*counts, with_interval("pearson"), p_value(found.get("p")), with_interval("spearman")]
+    return [
+        *counts,
+        with_interval("pearson"),
+        p_value(found.get("p", np.nan)),
+        with_interval("spearman"),
+    ]
 
 
 def _scatter(name: str, arm: str, distances: pd.DataFrame, summary: dict[str, Any]) -> Plot:

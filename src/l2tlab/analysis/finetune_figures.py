@@ -27,7 +27,7 @@ from l2tlab.values import abbreviate
 _COLUMNS = 4
 
 
-def _panels(count: int, height: float, **sharing: bool) -> tuple[Figure, list[Any]]:
+def _panels(count: int, height: float, **sharing: Any) -> tuple[Figure, list[Any]]:
     rows = math.ceil(count / _COLUMNS)
     figure = new_figure(0.5 + rows * height)
     panels = list(figure.subplots(rows, min(count, _COLUMNS), squeeze=False, **sharing).flat)

@@ -35,10 +35,9 @@ def trade_offs(comparisons: pd.DataFrame, plan: Plan) -> Iterator[Plot]:
             )
             axes.plot(wide, [up, up], [across, across], tall, color=colour, linewidth=1, alpha=0.6)
             axes.plot(across, up, marker, color=colour, label=short(arm, 28))
-        for label, name, side in zip(
-            (axes.set_xlabel, axes.set_ylabel), names, (x, y), strict=True
-        ):
-            label(f"{name}: difference from baseline ({unit(side['metric'].iloc[0])})")
+        units = [unit(side["metric"].iloc[0]) for side in (x, y)]
+        axes.set_xlabel(f"{names[0]}: difference from baseline ({units[0]})")
+        axes.set_ylabel(f"{names[1]}: difference from baseline ({units[1]})")
         axes.grid(alpha=0.25)
         figure.legend(loc="outside right upper")
         caption = (

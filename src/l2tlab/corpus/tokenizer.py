@@ -42,14 +42,14 @@ class TokenPieces(Pieces):
     def split(self, text: str) -> list[str]:
         # By id: `Encoding.tokens` would give an unknown token as the text that it stands for.
         ids = self.vocabulary.encoder(text).ids.tolist()
-        return [*map(self.vocabulary.tokenizer.id_to_token, ids)]
+        return [str(self.vocabulary.tokenizer.id_to_token(id)) for id in ids]
 
     def whole(self, special: str) -> list[str]:
         is_known = self.vocabulary.tokenizer.token_to_id(special) is not None
         return [special] if is_known else self.split(special)
 
     def join(self, tokens: list[str]) -> str:
-        tokenizer = self.vocabulary.tokenizer
+        tokenizer: Any = self.vocabulary.tokenizer
         return str(
             tokenizer.decode([*map(tokenizer.token_to_id, tokens)], skip_special_tokens=False)
         )

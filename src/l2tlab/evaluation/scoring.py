@@ -92,7 +92,8 @@ class Scorer:
         return all(abs(shared[sequence] - score) < _ROUNDING for sequence, score in alone.items())
 
     def _by_trees(self, forest: list[Tree]) -> dict[Tokens, float]:
-        scores, device, count = {}, self.model.device, max(1, self._budget // _TREE_NODES)
+        scores: dict[Tokens, float] = {}
+        device, count = self.model.device, max(1, self._budget // _TREE_NODES)
         for first in range(0, len(forest), count):
             some = forest[first : first + count]
             parts = zip(*(tree.arrays(max(len(t.ids) for t in some)) for tree in some), strict=True)

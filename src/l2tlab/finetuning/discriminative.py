@@ -106,7 +106,7 @@ class Discriminative:
         words, places = TASKS[self.parts[part].task].shown(item)
         starts = [0, *itertools.accumulate(len(word) + 1 for word in words)]
         tokens = [n for n, (start, end) in enumerate(offsets) if end > start] or [0]
-        slots = []
+        slots: list[int] = []
         for place in places:
             start, end = starts[place], starts[place + 1] - 1
             first = bisect.bisect_right(tokens, start, key=lambda n: offsets[n][1])

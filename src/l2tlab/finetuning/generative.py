@@ -7,7 +7,7 @@ import torch
 from l2tlab.finetuning.learner import Answer, Encoded, Lost, Part, unknown_characters
 from l2tlab.structure.items import Item
 from l2tlab.structure.tasks import TAG_TASKS, TASKS, with_words, without_words
-from l2tlab.training.course import Ids, Pass, writing_pass
+from l2tlab.training.course import Pass, writing_pass
 from l2tlab.training.models import context_length
 from l2tlab.training.writer import Writer
 
@@ -53,8 +53,8 @@ class Generative:
         return rows, lost
 
     def collate(self, rows: list[Encoded]) -> Pass:
-        sources: list[Ids] = [row.inputs["input_ids"] for row in rows]
-        answers: list[Ids] = [row.targets for row in rows]
+        sources = [row.inputs["input_ids"] for row in rows]
+        answers = [row.targets for row in rows]
         return writing_pass(self.model.config, sources, answers, [row.part for row in rows])
 
     def answer(

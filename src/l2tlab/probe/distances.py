@@ -104,7 +104,8 @@ def _at_mask(masked: MaskedModel, prompts: list[str], words: Sequence[str]) -> n
         if len(pieces) != 1 or pieces[0] == tokenizer.unk_token_id:
             raise UserError(f"probe.words: '{word}' is not one token of this model")
         ids += pieces
-    rows, found = tokenizer(prompts)["input_ids"], {}
+    rows = tokenizer(prompts)["input_ids"]
+    found: dict[int, torch.Tensor] = {}
     if max(map(len, rows)) > masked.context:
         raise UserError("a text and its template are longer than the model. Lower `max_length`.")
     for batch, logs in masked.at_masks(rows, [row.index(tokenizer.mask_token_id) for row in rows]):

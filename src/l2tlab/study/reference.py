@@ -76,7 +76,8 @@ def _default(field: FieldInfo) -> str:
 
 
 def markdown() -> str:
-    sections, titles = [_OPENING], {StudyFile: "The study"}
+    sections = [_OPENING]
+    titles: dict[Model, str] = {StudyFile: "The study"}
     waiting: list[tuple[Model, str]] = [(StudyFile, "")]
     for model, path in waiting:
         rows, known = ["| Key | Default | Meaning |", "|---|---|---|"], meanings(model)

@@ -60,12 +60,12 @@ def with_mask(rows: Sequence[Ids], left: bool = False) -> dict[str, np.ndarray]:
     return {"input_ids": padded(rows, left=left), "attention_mask": mask}
 
 
-def writing_pass(config: Any, sources: list[Ids], answers: list[Ids], streams: Ids) -> Pass:
+def writing_pass(config: Any, sources: Sequence[Ids], answers: Sequence[Ids], streams: Ids) -> Pass:
     """Loss on the answers alone. An encoder-decoder reads the sources; a causal model goes on."""
     pairs = list(zip(sources, answers, strict=True))
     if config.is_encoder_decoder:
         shifted = [[config.decoder_start_token_id, *answer[:-1]] for answer in answers]
-        inputs, targets = with_mask(sources) | {"decoder_input_ids": padded(shifted)}, answers
+        inputs, targets = with_mask(sources) | {"decoder_input_ids": padded(shifted)}, list(answers)
     else:
         inputs = {"input_ids": padded([[*source, *answer[:-1]] for source, answer in pairs])}
         targets = [[*[IGNORE] * (len(source) - 1), *answer] for source, answer in pairs]

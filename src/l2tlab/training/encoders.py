@@ -118,7 +118,7 @@ class EncoderBatches:
 
     def rows(self, step: int, rank: int = 0, processes: int = 1) -> list[tuple[np.ndarray, ...]]:
         """The clean tokens, the shown ones and the labels of one process's share of a step."""
-        rows = []
+        rows: list[tuple[np.ndarray, ...]] = []
         for place, (name, number) in list(enumerate(self.loader.rows(step)))[rank::processes]:
             stored, flags = self.loader.streams[name][number]
             text = stored[flags & PADDING == 0].tolist()
