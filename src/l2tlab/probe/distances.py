@@ -36,7 +36,8 @@ def prompt(probe: str, pair: Replacement, words: str, task_template: str, mask: 
         template, parts["text"], parts["second"] = task_template, *texts
     else:
         template, parts["text"] = _PHRASES[pair.category], words
-    return re.sub(r"\{(text|second|mask)\}", lambda match: parts[match[1]], template)
+    filled = re.sub(r"\{(text|second|mask)\}", lambda match: parts[match[1]], template)
+    return " ".join(filled.split())
 
 
 def total_variation(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -6,8 +6,11 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from l2tlab.errors import UserError, unknown
 from l2tlab.records import Record, read_records, text_field
+from l2tlab.values import Whole
 
 PAIRS_FILE, DISTANCES_FILE = "pairs.csv", "distances.csv"
 LEVELS = ("word", "short", "long")
@@ -67,7 +70,11 @@ def _replacement(record: Record, is_pair: bool) -> Replacement:
         return options[value]
 
     def number(name: str) -> str:
-        return "" if values.get(name) is None else str(values[name]).strip().removesuffix(".0")
+        given = "" if values.get(name) is None else str(values[name]).strip()
+        try:
+            return given and str(TypeAdapter(Whole).validate_python(given))
+        except ValidationError:
+            raise UserError(f"{where}: '{name}' is a whole number, not '{given[:20]}'") from None
 
     level = choice("level", {level: level for level in LEVELS})
     category = choice("category", {k.lower(): c for c, tag in CATEGORIES.items() for k in (c, tag)})
@@ -84,6 +91,8 @@ def _replacement(record: Record, is_pair: bool) -> Replacement:
         and (number("start") == str(match.start()) or not number("start"))
         and (number("start") or _is_whole(own, match.start(), match.start() + len(original)))
     ]
+    if number("start") and not places:
+        raise UserError(f"{where}: '{original[:40]}' does not start at character {number('start')}")
     if len(places) != 1:
         raise UserError(
             f"{where}: '{original[:40]}' stands in {len(places)} places. Write it as the text "
