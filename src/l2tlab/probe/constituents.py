@@ -1,5 +1,6 @@
 """The words and phrases of a text that can be paraphrased: from Penn trees, or from a parser."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -125,7 +126,7 @@ class Parser:
                 continue
             found.append(Constituent(category, word.idx, word.idx + len(word), word.tag_))
             under = [
-                w for w in word.subtree if not w.is_punct and (category != "verb" or w.i >= word.i)
+                w for w in (_after(word) if category == "verb" else word.subtree) if not w.is_punct
             ]
             if under and word.dep_ not in ("aux", "auxpass", "amod", "compound"):
                 leads = category == "noun" and word.dep_.startswith("nsubj")
@@ -133,3 +134,9 @@ class Parser:
                     Constituent(category, under[0].idx, under[-1].idx + len(under[-1]), "", leads)
                 )
         return found
+
+
+def _after(verb: Any) -> list[Any]:
+    """A verb and its complements, up to any clause that is joined to its own."""
+    own = itertools.takewhile(lambda w: w.dep_ not in ("cc", "conj", "parataxis"), verb.rights)
+    return [verb, *(word for child in own for word in child.subtree)]
