@@ -30,6 +30,7 @@ dependencies:
       - regex==2026.12.23
       - rich==15.0.0
       - rjieba==0.2.2
+      - sacremoses==0.2.0
       - safetensors==0.8.0
       - scipy==1.17.1
       - sentencex==1.0.32

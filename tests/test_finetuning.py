@@ -28,6 +28,7 @@ from helpers import (
     write_study,
 )
 
+from l2tlab.analysis.set_tables import notices
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.cluster.attempts import saved_step
 from l2tlab.errors import UserError
@@ -110,12 +111,41 @@ def test_words_past_the_length_limit_still_count():
     (id,) = run_stages(write_study(finetune={"pos": long})).runs[0].evaluations.values()
     lost = STORE.summary(id)["lost"]
     assert lost["inputs_cut"] == 1 and 0 < value(id) <= lost["ceiling"] < 0.16
+    said = " ".join(notices(plan_at(Path("study.yaml")), STORE))
+    assert "cuts off the end of many inputs, in pos long (100" in said
+
+
+def test_the_same_sentences_in_other_passages_count_as_overlap():
+    rows = [{"tokens": ["sentence", f"number{n}"], "upos": ["NOUN"] * 2} for n in range(40)]
+    sets = {"train": write_jsonl("a.jsonl", rows), "test": write_jsonl("b.jsonl", rows[::-1])}
+    plan = run_stages(write_study(finetune={"s": tagging(task="sbd", **sets, epochs=1)}))
+    found = STORE.summary(jobs_of(plan, "overlap")[0].id)
+    assert found["in_train"] == found["items"] > 5
+
+
+def test_a_head_starts_from_its_seed_alone():
+    config = transformers.BertConfig(
+        hidden_size=8, num_attention_heads=1, num_hidden_layers=1, intermediate_size=8
+    )
+    tokenizer = load_tokenizer(from_hub("distilbert/distilbert-base-uncased"))
+    heads = []
+    for name in ("BertModel", "BertForMaskedLM"):  # the second has no pooler
+        getattr(transformers, name)(config).save_pretrained(name)
+        tokenizer.save_pretrained(name)
+        torch.manual_seed(0)
+        learner = Discriminative(Path(name), [Part("pos", "pos", ["X", "Y"])], 8, CPU)
+        heads.append(learner.model.head[-1].weight)
+    assert torch.equal(*heads)
 
 
 def test_tag_sets_that_do_not_meet_need_a_map():
     penn = write_jsonl("penn.jsonl", [{"tokens": ["The", "boy", "."], "pos": ["DT", "NN", "."]}])
     with pytest.raises(UserError, match="most labels of this set are not in its training set"):
         run_stages(write_study(finetune={"pos": tagging(test={"penn": penn})}))
+    plan = plan_at(Path("study.yaml"))
+    assert jobs_of(plan, "overlap")[0].id in jobs_of(plan, "structure")[0].input_ids
+    with pytest.raises(UserError, match="most labels of the development set are not in"):
+        run_stages(write_study(finetune={"pos": tagging(dev=penn)}))
     for key, names in [
         ("labels", {"DT": "DET", "NN": "NOUN", ".": "PUNCT"}),
         ("predictions", {"DET": "DT", "NOUN": "NN", "PUNCT": "."}),

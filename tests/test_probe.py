@@ -15,7 +15,7 @@ from l2tlab.analysis.statistics import correlations
 from l2tlab.errors import UserError
 from l2tlab.probe.constituents import Constituent, Trees
 from l2tlab.probe.distances import prompt
-from l2tlab.probe.paraphrases import choose_spans
+from l2tlab.probe.paraphrases import choose_spans, is_replaceable
 from l2tlab.probe.rewriters import Synonyms
 from l2tlab.probe.table import PROBES, Replacement, read_table
 from l2tlab.training.models import final_model
@@ -40,6 +40,10 @@ def test_constituents_are_found_in_the_text_as_it_is_written():
         *(("the OLD dogs", "noun", "", True), ("it", "noun", "", False)),
         *(("see (it", "verb", "", False), ("didn't see (it", "verb", "", False)),
     }
+    spans = Trees([Path("trees.ptb")])(text)
+    assert [text[s.start : s.end] for s in spans if not is_replaceable(text, s)] == ["did"]
+    for span in (Constituent("noun", 0, 2), Constituent("verb", 3, 7), Constituent("verb", 2, 7)):
+        assert not is_replaceable("It’s ok here", span)
     Path("trees.ptb").write_text("(S (NP (NN a)))\n\n(S (NP (NN b))\n(S (NN c))\n")
     with pytest.raises(UserError, match="line 3: this tree's brackets are never closed"):
         Trees([Path("trees.ptb")])

@@ -82,6 +82,15 @@ def test_a_mixture_has_its_shares_and_an_unbalanced_task_is_refused():
         next(labelled(language(set_size=30), {"a-d1": 1}, 1, "train"))
 
 
+def test_an_arm_of_another_language_cannot_take_the_studys_task(l2tlab):
+    arms = {"other": {"mix": {"mlm": 1}, "corpus": {"pseudo": {"seed": 1}}}}
+    task = {"task": "classification", "mode": "discriminative"}
+    task |= {"train": {"pseudo": "a-d1"}, "test": {"b": {"pseudo": "b-d1"}}}
+    keys = {"corpus": {"pseudo": SMALL}, "tokenizer": None, "model": ENCODER, "arms": arms}
+    error = l2tlab("plan", write_study(**keys, finetune={"t": task}), fails=True)
+    assert "Give another language its own study" in error
+
+
 def test_the_five_arms_run_to_their_report(l2tlab):
     arms = {
         "with": {"mix": {"mlm": 1}},

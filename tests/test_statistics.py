@@ -109,7 +109,7 @@ def test_acceleration_by_area_and_by_tokens():
     )
 
 
-def finetuned(scores, existing=(), continued=(), size=None):
+def finetuned(scores, existing=(), continued=(), size=None, sizes=()):
     """`scores` are by arm, pre-training seed and repeat."""
     rows = [
         {"arm": arm, "seed": None if arm in existing else seed, "value": value}
@@ -119,8 +119,14 @@ def finetuned(scores, existing=(), continued=(), size=None):
         for seed, repeats in enumerate(by_seed)
         for repeat, value in enumerate(repeats)
     ]
-    about = {"tests": ["ewt"], "arms": list(scores)}
-    return compare(pd.DataFrame(rows, columns=COLUMNS), {"a": "raw"}, [], [about], continued)
+    about = {"pos": {"tests": ["ewt"], "arms": list(scores), "sizes": sizes}}
+    return compare(pd.DataFrame(rows, columns=COLUMNS), {"a": "raw"}, [], about, continued)
+
+
+def test_a_curve_that_lacks_a_planned_size_decides_nothing():
+    scores = {"a": [[0.9], [0.91], [0.92]], "raw": [[0.5], [0.52], [0.51]]}
+    assert len(winners(finetuned(scores, size=10, sizes=[10]))) == 1
+    assert finetuned(scores, size=10, sizes=[10, 100]).empty
 
 
 def test_fine_tuning_seeds_are_not_replicates_of_pre_training():

@@ -49,7 +49,7 @@ def compare(
     results: pd.DataFrame,
     baselines: Mapping[str, str],
     evaluations: Sequence[str],
-    finetunes: Collection[Mapping[str, Any]] = (),
+    finetunes: Mapping[str, Mapping[str, Any]] | None = None,
     continued: Collection[str] = (),
     takers: Mapping[str, Collection[str]] | None = None,
 ) -> pd.DataFrame:
@@ -59,6 +59,7 @@ def compare(
     `finetunes`, or with neither, the held-out loss. `continued` are the arms that start from their
     baseline's model, or whose baseline starts from theirs. `takers` are each evaluation's arms.
     """
+    finetunes = finetunes or {}
     deciding = list(evaluations) or [HELD_OUT] * (not finetunes)
     is_tuned = results["finetune_seed"].notna()
     curves = curves_of(results[~is_tuned])
@@ -68,10 +69,10 @@ def compare(
         for measure, own in curves.get(arm, {}).items()
         for row in _compare(measure, own, curves.get(baseline, {}).get(measure, {}), deciding)
     ]
-    rows += _compare_finetuned(results[is_tuned], baselines, continued)
+    rows += _compare_finetuned(results[is_tuned], baselines, finetunes, continued)
     table = pd.DataFrame(rows, columns=COLUMNS)
     tests = [(takers or {}).get(name, [*baselines, *baselines.values()]) for name in deciding]
-    tests += [about["arms"] for about in finetunes for _ in about["tests"]]
+    tests += [about["arms"] for about in finetunes.values() for _ in about["tests"]]
     planned = sum(set(pair) <= arms for arms in map(set, tests) for pair in baselines.items())
     for family, members in table.groupby("family"):
         absent = [math.nan] * (planned - len(members)) if family == VERDICT else []
@@ -117,20 +118,25 @@ def _compare(
             yield names | area | _tested(*areas)
 
 
+def whole_curves(scores: pd.DataFrame, sizes: Sequence[int]) -> pd.DataFrame:
+    """Scores by fine-tuning seed and training size, of the seeds that have every planned size."""
+    table = scores.pivot(index="finetune_seed", columns="train_size", values="value")
+    return table.reindex(columns=sorted(sizes)).dropna()
+
+
 def _compare_finetuned(
-    results: pd.DataFrame, baselines: Mapping[str, str], continued: Collection[str]
+    results: pd.DataFrame,
+    baselines: Mapping[str, str],
+    finetunes: Mapping[str, Mapping[str, Any]],
+    continued: Collection[str],
 ) -> Iterator[dict[str, Any]]:
     keys = ["evaluation", "subset", "level", "metric"]
     for measure, rows in results.fillna({"train_size": 0}).groupby(keys, sort=False):
-        names, sizes = dict(zip(keys, measure, strict=True)), sorted(set(rows["train_size"]))
+        names = dict(zip(keys, measure, strict=True))
+        sizes = finetunes[names["evaluation"]]["sizes"] or [0]
         family = VERDICT if names["level"] == "test" else f"{names['evaluation']} detail"
         existing = set(rows.loc[rows["seed"].isna(), "arm"])
-        scores = {
-            arm: own.pivot(index="finetune_seed", columns="train_size", values="value")
-            .reindex(columns=sizes)
-            .dropna()
-            for arm, own in rows.groupby("arm")
-        }
+        scores = {arm: whole_curves(own, sizes) for arm, own in rows.groupby("arm")}
         for arm, baseline in baselines.items():
             if arm not in scores or baseline not in scores:
                 continue

@@ -36,7 +36,7 @@ def complexity(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table 
     )
 
     rows = []
-    full = at_full_size(tuned[tuned["arm"].isin(facts)])
+    full = at_full_size(tuned[tuned["arm"].isin(facts)], plan)
     for (name, test), scores in full.groupby(["evaluation", "subset"], sort=False):
         by_model = scores.groupby(["arm", "seed"], sort=False)["value"].mean()
         points = 100 * by_model.groupby("arm", sort=False).agg(["mean", "min", "max"])

@@ -36,8 +36,8 @@ def _panels(count: int, height: float, **sharing: Any) -> tuple[Figure, list[Any
     return figure, panels[:count]
 
 
-def spread_plots(tuned: pd.DataFrame) -> Iterator[Plot]:
-    for name, scores in at_full_size(tuned).groupby("evaluation", sort=False):
+def spread_plots(tuned: pd.DataFrame, plan: Plan) -> Iterator[Plot]:
+    for name, scores in at_full_size(tuned, plan).groupby("evaluation", sort=False):
         if scores["finetune_seed"].nunique() < 2:
             continue
         arms = list(dict.fromkeys(scores["arm"]))[:MOST_ARMS]

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from l2tlab.analysis import statistics
+from l2tlab.analysis.comparisons import whole_curves
 from l2tlab.analysis.formats import MISSING, Table, amount, mean_and_spread
 from l2tlab.analysis.results import RESTORATION
 from l2tlab.artifacts.store import Store
@@ -14,9 +15,9 @@ from l2tlab.study.plan import Plan
 _ARMS_PER_TABLE = 6
 
 
-def at_full_size(tuned: pd.DataFrame) -> pd.DataFrame:
-    sizes = tuned["train_size"].fillna(0)
-    return tuned[sizes == sizes.groupby(tuned["evaluation"]).transform("max")]
+def at_full_size(tuned: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+    largest = {name: max(about["sizes"], default=0) for name, about in plan.finetunes.items()}
+    return tuned[tuned["train_size"].fillna(0) == tuned["evaluation"].map(largest)]
 
 
 def by_model(scores: pd.DataFrame) -> list[list[float]]:
@@ -41,7 +42,7 @@ def task_tables(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table
         caption += " Where the training size varies, this is the largest."
     for number, first in enumerate(range(0, len(arms), _ARMS_PER_TABLE), start=1):
         shown, rows = arms[first : first + _ARMS_PER_TABLE], []
-        for (name, test), scores in at_full_size(tuned).groupby(
+        for (name, test), scores in at_full_size(tuned, plan).groupby(
             ["evaluation", "subset"], sort=False
         ):
             about, metric = plan.finetunes[name], scores["metric"].iloc[0]
@@ -63,7 +64,10 @@ def size_table(tuned: pd.DataFrame, plan: Plan) -> Table:
     for (name, test), scores in sized.groupby(["evaluation", "subset"], sort=False):
         target, metric = plan.finetunes[name]["target"], scores["metric"].iloc[0]
         for arm, own in scores.groupby("arm", sort=False):
-            curve = own.groupby("train_size")["value"].mean()
+            curve = whole_curves(own, plan.finetunes[name]["sizes"]).mean()
+            if curve.isna().any():
+                rows.append([name, test, arm, MISSING, amount(target, metric), MISSING])
+                continue
             reached = next((f"{size:,}" for size in curve.index[curve >= target]), "none")
             cells = [amount(value, metric) for value in (curve.mean(), target)]
             rows.append([name, test, arm, *cells, reached])
@@ -74,7 +78,9 @@ def size_table(tuned: pd.DataFrame, plan: Plan) -> Table:
 
 def stability_table(tuned: pd.DataFrame, plan: Plan) -> Table:
     rows = []
-    for (name, test), scores in at_full_size(tuned).groupby(["evaluation", "subset"], sort=False):
+    for (name, test), scores in at_full_size(tuned, plan).groupby(
+        ["evaluation", "subset"], sort=False
+    ):
         metric = scores["metric"].iloc[0]
         groups = {arm: by_model(own) for arm, own in scores.groupby("arm", sort=False)}
         for arm, own in groups.items():

@@ -41,9 +41,8 @@ def write_report(plan: Plan, store: Store) -> Path:
         for arm, base in baselines.items()
         if base in plan.runs_by_arm and (plan.continues(arm, base) or plan.continues(base, arm))
     ]
-    finetunes = plan.finetunes.values()
     takers = {name: about["arms"] for name, about in plan.evaluations.items()}
-    comparisons = compare(results, baselines, list(takers), finetunes, continued, takers)
+    comparisons = compare(results, baselines, list(takers), plan.finetunes, continued, takers)
     plan.folder.mkdir(parents=True, exist_ok=True)
     # These say that the folder holds a finished report of a plan, which may not be this one.
     for marker in plan.folder.glob(".done-report-*"):
@@ -95,7 +94,7 @@ def _sections(
             *finetune_tables.task_tables(tuned, plan, store),
             *finetune_figures.size_curves(tuned, plan, store),
             finetune_tables.size_table(tuned, plan),
-            *finetune_figures.spread_plots(tuned),
+            *finetune_figures.spread_plots(tuned, plan),
             finetune_tables.stability_table(tuned, plan),
         ],
         "Task complexity": list(encoder_results.complexity(tuned, plan, store)),

@@ -1,6 +1,7 @@
 """What the labelled sets hold, what they share, and what the models could not read or write."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -55,7 +56,7 @@ def _overlap_table(plan: Plan, store: Store) -> Table:
     headers += ["Facts never trained", "Items", "In training", "In development", "In other tasks"]
     caption = (
         "Each test set against what its model learnt from. Items are compared by their letters and "
-        "digits alone. A fact whose label was never trained counts as missed."
+        "digits alone, and passages by most of their sentences. A fact whose label was never trained counts as missed."
     )
     return Table("overlap", caption, headers, rows, labels=4)
 
@@ -117,3 +118,11 @@ def notices(plan: Plan, store: Store) -> Iterator[str]:
     ]
     if capped:
         yield f"`max_length` or the tokenizer caps the best possible score on {', '.join(capped)}."
+    cut = [
+        f"{name} {test} ({percent(lost['inputs_cut'], lost['items'])})"
+        for (name, test), by_arm in _tested(plan, store).items()
+        if (lost := max((each[0] for each in by_arm.values()), key=itemgetter("inputs_cut")))
+        and lost["inputs_cut"] > _NOTABLE * lost["items"]
+    ]
+    if cut:
+        yield f"`max_length` cuts off the end of many inputs, in {', '.join(cut)}."

@@ -53,14 +53,15 @@ class Classifier(nn.Module):
 
 class Discriminative:
     def __init__(self, source: Path, parts: list[Part], longest: int, device: torch.device) -> None:
-        backbone, self.tokenizer = models.load_backbone(source), models.load_tokenizer(source)
+        with torch.random.fork_rng(devices=[]):  # a pooler that is drawn must not change the head
+            backbone, self.tokenizer = models.load_backbone(source), models.load_tokenizer(source)
         self.parts, self.device, self.family = parts, device, models.family_of(backbone.config)
         self.longest = min(longest, models.context_length(backbone))
         self.classes = [(n, name) for n, part in enumerate(parts) for name in part.classes]
-        self.model = Classifier(backbone, len(self.classes))
-        if (source / HEAD_FILE).exists():
-            self.model.head.load_state_dict(load_file(source / HEAD_FILE))
-        self.model.to(device)
+        self.model = Classifier(backbone, len(self.classes)).to(device)
+
+    def load_head(self, folder: Path) -> None:
+        self.model.head.load_state_dict(load_file(folder / HEAD_FILE))
 
     def encode(self, part: int, items: list[Item]) -> tuple[list[Encoded], Lost]:
         task = TASKS[self.parts[part].task]

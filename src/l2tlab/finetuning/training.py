@@ -19,6 +19,7 @@ from l2tlab.finetuning.generative import Generative
 from l2tlab.finetuning.learner import Encoded, Learner, Part
 from l2tlab.finetuning.order import epoch_batches, sample
 from l2tlab.structure.items import Item, read_items
+from l2tlab.structure.overlap import compare_labels
 from l2tlab.structure.sets import labels_of, renamed
 from l2tlab.structure.tasks import TASKS
 from l2tlab.study.finetune_schema import Tuning
@@ -44,6 +45,8 @@ def load_finetuned(id: str, store: Store, device: str) -> tuple[Any, Tuning]:
     record = read_versioned(folder / RECORD)
     tuning, parts = Tuning(**record["tuning"]), [Part(**part) for part in record["parts"]]
     learner = load_learner(folder, tuning, parts, choose_device(device))
+    if isinstance(learner, Discriminative):
+        learner.load_head(folder)
     learner.model.eval()
     return learner, tuning
 
@@ -59,6 +62,7 @@ class Finetuning:
             Part(name, task, self._classes(task, items))
             for (name, task), items in zip(tasks.items(), train, strict=True)
         ]
+        dev = {n: self._dev_set(part, train[n]) for n, part in enumerate(self.parts)}
         train = [self._sampled(items) for items in train]
         torch.manual_seed(self.seed)  # of the head, which so starts alike in every arm
         with as_hopeless():
@@ -70,9 +74,8 @@ class Finetuning:
             rows, lost = self.learner.encode(number, items)
             self.rows += rows
             self.lost[name] = {"items": len(items), **asdict(lost)}
-            if f"dev:{name}" in job.inputs:
-                dev = read_items(store.input_folder(job, f"dev:{name}"))
-                self.dev[number] = dev, self.learner.encode(number, dev)[0]
+            if dev[number]:
+                self.dev[number] = dev[number], self.learner.encode(number, dev[number])[0]
         words = [len(item.words) + len(item.second.split()) for items in train for item in items]
         self.batches = functools.lru_cache(maxsize=1)(
             functools.partial(epoch_batches, words, self.tuning.batch_size, self.seed)
@@ -83,6 +86,15 @@ class Finetuning:
         if self.tuning.mode == "generative":
             return sorted(labels_of(items, task))
         return sorted({name for item in items for name in TASKS[task].classes(item)})
+
+    def _dev_set(self, part: Part, train: list[Item]) -> list[Item]:
+        if f"dev:{part.name}" not in self.job.inputs:
+            return []
+        items = read_items(self.store.input_folder(self.job, f"dev:{part.name}"))
+        mapping = self.job.settings["predictions"].get(part.name, {})
+        with as_hopeless():
+            compare_labels(part.task, train, items, mapping, "the development set")
+        return items
 
     def _sampled(self, items: list[Item]) -> list[Item]:
         size = self.job.settings.get("size", len(items))

@@ -1,6 +1,7 @@
 """The stage that makes paraphrase pairs of what matters most to a classifier."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -24,6 +25,13 @@ from l2tlab.training.models import final_model
 
 _PRONOUNS = {"he", "him", "she", "her", "it", "someone", "somebody"}
 _WORDS, _SHORT_WORDS, _MARGIN = 4, 4, 0.05
+_WITHIN_WORD = re.compile(r"(?<=\w)['’]?\w|(?<=\w['’])\w")
+
+
+def is_replaceable(text: str, span: Constituent) -> bool:
+    """Not the whole text, and not a part of a word: a tree has `did` and `n't` for `didn't`."""
+    cuts_a_word = any(_WITHIN_WORD.match(text, place) for place in (span.start, span.end))
+    return not cuts_a_word and letters(text[span.start : span.end]) != letters(text)
 
 
 def choose_spans(
@@ -66,7 +74,7 @@ def make_pairs(job: Job, store: Store) -> dict[str, Any]:
             counts["unreadable"] += 1
             continue
         for side, text in enumerate(filter(None, texts), start=1):
-            spans = [s for s in parse(text) if letters(text[s.start : s.end]) != letters(text)]
+            spans = [span for span in parse(text) if is_replaceable(text, span)]
             if not spans:
                 counts["without_phrases"] += 1
                 continue

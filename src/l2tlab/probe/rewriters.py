@@ -88,6 +88,8 @@ def _beams(
             num_return_sequences=_BEAMS,
             return_dict_in_generate=True,
             output_scores=True,
+            # With a cache, FSMT reads the last token of a forced start alone.
+            use_cache=model.config.model_type != "fsmt",
         )
     outputs = tokenizer.batch_decode(found.sequences[:, len(start) :], skip_special_tokens=True)
     return list(zip(map(str.strip, outputs), found.sequences_scores.tolist(), strict=True))

@@ -1,5 +1,7 @@
 """A test set against its training set, with no model: overlap, labels and the trivial score."""
 
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 from l2tlab.artifacts.job import Job
@@ -8,39 +10,53 @@ from l2tlab.errors import UserError
 from l2tlab.structure.baselines import trivial_answers
 from l2tlab.structure.items import Item, read_items
 from l2tlab.structure.sets import check_map, labels_of, renamed
-from l2tlab.structure.tasks import TASKS
+from l2tlab.structure.tasks import BOUNDARY, TASKS
 
 
-def _text(item: Item) -> str:
-    """Its letters and digits alone, since corpora split and quote one sentence differently."""
-    text = "".join([*item.words, item.second]).casefold()
-    return "".join(filter(str.isalnum, text)) or text
+def _sentences(item: Item) -> list[str]:
+    """Their letters and digits alone, since corpora split and quote one sentence differently."""
+    words = [*item.words, item.second]
+    ends = [fact[2] for fact in item.gold if fact[0] == BOUNDARY and len(fact) == 3]
+    texts = ("".join(words[a:b]).casefold() for a, b in itertools.pairwise([0, *ends, None]))
+    return ["".join(filter(str.isalnum, text)) or text for text in texts]
+
+
+def _is_mostly_in(seen: set[str], item: Item) -> bool:
+    """Two sets may group the same sentences into different passages."""
+    texts = _sentences(item)
+    return 2 * sum(len(text) for text in texts if text in seen) > sum(map(len, texts))
+
+
+def compare_labels(
+    task: str, train: list[Item], other: list[Item], mapping: Mapping[str, str | None], which: str
+) -> dict[str, Any]:
+    wanted, learnt = labels_of(other, task), list(labels_of(train, task))
+    check_map(mapping, learnt, f"`predictions` of {which}")
+    given = {fact[0].lower(): fact[0] for fact in renamed([(x,) for x in learnt], task, mapping)}
+    unseen = {label: n for label, n in wanted.most_common() if label.lower() not in given}
+    if 2 * sum(unseen.values()) > wanted.total():
+        own, models = (", ".join(list(labels)[:6]) for labels in (unseen, given.values()))
+        raise UserError(
+            f"most labels of {which} are not in its training set: it has {own}, where a model "
+            f"would answer {models}. Map the set's own with `labels`, or the model's with "
+            "`predictions`."
+        )
+    absent = given.keys() - {label.lower() for label in wanted}
+    return {
+        "unseen_labels": list(unseen),
+        "unseen_facts": sum(unseen.values()),
+        "absent_labels": sorted(given[label] for label in absent),
+    }
 
 
 def compare_sets(job: Job, store: Store) -> dict[str, Any]:
     name, mapping = job.settings["task"], job.settings.get("predictions", {})
     train, test = (read_items(store.input_folder(job, role)) for role in ("train", "test"))
-    summary: dict[str, Any] = {"items": len(test)}
+    summary = {"items": len(test)} | compare_labels(name, train, test, mapping, "this set")
     for role in ("train", "dev", "others"):
-        seen = {_text(i) for id in job.inputs.get(role, []) for i in read_items(store.folder(id))}
-        summary[f"in_{role}"] = sum(_text(item) in seen for item in test)
-
-    wanted, learnt = labels_of(test, name), list(labels_of(train, name))
-    check_map(mapping, learnt, "`predictions`")
-    given = {fact[0].lower(): fact[0] for fact in renamed([(x,) for x in learnt], name, mapping)}
-    unseen = {label: n for label, n in wanted.most_common() if label.lower() not in given}
-    if 2 * sum(unseen.values()) > wanted.total():
-        own, models = (", ".join(list(labels)[:6]) for labels in (unseen, given.values()))
-        raise UserError(
-            f"most labels of this set are not in its training set: it has {own}, where a model "
-            f"would answer {models}. Map the set's own with `labels`, or the model's with "
-            "`predictions`."
-        )
-    absent = given.keys() - {label.lower() for label in wanted}
+        items = (item for id in job.inputs.get(role, []) for item in read_items(store.folder(id)))
+        seen = {text for item in items for text in _sentences(item)}
+        summary[f"in_{role}"] = sum(_is_mostly_in(seen, item) for item in test)
     trivial = [renamed(facts, name, mapping) for facts in trivial_answers(name, train, test)]
-    return summary | {
-        "unseen_labels": list(unseen),
-        "unseen_facts": sum(unseen.values()),
-        "absent_labels": sorted(given[label] for label in absent),
-        "trivial": TASKS[name].score(test, trivial, generated=False)[TASKS[name].metric],
-    }
+    score = TASKS[name].score(test, trivial, generated=False)[TASKS[name].metric]
+    return summary | {"trivial": score}

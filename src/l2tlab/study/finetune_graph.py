@@ -39,9 +39,25 @@ class FinetunePlanner:
                 self._add_training_sets(name, part, sets)
             for part, sets in finetune.parts.items():
                 self._add_test_sets(name, part, sets)
+            if any(one.pseudo for sets in finetune.parts.values() for one in _every(sets)):
+                for arm in self._arms[name]:
+                    self._check_language(name, arm)
             if finetune.probe:
                 with study.source.blaming(["finetune", name, "probe"]):
                     self._probes[name] = ProbePlanner(name, finetune.probe, study, store, plan)
+
+    def _check_language(self, name: str, arm: str) -> None:
+        """Every pseudo-language has the same words, so a model of another would run unnoticed."""
+        settings = self.study.arms[arm]
+        study, own = (c and c.pseudo for c in (self.study.file.corpus, settings.corpus))
+        if study and own and own.part("task") != study.part("task"):
+            raise self.study.source.error(
+                ["arms", arm],
+                f"`{name}` is made from the study's own `corpus.pseudo`, of which {arm} may change "
+                "`property`, `sequences` and `length` alone. Give another language its own study.",
+            )
+        if settings.start_from:
+            self._check_language(name, settings.start_from)
 
     def _place(self, name: str, part: str) -> tuple[str, Key]:
         """The name of a task in the results, and its key in the study."""
@@ -74,9 +90,7 @@ class FinetunePlanner:
             overlap = self.plan.add(f"check {what}", "overlap", "overlap", settings, compared)
             tests[test] = {"distribution": sets.distribution(test), "set": id, "overlap": overlap}
         finetune = self.study.file.finetune[name]
-        named = (
-            labelled.entry for labelled in (sets.train, sets.dev, *sets.test.values()) if labelled
-        )
+        named = (labelled.entry for labelled in _every(sets))
         self.plan.finetunes[evaluation] = {
             "task": sets.task,
             "mode": finetune.mode,
@@ -166,10 +180,15 @@ class FinetunePlanner:
                     "structure",
                     readable,
                     {"part": part, **beams, **_mapped(sets.test[test])},
-                    {"model": [tuned], "test": [about["set"]]},
+                    # A set whose labels the check refuses must not be scored.
+                    {"model": [tuned], "test": [about["set"]], "check": [about["overlap"]]},
                     resources=dict(resources),
                 )
         return tuned
+
+
+def _every(sets: TaskSets) -> list[LabelledSet]:
+    return [one for one in (sets.train, sets.dev, *sets.test.values()) if one]
 
 
 def _mapped(labelled: LabelledSet) -> dict[str, Any]:

@@ -78,6 +78,8 @@ def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) 
         return language_model(config).from_config(config, dtype=torch.float32)
     except Exception as error:  # each architecture has its own way to refuse
         reason = str(error).strip()[:300]
+        if "Padding_idx" in reason:
+            reason = "it counts positions from the padding id, so it needs its own `tokenizer`"
         raise UserError(f"model: cannot build a '{architecture}': {reason}") from error
 
 
@@ -152,7 +154,7 @@ def load_tokenizer(source: str | Path, reads_specials: bool = False) -> Any:
     try:
         # "</s>" in a user's text is text.
         tokenizer = AutoTokenizer.from_pretrained(source, split_special_tokens=not reads_specials)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
     if len(tokenizer) - len(tokenizer.all_special_ids) < 2:
         raise UserError(f"'{source}' has no tokenizer files")

@@ -18,8 +18,10 @@ def distribute(model: Any, team: Team, fsdp: bool) -> torch.nn.Module:
     from torch.distributed.fsdp import fully_shard
 
     mesh = init_device_mesh(team.device.type, (team.size,))
+    embeddings = model.get_input_embeddings()  # tied to the output layer, so sliced along with it
     for module in model.modules():
-        if type(module).__name__ in (model._no_split_modules or ()):
+        is_block = type(module).__name__ in (model._no_split_modules or ())
+        if is_block and embeddings not in module.modules():
             fully_shard(module, mesh=mesh)
     fully_shard(model, mesh=mesh)
     return model
