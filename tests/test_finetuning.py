@@ -112,7 +112,7 @@ def test_words_past_the_length_limit_still_count():
     lost = STORE.summary(id)["lost"]
     assert lost["inputs_cut"] == 1 and 0 < value(id) <= lost["ceiling"] < 0.16
     said = " ".join(notices(plan_at(Path("study.yaml")), STORE))
-    assert "cuts off the end of many inputs, in pos long (100" in said
+    assert "cuts off the end of many inputs" in said and "pos long (100.0%)" in said
 
 
 def test_the_same_sentences_in_other_passages_count_as_overlap():

@@ -56,7 +56,8 @@ def _overlap_table(plan: Plan, store: Store) -> Table:
     headers += ["Facts never trained", "Items", "In training", "In development", "In other tasks"]
     caption = (
         "Each test set against what its model learnt from. Items are compared by their letters and "
-        "digits alone, and passages by most of their sentences. A fact whose label was never trained counts as missed."
+        "digits alone, and passages by most of their sentences. A fact whose label was never "
+        "trained counts as missed."
     )
     return Table("overlap", caption, headers, rows, labels=4)
 
