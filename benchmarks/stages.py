@@ -15,9 +15,9 @@ from common import STORE, data_folder, prepared, scratch_project, timed
 from trainers import finetune, pretrain
 
 from l2tlab.corpus.tokenizer import load_vocabulary
-from l2tlab.evaluation.pairs import read_pairs
 from l2tlab.evaluation.scoring import Scorer
 from l2tlab.streams.generate import generate, source_texts
+from l2tlab.structure.pairs import read_pairs
 
 DATA = data_folder()
 BLIMP_PARADIGMS = int(os.environ.get("BENCH_PARADIGMS", 3))
@@ -60,7 +60,9 @@ def blimp():
         harness.batch_size_per_gpu = batch_size
         return timed(harness.loglikelihood, some, disable_tqdm=True)
 
-    best = min([16, 32, 64], key=lambda size: peer(size, requests[:192])[0])
+    peer(16, requests[:16])  # to warm up
+    sample = requests[:: len(requests) // 256]
+    best = min([16, 32, 64, 128], key=lambda size: peer(size, sample)[0])
     theirs, expected = peer(best)
     ours, found = timed(
         lambda: scorer.log_probabilities(scorer.encode_sentences(sentences, "harness"))

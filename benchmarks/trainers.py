@@ -87,9 +87,8 @@ def pretrain(data, preset, device_name, steps):
         tokens = length * batch / ours.seconds_per_step
         name = f"Pre-training `{preset}`, {precision}"
         if compile:
-            name += (
-                f", compiled in {time.monotonic() - started - steps * ours.seconds_per_step:.0f} s"
-            )
+            seconds = time.monotonic() - started - steps * ours.seconds_per_step
+            name += f", ours compiled (in {seconds:.0f} s, not counted)"
         if peak := speed.peak_operations(device):
             name += f", MFU {tokens * operations / peak:.0%}"
         yield name, "tokens/s", tokens, length * batch / peer.seconds_per_step
@@ -129,6 +128,7 @@ def finetune(data, items=192, batch=16, longest=128):
 
     # Both decode with the same weights, and so have as much to write.
     stage.learner.model.eval()
+    arguments = dataclasses.replace(arguments, bf16=False)  # as we decode
     read = read_items(STORE.input_folder(job, "train:ner"))
     decoding, _ = timed(stage.learner.answer, 0, read, stage.rows)
     inputs = [{"input_ids": example["input_ids"]} for example in examples]

@@ -97,6 +97,7 @@ def test_the_suite_is_in_the_installed_harness_and_mistakes_are_named():
         ([{"name": "lambada"}], "List its tasks: lambada_openai, lambada_standard"),
         ([{"name": "piqa"}, {"name": "lambada_openai"}], "perplexity .* cannot go into a mean"),
         ([{"name": "blimp_wh_island", "shots": 5}], "would ignore `shots`"),
+        ([{"name": "humaneval"}], "runs the code that a model writes"),
     ]:
         with pytest.raises(UserError, match=message):
             check_tasks("general", tasks, None)
@@ -128,6 +129,49 @@ def test_benchmarks_join_the_statistics_and_rerun_with_their_data(l2tlab):
     assert kinds_to_run(study(metric="acc_norm")) == {"mean"}
     write_task("own", questions(7))
     assert kinds_to_run(study()) == {"harness", "benchmark", "mean"}
+
+
+def test_included_files_and_the_places_of_data_are_in_the_fingerprint():
+    for folder in ("tasks", "common", "dev", "test"):
+        Path(folder).mkdir()
+    base = "dataset_path: json\ndataset_kwargs: {data_files: {a: dev/x.jsonl, b: test/x.jsonl}}\n"
+    Path("tasks/own.yaml").write_text("task: own\ninclude: ../common/base\n")
+    study = write_study(benchmarks={"b": {"folder": "tasks", "tasks": "own"}})
+
+    def id_with(prompt, dev, test):
+        Path("common/base").write_text(f"{base}doc_to_text: {prompt}\n")
+        write_jsonl("dev/x.jsonl", questions(dev))
+        write_jsonl("test/x.jsonl", questions(test))
+        return jobs_of(plan_at(study), "harness")[0].id
+
+    ids = [id_with("a", 1, 2), id_with("bb", 1, 2), id_with("a", 2, 1), id_with("a", 1, 2)]
+    assert len(set(ids)) == 3 and ids[0] == ids[3]
+
+
+def test_what_the_harness_would_get_silently_wrong_is_refused():
+    write_task("own", questions())
+    own = Path("tasks/own.yaml").read_text()
+    Path("tasks/own.yaml").write_text(f"{own}num_fewshot: 0\n")
+    Path("tasks/all.yaml").write_text(
+        "{group: all, task: [own], aggregate_metric_list: {metric: acc}}"
+    )
+    Path("tasks/scaled.py").write_text("def score(doc, results):\n    return {'acc': 50}\n")
+    scaled = own.replace("task: own", "task: scaled") + "process_results: !function scaled.score\n"
+    Path("tasks/scaled.yaml").write_text(scaled)
+    for keys, message in [
+        ({"tasks": "all", "shots": 1}, "fixes 'own' at 0 shots"),
+        ({"tasks": "scaled"}, "scaled gives acc as 50"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            run_stages(write_study(benchmarks={"b": {"folder": "tasks", **keys}}))
+
+
+def test_max_length_cuts_what_the_model_reads():
+    write_task("own", [row | {"goal": "the boy sees " * 9} for row in questions()])
+    whole = {"folder": "tasks", "tasks": "own"}
+    plan = run_stages(write_study(benchmarks={"a": whole, "b": whole | {"max_length": 30}}))
+    one, other = (STORE.folder(job.id) / "samples.jsonl.gz" for job in jobs_of(plan, "benchmark"))
+    assert gzip.decompress(one.read_bytes()) != gzip.decompress(other.read_bytes())
 
 
 def test_a_missing_extra_is_reported_when_the_study_is_checked(monkeypatch):

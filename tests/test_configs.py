@@ -103,6 +103,19 @@ def test_the_workflow_works_as_a_module():
     write_study("first.yaml", study="first", corpus={"held_out": 0.05})
     subprocess.run([*SNAKEMAKE[:3], "--cores", "1", "own.csv"], check=True)
     assert "raw,0,2560,held_out" in Path("own.csv").read_text()
+    Path("first.yaml").write_text("seeds: [5]")  # which the demo must not complete
+    done = subprocess.run([*SNAKEMAKE[:3], "-n", "own.csv"], capture_output=True, text=True)
+    assert done.returncode and "the workflow's config" in done.stderr
+
+
+def test_a_package_imports_only_those_before_it():
+    order = "errors project values records source artifacts objectives structure study corpus"
+    order += " streams training finetuning evaluation probe cluster analysis tracking commands cli"
+    names, source = order.split(), ROOT / "src" / "l2tlab"
+    for path in source.rglob("[!_]*.py"):
+        own = names.index(path.relative_to(source).parts[0].removesuffix(".py"))
+        used = re.findall(r"from l2tlab\.(\w+)", path.read_text())
+        assert not [name for name in used if names.index(name) > own], path
 
 
 def test_the_conda_environment_has_the_pinned_versions():

@@ -27,8 +27,8 @@ from helpers import (
 )
 
 from l2tlab.artifacts.job import KINDS
-from l2tlab.cluster.attempts import Hopeless, Retries, record_failure
-from l2tlab.errors import UserError
+from l2tlab.cluster.attempts import Retries, record_failure
+from l2tlab.errors import Hopeless, UserError
 from l2tlab.study.graph import plan_at
 
 

@@ -66,6 +66,11 @@ def test_so_does_every_character(gpt2, step):
         is_fast_and_equal(gpt2, "a{0}s 1{0}1 .{0}. {0} {0}'s".format(chr(code)))
 
 
+def test_a_long_text_is_fast_unless_it_is_one_run(gpt2):
+    assert is_fast_and_equal(gpt2, "A cat.\n\n" * 30_000)
+    assert not is_fast_and_equal(gpt2, "a" + " " * 250_000)
+
+
 def test_merges_that_tiktoken_would_read_otherwise_are_left_to_the_tokenizer():
     tokens = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "bc", "ab", "abc"]
     merges = [("b", "c"), ("a", "b"), ("ab", "c")]  # `abc` is never reached from its own letters
@@ -114,7 +119,7 @@ def test_shared_prefixes_give_each_sentence_its_own_score(tmp_path, monkeypatch,
 
 
 def test_aligned_heads_change_neither_logits_nor_gradients():
-    config = {"hidden_size": 84, "num_attention_heads": 2}
+    config = {"hidden_size": 168, "num_attention_heads": 4, "num_key_value_heads": 2}
     arguments, found = model_config(Model(preset="tiny", config=config)), []
     positions = torch.tensor([[0, 1, 2, 0, 1, 2, 3, 4]])
     for prepare in (lambda model: None, speed.align_heads):
@@ -125,6 +130,20 @@ def test_aligned_heads_change_neither_logits_nor_gradients():
         found.append([*logits, *(p.grad for p in model.parameters())])
     assert model.config._attn_implementation == "aligned_sdpa"
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
+def test_a_pass_shrinks_to_fit_a_smaller_gpu():
+    with torch.device("meta"):
+        model = new_model(model_config(Model(preset="1b")), {"size": 32768, "start_id": 0}, 0)
+    fitting = speed.tokens_per_pass(model, 40e9, 1, "bf16")
+    assert fitting >= 2048 and 16e9 + fitting * 47e9 / 16384 < 40e9  # 47 GB, as counted
+    assert speed.tokens_per_pass(model, 40e9, 4, "bf16") > fitting
+
+
+def test_a_long_run_goes_uncompiled_where_compiling_fails(monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "cache")
+    assert not speed.is_worth_compiling(1e20, torch.device("cpu"))
 
 
 def test_reading_ahead_keeps_the_steps_in_order():

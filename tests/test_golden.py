@@ -13,7 +13,6 @@ from l2tlab.artifacts.files import read_json
 from l2tlab.artifacts.job import KINDS, fingerprint
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import FORMAT
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.corpus.shards import training_texts
 from l2tlab.errors import UserError
 from l2tlab.objectives.examples import ExampleSettings
@@ -22,6 +21,7 @@ from l2tlab.study import setup_schema as schema
 from l2tlab.study.evaluation_schema import Pairs
 from l2tlab.study.finetune_schema import Tuning
 from l2tlab.study.keys import Dataset
+from l2tlab.study.pseudo_schema import Pseudo
 
 GOLDEN = {
     "grammar": (1, "6a82db11bb44"),

@@ -10,7 +10,7 @@ from helpers import STORE, run_stages, write_jsonl, write_study
 
 from l2tlab.errors import UserError
 from l2tlab.evaluation.contamination import _comparable, _middle
-from l2tlab.evaluation.pairs import Pair, accuracies, paradigm_from_name, read_pairs
+from l2tlab.structure.pairs import Pair, accuracies, paradigm_from_name, read_pairs
 
 
 @pytest.mark.parametrize(("code", "size"), [("eng", 770), ("nld", 2331), ("tur", 1742)])

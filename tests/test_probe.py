@@ -11,9 +11,9 @@ import transformers
 from helpers import ENCODER, STORE, from_hub, jobs_of, results, run_stages, write_jsonl, write_study
 from scipy import stats
 
-from l2tlab.analysis.statistics import correlations
 from l2tlab.errors import UserError
 from l2tlab.probe.constituents import Constituent, Trees
+from l2tlab.probe.correlations import correlations
 from l2tlab.probe.distances import prompt
 from l2tlab.probe.paraphrases import choose_spans, is_replaceable
 from l2tlab.probe.rewriters import Synonyms

@@ -9,9 +9,9 @@ from helpers import ENCODER, STORE, jobs_of, results, run_stages, write_study
 from safetensors.numpy import load_file
 
 from l2tlab.corpus.pseudo.language import PseudoLanguage
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.corpus.pseudo.stage import documents, labelled
 from l2tlab.errors import UserError
+from l2tlab.study.pseudo_schema import Pseudo
 from l2tlab.training.models import final_model
 
 SMALL = {"synsets": 40, "sequences": 1500, "length": 63, "task_length": 12, "set_size": 4}

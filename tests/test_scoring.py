@@ -18,7 +18,7 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.evaluation.pairs import accuracies, read_pairs
+from l2tlab.structure.pairs import accuracies, read_pairs
 
 HUB_MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
 

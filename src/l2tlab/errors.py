@@ -1,12 +1,30 @@
 """Errors that the user can mend, shown as a message with no traceback."""
 
+import contextlib
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UserError(Exception):
     """The message names the cause and, where there is one, the fix."""
+
+
+class Hopeless(UserError):
+    """Another attempt would fail in the same way."""
+
+
+class Interrupted(UserError):
+    """The run was told to stop, and has saved its state."""
+
+
+@contextlib.contextmanager
+def as_hopeless() -> Iterator[None]:
+    """For checks of the settings, which no retry would change."""
+    try:
+        yield
+    except UserError as error:
+        raise Hopeless(str(error)) from error
 
 
 def unknown(kind: str, name: object, options: Iterable[str]) -> str:

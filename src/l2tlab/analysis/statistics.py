@@ -4,7 +4,6 @@ import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import optimize, stats
@@ -14,7 +13,7 @@ POWER = 0.8
 MOST_SEEDS = 10_000
 FEWEST_FOR_BOOTSTRAP = 15
 
-_RESAMPLES, _CORRELATIONS = 2000, ("pearson", "spearman")
+_RESAMPLES = 2000
 _QUANTILES = (np.arange(2000) + 0.5) / 2000
 
 
@@ -105,36 +104,6 @@ def _residuals(groups: Sequence[Sequence[float]]) -> np.ndarray:
     return np.concatenate(
         [[], *((g - g.mean()) * np.sqrt(len(g) / (len(g) - 1)) for g in repeated)]
     )
-
-
-def correlations(x: np.ndarray, y: np.ndarray, groups: Sequence[str] = ()) -> dict[str, Any]:
-    """Pearson's and Spearman's, where they exist. 95% bootstrap intervals resample the groups."""
-
-    def both(rows: np.ndarray) -> list[float]:
-        if len(rows) < 3 or not np.ptp(x[rows]) or not np.ptp(y[rows]):
-            return []
-        pairs = [x[rows], y[rows]]
-        return [float(np.corrcoef(side)[0, 1]) for side in (pairs, stats.rankdata(pairs, axis=1))]
-
-    members = [np.array(rows) for rows in _positions(groups).values()]
-    found: dict[str, Any] = {"pairs": len(x), "groups": len(members)}
-    found |= dict(zip(_CORRELATIONS, both(np.arange(len(x))), strict=False))
-    if "pearson" in found:
-        found["p"] = float(stats.pearsonr(x, y).pvalue)
-    if "pearson" in found and len(members) >= FEWEST_FOR_BOOTSTRAP:
-        rng = np.random.default_rng(0)
-        draws = (rng.integers(len(members), size=len(members)) for _ in range(_RESAMPLES))
-        samples = [r for draw in draws if (r := both(np.concatenate([members[n] for n in draw])))]
-        bounds = np.quantile(samples, [ALPHA / 2, 1 - ALPHA / 2], axis=0).T.tolist()
-        found |= {f"{name}_interval": b for name, b in zip(_CORRELATIONS, bounds, strict=True)}
-    return found
-
-
-def _positions(groups: Sequence[str]) -> dict[str, list[int]]:
-    positions: dict[str, list[int]] = {}
-    for position, group in enumerate(groups):
-        positions.setdefault(group, []).append(position)
-    return positions
 
 
 def mean_height(tokens: Sequence[float], values: Sequence[float]) -> float:

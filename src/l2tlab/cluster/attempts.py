@@ -10,26 +10,9 @@ from typing import Any
 
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import Store, read_versioned, write_versioned
-from l2tlab.errors import UserError
+from l2tlab.errors import Hopeless, Interrupted, UserError
 
 _FAILURE = "failure.json"
-
-
-class Hopeless(UserError):
-    """Another attempt would fail in the same way."""
-
-
-class Interrupted(UserError):
-    """The run was told to stop, and has saved its state."""
-
-
-@contextlib.contextmanager
-def as_hopeless() -> Iterator[None]:
-    """For checks of the settings, which no retry would change."""
-    try:
-        yield
-    except UserError as error:
-        raise Hopeless(str(error)) from error
 
 
 @contextlib.contextmanager

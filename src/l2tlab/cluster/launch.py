@@ -9,14 +9,8 @@ from typing import Any
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store, read_versioned
-from l2tlab.cluster.attempts import (
-    Hopeless,
-    Interrupted,
-    as_hopeless,
-    on_stop_signals,
-    read_failure,
-)
-from l2tlab.errors import UserError
+from l2tlab.cluster.attempts import on_stop_signals, read_failure
+from l2tlab.errors import Hopeless, Interrupted, UserError, as_hopeless
 from l2tlab.study.repetition import check_repetition, stream_sizes
 
 SUMMARY = "summary.json"
@@ -33,7 +27,7 @@ def train_model(job: Job, store: Store) -> dict[str, Any]:
     folder = store.folder(job.id)
     if not (folder / SUMMARY).exists():
         if job.resources["processes"] * job.resources["nodes"] == 1:
-            from l2tlab.training.worker import train
+            from l2tlab.cluster.worker import train
 
             train(job, store)
         else:
@@ -48,7 +42,7 @@ def _run_workers(job: Job, store: Store) -> None:
     command += [f"--nproc-per-node={processes}", f"--shutdown-timeout={_SECONDS_TO_SAVE}"]
     host = "localhost" if nodes == 1 else socket.gethostname()
     command += [f"--master-addr={host}", f"--master-port={_free_port()}"]
-    command += ["-m", "l2tlab.training.worker", str(folder), job.resources["device"]]
+    command += ["-m", "l2tlab.cluster.worker", str(folder), job.resources["device"]]
     if nodes != 1:
         # This process is on the job's first node, which srun numbers 0.
         on_each_node = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]

@@ -6,8 +6,8 @@ from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import RESULTS, Store
 from l2tlab.corpus.sources import read_documents
 from l2tlab.errors import UserError
-from l2tlab.evaluation.pairs import read_pairs
 from l2tlab.probe.table import read_table
+from l2tlab.structure.pairs import read_pairs
 from l2tlab.structure.sets import read_set
 from l2tlab.structure.settings import Reading
 from l2tlab.study.abilities import kind_on_disk, obstacle

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from l2tlab.source import read_source
 from l2tlab.study.setup_schema import GpuModel
-from l2tlab.study.source import read_source
 from l2tlab.values import Count, OneOrMore, Settings
 
 _Word = Annotated[str, Field(pattern=r"^[\w.,@+-]+$", coerce_numbers_to_str=True)]

@@ -10,10 +10,10 @@ from pathlib import Path
 from l2tlab.artifacts.completion import complete, log_to_file
 from l2tlab.artifacts.job import BUNDLED, Job
 from l2tlab.artifacts.store import Busy, Store, job_in
-from l2tlab.cluster.attempts import Interrupted, forget_failure, record_failure
+from l2tlab.cluster.attempts import forget_failure, record_failure
 from l2tlab.cluster.gpus import claimed_gpus
 from l2tlab.cluster.requests import Placement
-from l2tlab.errors import UserError
+from l2tlab.errors import Interrupted, UserError
 
 log = logging.getLogger(__name__)
 

@@ -30,11 +30,11 @@ from l2tlab.cluster.gpus import visible_gpus
 from l2tlab.cluster.site import load_site
 from l2tlab.errors import UserError
 from l2tlab.project import DEMO, PACKAGE
+from l2tlab.source import Source, read_source
 from l2tlab.study.graph import plan_study
 from l2tlab.study.grids import merge
 from l2tlab.study.load import check_study
 from l2tlab.study.plan import PLAN_FILE, Plan
-from l2tlab.study.source import Source, read_source
 
 _SLURM_RESOURCES = (
     *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
@@ -44,9 +44,9 @@ _LARGE_STUDY = 1000  # jobs
 _IMPORT_PATH = Path(".snakemake/l2tlab-path")
 
 
-def _plan(files: list[Path], config: dict[str, Any], store: Store) -> Plan:
+def _plan(files: list[Path], config: dict[str, Any], store: Store, is_module: bool) -> Plan:
     sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
-    if not files and config.keys() & {"arms", "grids"} and "study" in config:
+    if not files and (is_module or config.keys() & {"arms", "grids"}) and config:
         sources = [Source("the workflow's config", dict(config))]  # as a module gets it
     else:
         # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
@@ -72,12 +72,14 @@ class Wiring:
         self._locks = contextlib.ExitStack()
         # Snakemake calls no `onstart` of a module, so there the first command stands in for it.
         is_real = workflow.is_main_process and not workflow.output_settings.dryrun
-        self._starts_itself = is_real and not workflow.modifier.is_main_snakefile()
+        is_module = not workflow.modifier.is_main_snakefile()
+        self._starts_itself = is_real and is_module
         self._stopped: dict[str, str] = {}  # why each failed job was given up
         try:
             self._site = load_site()
             if workflow.is_main_process:
-                self._prepare(_plan(workflow.config_settings.configfiles, config, self._store))
+                files = workflow.config_settings.configfiles
+                self._prepare(_plan(files, config, self._store, is_module))
         except UserError as error:
             sys.exit(f"Error: {error}")
         self.folder = self._plan.folder if self._plan else RESULTS / "_"

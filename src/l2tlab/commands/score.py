@@ -8,8 +8,8 @@ from l2tlab.artifacts.downloads import catalogue, catalogue_job
 from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.store import Store
 from l2tlab.commands.terminal import print_table
-from l2tlab.evaluation.pairs import accuracies, credit, read_pairs
 from l2tlab.records import find_files
+from l2tlab.structure.pairs import accuracies, credit, read_pairs
 
 
 def show_scores(

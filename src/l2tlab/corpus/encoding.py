@@ -12,7 +12,7 @@ import tiktoken
 from tokenizers import Tokenizer
 
 _GPT2_PIECES = r"""'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
-_LONGEST = 200_000  # characters; tiktoken's matcher can overflow on a longer run of one kind
+_WINDOW, _WORD_END = 100_000, re.compile(r"\S[ \n]")
 
 
 class Encoded(NamedTuple):
@@ -31,7 +31,7 @@ class Encoder:
             self._sizes[list(ranks.values())] = list(map(len, ranks))
 
     def __call__(self, text: str) -> Encoded:
-        if self._fast and len(text) <= _LONGEST and _is_settled(text):
+        if self._fast and _has_no_long_run(text) and _is_settled(text):
             return Encoded(self._fast.encode_to_numpy(text, disallowed_special=()))
         encoding = self.tokenizer.encode(text, add_special_tokens=False)
         return Encoded(np.array(encoding.ids, np.uint32), encoding)
@@ -45,6 +45,12 @@ class Encoder:
         ends = self._sizes[encoded.ids].cumsum()
         end, start = len(text[:end].encode()), len(text[:start].encode())
         return int(ends.searchsorted(end)) + (end > 0), int(ends.searchsorted(start, "right"))
+
+
+def _has_no_long_run(text: str) -> bool:
+    """tiktoken's matcher can overflow on a run of more than two windows of one kind."""
+    starts = range(0, len(text) - _WINDOW, _WINDOW)
+    return all(_WORD_END.search(text, start, start + _WINDOW) for start in starts)
 
 
 def _is_settled(text: str) -> bool:

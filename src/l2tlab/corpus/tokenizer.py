@@ -12,10 +12,10 @@ from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.encoding import Encoder
 from l2tlab.corpus.pseudo.language import PseudoLanguage
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.corpus.shards import training_texts, up_to
 from l2tlab.errors import UserError
 from l2tlab.objectives.exercise import Pieces
+from l2tlab.study.pseudo_schema import Pseudo
 from l2tlab.study.setup_schema import TokenizerTraining
 
 START = "<|endoftext|>"

@@ -8,7 +8,7 @@ import regex
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.shards import held_out_texts, training_texts
-from l2tlab.evaluation.pairs import pairs_of
+from l2tlab.structure.pairs import pairs_of
 
 _PASSAGE_WORDS = 30
 # Scripts without spaces between words. Their characters are compared one by one.

@@ -15,7 +15,7 @@ from xopen import xopen
 from l2tlab.artifacts.hub import hub_errors
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import Store
-from l2tlab.errors import UserError, unknown
+from l2tlab.errors import Hopeless, UserError, unknown
 from l2tlab.evaluation.metrics import higher_is_better, is_percent
 from l2tlab.records import user_path
 
@@ -59,6 +59,8 @@ def _check_task(task: dict[str, Any], folder: str | None, in_a_mean: bool) -> No
         raise UserError(f"the group '{name}' has no score of its own. List its tasks.")
     if task.get("shots") and config.get("num_fewshot") == 0:
         raise UserError(f"the harness fixes '{name}' at 0 shots, and would ignore `shots`")
+    if config.get("unsafe_code"):
+        raise UserError(f"'{name}' runs the code that a model writes, which l2tlab does not allow")
     metrics = {str(entry["metric"]).rpartition(".")[2]: entry for entry in listed}
     metric = (task.get("metric") or next(iter(metrics), "")).partition(",")[0]
     if metrics and metric not in metrics:
@@ -95,8 +97,11 @@ def download_task(job: Job, store: Store) -> dict[str, Any]:
 
     manager = manager_of(name, job.local["folder"])
     with _with_data(load_and_keep), hub_errors(f"the data of {name}"):
-        tasks = manager.load(name)["tasks"].values()
-    return {"items": sum(len(task.eval_docs) for task in tasks)}
+        tasks = manager.load(name)["tasks"]
+    return {
+        "items": sum(len(task.eval_docs) for task in tasks.values()),
+        "without_shots": sorted(key for key, task in tasks.items() if task.config.num_fewshot == 0),
+    }
 
 
 def evaluate_task(job: Job, store: Store) -> dict[str, Any]:
@@ -111,17 +116,21 @@ def evaluate_task(job: Job, store: Store) -> dict[str, Any]:
         copy = _copy_of(store.input_folder(job, "data"), arguments, options)
         return datasets.load_from_disk(copy, keep_in_memory=True)
 
+    if job.settings.get("shots") and (
+        fixed := store.summary(job.inputs["data"][0])["without_shots"]
+    ):
+        raise Hopeless(f"the harness fixes '{fixed[0]}' at 0 shots, and would ignore `shots`")
     models.quieten()
     datasets.disable_progress_bars()
     name, device = job.settings["name"], choose_device(job.resources["device"])
     manager, found = manager_of(name, job.local["folder"]), []
+    size, longest = "auto" if device.type == "cuda" else _BATCH_SIZE, job.settings.get("max_length")
     with xopen(store.folder(job.id) / "samples.jsonl.gz", "wt", threads=0) as file:
         for tokens, folder in checkpoints_of(job, store):
             model = models.load_model(folder).to(device).eval()
-            size = "auto" if device.type == "cuda" else _BATCH_SIZE
             with _with_data(load_kept):
                 run = lm_eval.simple_evaluate(
-                    HFLM(model, tokenizer=str(folder), batch_size=size),
+                    HFLM(model, tokenizer=str(folder), batch_size=size, max_length=longest),
                     tasks=[name],
                     num_fewshot=job.settings.get("shots"),
                     limit=job.settings.get("limit"),

@@ -6,8 +6,8 @@ from typing import Any
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
-from l2tlab.evaluation.pairs import accuracies, credit, pairs_of
 from l2tlab.evaluation.scoring import SentenceScorer, checkpoints_of
+from l2tlab.structure.pairs import accuracies, credit, pairs_of
 
 
 def evaluate_pairs(job: Job, store: Store) -> dict[str, Any]:

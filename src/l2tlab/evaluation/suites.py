@@ -14,6 +14,8 @@ def gather_tasks(job: Job, store: Store) -> dict[str, Any]:
     metrics = list(map(_chosen, tasks, job.settings["metrics"]))
     if len(tasks) > 1 and (odd := [metric for metric in metrics if not is_percent(metric)]):
         raise UserError(f"{odd[0]} is no share of right answers, and so cannot go into a mean")
+    for task in tasks:
+        _check_scale(task)
     scores = []
     for checkpoint in zip(*(task["checkpoints"] for task in tasks), strict=True):
         rows = [
@@ -27,6 +29,16 @@ def gather_tasks(job: Job, store: Store) -> dict[str, Any]:
         overall["value"] = fmean(row["value"] for row in rows if row["level"] == "task")
         scores += [{"tokens": checkpoint[0]["tokens"], **row} for row in [overall, *rows]]
     return {"shots": {task["task"]: task["shots"] for task in tasks}, "scores": scores}
+
+
+def _check_scale(task: dict[str, Any]) -> None:
+    """A few tasks, such as SQuAD, count F1 from 0 to 100."""
+    for metric, value in (pair for one in task["checkpoints"] for pair in one["values"].items()):
+        if is_percent(metric) and value > 1 + 1e-6:
+            raise UserError(
+                f"{task['task']} gives {metric} as {value:.4g}, and the report would read it as a "
+                "share from 0 to 1. Copy the task to your `folder`, and divide its scores by 100."
+            )
 
 
 def _chosen(task: dict[str, Any], wanted: str | None) -> str:

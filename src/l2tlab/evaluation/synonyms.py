@@ -7,7 +7,7 @@ import torch
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.pseudo.language import PseudoLanguage
-from l2tlab.corpus.pseudo.settings import Pseudo
+from l2tlab.study.pseudo_schema import Pseudo
 from l2tlab.training import models
 
 

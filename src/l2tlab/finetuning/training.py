@@ -13,7 +13,7 @@ import torch
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store, read_versioned, write_versioned
-from l2tlab.cluster.attempts import Hopeless, as_hopeless
+from l2tlab.errors import Hopeless, as_hopeless
 from l2tlab.finetuning.discriminative import Discriminative
 from l2tlab.finetuning.generative import Generative
 from l2tlab.finetuning.learner import Encoded, Learner, Part

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from l2tlab.errors import unknown
 from l2tlab.objectives.segmenters import SEGMENTERS
-from l2tlab.study.source import read_source
+from l2tlab.source import read_source
 from l2tlab.values import AnyCase, OneOrMore, Settings
 
 MARKS = ".,\"'“”‘’"

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from l2tlab.analysis.statistics import correlations
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError
 from l2tlab.evaluation.masked import MaskedModel
 from l2tlab.probe.classifier import Classifier
+from l2tlab.probe.correlations import correlations
 from l2tlab.probe.table import DISTANCES_FILE, PAIRS_FILE, PROBES, Replacement, read_table
 from l2tlab.training import models
 

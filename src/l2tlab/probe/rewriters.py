@@ -9,8 +9,8 @@ from transformers import GenerationConfig
 
 from l2tlab.errors import UserError
 from l2tlab.probe.constituents import letters
-from l2tlab.probe.table import WORDNET_FILES
 from l2tlab.records import read_lines
+from l2tlab.study.probe_schema import WORDNET_FILES
 from l2tlab.training import models
 from l2tlab.training.inference import inferring
 

@@ -16,7 +16,6 @@ PAIRS_FILE, DISTANCES_FILE = "pairs.csv", "distances.csv"
 LEVELS = ("word", "short", "long")
 # The level of the pairs that each probe reads.
 PROBES = {level: level for level in LEVELS} | dict.fromkeys(["with", "means", "task"], "long")
-WORDNET_FILES = {"noun": "data.noun", "verb": "data.verb", "adjective": "data.adj"}
 CATEGORIES = {"noun": "NP", "verb": "VP", "adjective": "ADJP"}
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from l2tlab.artifacts.files import files_under
 from l2tlab.artifacts.job import Job, fingerprint
 from l2tlab.artifacts.store import Store
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.objectives.language import load_language
 from l2tlab.records import format_of, is_compressed
 from l2tlab.study.finetune_schema import Tuning
 from l2tlab.study.plan import Plan
 from l2tlab.study.presets import estimate_parameters
+from l2tlab.study.pseudo_schema import Pseudo
 from l2tlab.study.repetition import stream_sizes, streams_of
 from l2tlab.study.schema import Arm
 from l2tlab.study.setup_schema import TokenizerTraining, Train

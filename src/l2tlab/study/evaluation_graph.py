@@ -7,10 +7,10 @@ from pathlib import Path
 from l2tlab.artifacts.downloads import catalogue_job
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
-from l2tlab.evaluation.pairs import paradigm_from_name
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.probe import describe
 from l2tlab.objectives.registry import tasks_of
+from l2tlab.structure.pairs import paradigm_from_name
 from l2tlab.study.abilities import WRITER, kind_of, takers
 from l2tlab.study.benchmark_graph import BenchmarkPlanner
 from l2tlab.study.cost import resources_of

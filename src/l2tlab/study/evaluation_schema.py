@@ -86,6 +86,8 @@ class Benchmark(OneOf):
     """For tasks that give none."""
     limit: Count | None = None
     """For tasks that give none."""
+    max_length: Count | None = None
+    """Tokens that the model reads at once. The harness's default is all its positions."""
     checkpoints: _Checkpoints = "final"
     """Which models of a run are scored."""
     arms: _Arms | None = None

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from l2tlab.artifacts.store import Store
-from l2tlab.corpus.pseudo.settings import ITEMS
 from l2tlab.errors import UserError, unknown
 from l2tlab.records import find_files, user_path
+from l2tlab.source import Key
 from l2tlab.structure.catalogue import SYNTHETIC, labelled_sets
 from l2tlab.structure.formats import format_for
 from l2tlab.structure.settings import Reading
@@ -19,7 +19,7 @@ from l2tlab.study.hub_jobs import add_dataset
 from l2tlab.study.load import Study
 from l2tlab.study.plan import Plan, Run, Tested
 from l2tlab.study.probe_graph import ProbePlanner
-from l2tlab.study.source import Key
+from l2tlab.study.pseudo_schema import ITEMS
 
 _USUAL_ITEMS = {"train": 10_000, "dev": 2000, "test": 2000}  # for estimates, before a set is read
 

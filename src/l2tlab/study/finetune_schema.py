@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from l2tlab.corpus.pseudo.settings import Cells
 from l2tlab.errors import unknown
-from l2tlab.probe.settings import Probe
 from l2tlab.structure.catalogue import SYNTHETIC, labelled_sets
 from l2tlab.structure.settings import LabelMap, Reading
 from l2tlab.structure.tasks import TASKS
 from l2tlab.study.keys import Dataset, Files, Name, OneOf
 from l2tlab.study.optimisation import Optimisation
+from l2tlab.study.probe_schema import Probe
+from l2tlab.study.pseudo_schema import Cells
 from l2tlab.values import AnyCase, Count, Fraction, Number, OneOrMore, Settings
 
 MAX_REPEATS = 1000

@@ -13,10 +13,10 @@ from l2tlab.artifacts.job import flatten
 from l2tlab.errors import UserError, unknown
 from l2tlab.objectives.language import Language, load_language
 from l2tlab.objectives.registry import language_notes, senseless_tasks, tasks_of
+from l2tlab.source import Key, Source, read_source
 from l2tlab.study.grids import MAX_ARMS, expand, merge
 from l2tlab.study.published import published_scores
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
-from l2tlab.study.source import Key, Source, read_source
 
 MAX_RUNS = 20_000
 

@@ -6,14 +6,13 @@ from typing import Any
 
 from l2tlab.artifacts.store import Store
 from l2tlab.errors import UserError, require_extra
-from l2tlab.probe.settings import Probe
-from l2tlab.probe.table import WORDNET_FILES
 from l2tlab.records import find_files, user_path
 from l2tlab.study.abilities import takers
 from l2tlab.study.cost import resources_of
 from l2tlab.study.hub_jobs import add_pretrained, local_files
 from l2tlab.study.load import Study
 from l2tlab.study.plan import PROBE, Plan, Run, Tested
+from l2tlab.study.probe_schema import WORDNET_FILES, Probe
 
 
 class ProbePlanner:

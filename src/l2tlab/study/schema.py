@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.study.evaluation_schema import Benchmark, Pairs, Restoration
 from l2tlab.study.finetune_schema import Finetune
 from l2tlab.study.keys import Name
 from l2tlab.study.mix import Mix, Stage
+from l2tlab.study.pseudo_schema import Pseudo
 from l2tlab.study.setup_schema import Corpus, Model, Resources, Tokenizer, TokenizerTraining, Train
 from l2tlab.values import (
     AnyCase,

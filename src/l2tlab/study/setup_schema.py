@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.study.keys import Dataset, Files, OneOf, Revision
 from l2tlab.study.optimisation import Optimisation
+from l2tlab.study.pseudo_schema import Pseudo
 from l2tlab.values import (
     AnyCase,
     Bytes,
@@ -221,7 +221,7 @@ class Resources(Settings):
     nodes: Count = 1
     """On Slurm."""
     micro_batch: Count | None = None
-    """Rows per forward pass; by default 16,384 tokens on CUDA. Lower it to save memory."""
+    """Rows per forward pass; on CUDA, by default what should fit, up to 16,384 tokens."""
     activation_checkpointing: bool = False
     """Saves memory, and takes longer."""
     fsdp: bool = False

@@ -10,7 +10,7 @@ from transformers import AutoModelForTokenClassification
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store, write_versioned
-from l2tlab.cluster.attempts import Hopeless
+from l2tlab.errors import Hopeless
 from l2tlab.objectives.encoder import UNSCORED, Lexicon
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.probe import describe_encoder

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.metrics import append_metrics, roll_back_metrics
 from l2tlab.artifacts.store import Store
-from l2tlab.cluster.attempts import Hopeless, Interrupted
+from l2tlab.errors import Hopeless, Interrupted
 from l2tlab.streams.batches import IGNORE
 from l2tlab.study.optimisation import Optimisation
 from l2tlab.training import checkpoints

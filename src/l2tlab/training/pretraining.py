@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
-from l2tlab.cluster.attempts import as_hopeless
-from l2tlab.errors import UserError
+from l2tlab.errors import UserError, as_hopeless
 from l2tlab.streams.batches import Loader
 from l2tlab.training import checkpoints, models, speed
 from l2tlab.training.course import Course, Pass, writing_pass
-from l2tlab.training.devices import Team
+from l2tlab.training.devices import Team, choose_precision
 from l2tlab.training.encoders import EncoderBatches
 from l2tlab.training.loop import Trainer
 
@@ -44,10 +44,21 @@ class Pretraining:
             if train.sequence_length > (limit := models.context_length(self.model) - framing):
                 raise UserError(f"train.sequence_length is above the model's {limit} positions")
 
-        default_rows = max(1, _MICRO_TOKENS[team.device.type] // train.sequence_length)
+        default_rows = max(1, self._micro_tokens() // train.sequence_length)
         # FSDP needs as many passes on every process. The one with the fewest rows sets the count.
         fewest, most = train.batch_size // team.size, math.ceil(train.batch_size / team.size)
         self.count = min(fewest, math.ceil(most / (job.resources["micro_batch"] or default_rows)))
+
+    def _micro_tokens(self) -> int:
+        team, resources = self.team, self.job.resources
+        most = _MICRO_TOKENS[team.device.type]
+        if team.device.type != "cuda" or resources["activation_checkpointing"]:
+            return most
+        own = float(torch.cuda.get_device_properties(team.device).total_memory)
+        memory = team.total(torch.tensor([own])).item() / team.size  # alike in every process
+        precision = choose_precision(self.train.precision, team.device)
+        slices = team.size if resources["fsdp"] else 1
+        return min(most, speed.tokens_per_pass(self.model, memory, slices, precision))
 
     def run(self, stop: threading.Event) -> dict[str, Any]:
         train, device = self.train, self.team.device

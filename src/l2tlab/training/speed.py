@@ -1,7 +1,7 @@
 """What makes pre-training faster without changing it, and the measure of how fast it is."""
 
 import logging
-import shutil
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -14,6 +14,9 @@ log = logging.getLogger(__name__)
 _WORTH_COMPILING = {"cpu": 3e13, "cuda": 2e17}
 _PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # in bf16
 _HEAD_MULTIPLE = 8
+# By token, layer and unit of width. Counted on a CPU, `1b` keeps 55 in bf16, and `500m` 72.
+_ACTIVATION_BYTES = {"bf16": 80, "fp32": 140}
+_USABLE, _LOSS_BYTES = 0.9, 3e9
 
 
 def operations_per_token(model: Any, length: int) -> float:
@@ -31,7 +34,25 @@ def peak_operations(device: torch.device) -> float | None:
 def is_worth_compiling(operations: float, device: torch.device) -> bool:
     """By the run's size and not by a clock, so that a resumed run computes as it did before."""
     is_long = operations > _WORTH_COMPILING.get(device.type, float("inf"))
-    return is_long and bool(shutil.which("g++"))
+    return is_long and _can_compile(device)
+
+
+def _can_compile(device: torch.device) -> bool:
+    """Compute nodes often lack a compiler or Python's headers, which only long runs would show."""
+    try:
+        torch.compile(lambda x: (x + 1).sum())(torch.ones(8, device=device))
+    except Exception as error:
+        log.warning("training is slower, since torch cannot compile here: %.300s", error)
+        return False
+    return True
+
+
+def tokens_per_pass(model: Any, memory: float, slices: int, precision: str) -> int:
+    """What a GPU has room for, beside its slice of the weights, gradients and optimiser."""
+    config, parameters = model.config, sum(p.numel() for p in model.parameters())
+    layers, width = (getattr(config, key, 1) for key in ("num_hidden_layers", "hidden_size"))
+    room = _USABLE * memory - parameters * (16 / slices + 2) - _LOSS_BYTES
+    return int(room / (layers * width * _ACTIVATION_BYTES[precision]))
 
 
 def compile_layers(model: Any) -> None:
@@ -54,7 +75,10 @@ def _aligned_attention(
     layer: Any, query: Any, key: Any, value: Any, *mask: Any, scaling: float, **options: Any
 ) -> tuple[torch.Tensor, None]:
     """Zeros add nothing to a dot product, and the scale stays that of the true size."""
-    size = query.shape[-1]
+    size, copies = query.shape[-1], query.shape[1] // key.shape[1]
+    if not torch.is_autocast_enabled(query.device.type):  # no fused float32 kernel shares heads
+        key, value = (part.repeat_interleave(copies, dim=1) for part in (key, value))
+        layer = SimpleNamespace(is_causal=layer.is_causal)
     wider = (pad(part, (0, -size % _HEAD_MULTIPLE)) for part in (query, key, value))
     output, _ = _SDPA(layer, *wider, *mask, scaling=scaling, **options)
     return output[..., :size], None

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from l2tlab.corpus.pseudo.settings import Pseudo
 from l2tlab.errors import UserError
+from l2tlab.study.pseudo_schema import Pseudo
 
 _STATES_PER_SYNSET = 5
 _JUMP = 0.1

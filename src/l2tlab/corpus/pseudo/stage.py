@@ -9,7 +9,7 @@ from xopen import xopen
 from l2tlab.artifacts.job import Job
 from l2tlab.artifacts.store import Store
 from l2tlab.corpus.pseudo.language import PseudoLanguage, matches
-from l2tlab.corpus.pseudo.settings import Pseudo
+from l2tlab.study.pseudo_schema import Pseudo
 
 _AT_ONCE = 5000
 

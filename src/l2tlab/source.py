@@ -1,4 +1,4 @@
-"""A study file as text: reading it, and saying on which line a problem is."""
+"""A YAML file of settings: reading it, and saying on which line a problem is."""
 
 import contextlib
 import typing

@@ -17,7 +17,7 @@ from l2tlab.cluster.attempts import on_stop_signals, read_failure, record_failur
 from l2tlab.cluster.launch import SUMMARY
 from l2tlab.errors import UserError
 
-log = logging.getLogger("l2tlab.training.worker")  # `__name__` is "__main__" under torchrun
+log = logging.getLogger("l2tlab.cluster.worker")  # `__name__` is "__main__" under torchrun
 _COURSES = {
     "run": "l2tlab.training.pretraining:Pretraining",
     "finetune": "l2tlab.finetuning.training:Finetuning",

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field, model_validator
 from l2tlab.study.keys import Files, OneOf, Revision
 from l2tlab.values import Count, OneOrMore, Settings
 
+WORDNET_FILES = {"noun": "data.noun", "verb": "data.verb", "adjective": "data.adj"}
+
 
 def _has_text(template: str) -> str:
     if "{text}" not in template:
