@@ -28,7 +28,7 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.analysis.set_tables import notices
+from l2tlab.analysis.report import write_report
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.cluster.attempts import saved_step
 from l2tlab.errors import UserError
@@ -111,8 +111,9 @@ def test_words_past_the_length_limit_still_count():
     (id,) = run_stages(write_study(finetune={"pos": long})).runs[0].evaluations.values()
     lost = STORE.summary(id)["lost"]
     assert lost["inputs_cut"] == 1 and 0 < value(id) <= lost["ceiling"] < 0.16
-    said = " ".join(notices(plan_at(Path("study.yaml")), STORE))
+    said = write_report(plan_at(Path("study.yaml")), STORE).read_text()
     assert "cuts off the end of many inputs" in said and "pos long (100.0%)" in said
+    assert "No arm beats a rule that uses no model on pos long." in said
 
 
 def test_the_same_sentences_in_other_passages_count_as_overlap():
@@ -291,6 +292,7 @@ def test_a_study_fine_tunes_every_arm_and_reports_it():
     means = scores.query("subset == 'own'").groupby("arm")["value"].mean()
     assert row["difference"] == pytest.approx(means["punct"] - means["raw"])
     page = Path("results/test/report.html").read_text()
+    assert "No arm beats a rule" not in page
     assert "cover fine-tuning alone" in page and "names no winner" in page
     assert (
         "| pos | discriminative | other | out |" in Path("results/test/tables/tasks.md").read_text()

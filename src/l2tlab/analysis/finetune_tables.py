@@ -30,6 +30,17 @@ def trivial_score(test: dict[str, Any], store: Store) -> float:
     return float(store.summary(test["overlap"])["trivial"] if is_known else "nan")
 
 
+def unlearnt(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[str]:
+    means = at_full_size(tuned, plan).groupby(["evaluation", "subset", "arm"], sort=False)["value"]
+    names = [
+        f"{name} {test}"
+        for (name, test), best in means.mean().groupby(level=[0, 1], sort=False).max().items()
+        if best <= trivial_score(plan.finetunes[name]["tests"][test], store)
+    ]
+    if names:
+        yield f"No arm beats a rule that uses no model on {', '.join(names)}."
+
+
 def task_tables(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table]:
     """Task by dataset, with a column for each arm."""
     arms = list(dict.fromkeys(tuned["arm"]))

@@ -58,7 +58,10 @@ def write_report(plan: Plan, store: Store) -> Path:
     page = pages.get_template("report.html").render(
         plan=plan,
         verdict=verdict(comparisons, bool(baselines)),
-        notices=[*plan.notes, *context.notices(plan, store), *set_tables.notices(plan, store)],
+        notices=[
+            *(*plan.notes, *context.notices(plan, store), *set_tables.notices(plan, store)),
+            *finetune_tables.unlearnt(results[results["level"] == "test"], plan, store),
+        ],
         sections=sections,
         images=images,
         examples=context.examples(plan, store),

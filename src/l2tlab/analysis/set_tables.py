@@ -87,7 +87,8 @@ def _loss_table(plan: Plan, store: Store) -> Table:
         for arm, each in by_arm.items():
             lost = each[0]
             unparsable = fmean(one.get("unparsable", 0) for one in each)
-            cells = [" ".join(lost["characters"]) or MISSING, f"{lost['items']:,}"]
+            unknown = (c if c.isprintable() else f"U+{ord(c):04X}" for c in lost["characters"])
+            cells = [" ".join(unknown) or MISSING, f"{lost['items']:,}"]
             cells += [f"{lost[key]:,}" for key in _LOSSES] + [amount(lost["ceiling"], "f1")]
             cells += [MISSING if test == _TRAINING else percent(unparsable, lost["items"])]
             alike.setdefault(tuple(cells), []).append(arm)
