@@ -37,7 +37,7 @@ finetune:
     epochs: 1
     batch_size: 8
     learning_rate: 1e-3
-    train: {name: "uner_ewt:dev", limit: 400}
+    train: {name: "uner_ewt:dev", limit: 900}
     test:
       ewt: {name: uner_ewt, limit: 250}
       pud: {name: uner_pud, limit: 100}
@@ -45,9 +45,9 @@ finetune:
     task: sbd
     mode: discriminative
     epochs: 1
-    batch_size: 8
+    batch_size: 2
     learning_rate: 1e-3
-    train: {name: ud_ewt, limit: 160}
+    train: {name: ud_ewt, limit: 200}
     test:
       ewt: {name: ud_ewt, limit: 80}
       gum: {name: ud_gum, limit: 50}
