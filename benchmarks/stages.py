@@ -1,6 +1,6 @@
 """Each stage beside the tool that it replaces, on one core: python benchmarks/stages.py [NAME...]
 
-The names are those of BENCHMARKS. `gpu` runs by default where there is one.
+The names are those of BENCHMARKS. `500m` and `1b` run by default where there is a GPU.
 """
 
 import os
@@ -9,6 +9,7 @@ import sys
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
 
 import gc
+from concurrent.futures import ProcessPoolExecutor
 
 import torch
 from common import STORE, data_folder, prepared, scratch_project, timed
@@ -54,7 +55,7 @@ def blimp():
     pairs = read_pairs(files[int((n + 0.5) * step)] for n in range(BLIMP_PARADIGMS))
     sentences = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
     requests = [Instance("loglikelihood", {}, ("", f" {text}"), 0) for text in sentences]
-    harness, scorer = HFLM(name, dtype="float32", device="cpu"), Scorer(name, "cpu")
+    harness = HFLM(name, dtype="float32", device="cpu")
 
     def peer(batch_size, some=requests):
         harness.batch_size_per_gpu = batch_size
@@ -64,6 +65,7 @@ def blimp():
     sample = requests[:: len(requests) // 256]
     best = min([16, 32, 64, 128], key=lambda size: peer(size, sample)[0])
     theirs, expected = peer(best)
+    scorer = Scorer(name, "cpu")
     ours, found = timed(
         lambda: scorer.log_probabilities(scorer.encode_sentences(sentences, "harness"))
     )
@@ -76,32 +78,34 @@ def blimp():
     )
 
 
-def pretraining():
-    yield from pretrain(DATA, "tiny", "cpu", steps=30)
-    yield from pretrain(DATA, "small", "cpu", steps=4)
-
-
-def on_a_gpu():
-    for preset in ("500m", "1b"):
-        yield from pretrain(DATA, preset, "cuda", steps=10)
-
-
 BENCHMARKS = {
     "generate": text_to_tokens,
     "blimp": blimp,
-    "pretrain": pretraining,
+    "tiny": lambda: pretrain(DATA, "tiny", "cpu", steps=40),
+    "small": lambda: pretrain(DATA, "small", "cpu", steps=6),
     "finetune": lambda: finetune(DATA),
-    "gpu": on_a_gpu,
+    "500m": lambda: pretrain(DATA, "500m", "cuda", steps=10),
+    "1b": lambda: pretrain(DATA, "1b", "cuda", steps=10),
 }
+ON_A_GPU = ("500m", "1b")
+
+
+def measure(name):
+    """In a process of its own, the peer first: l2tlab tunes the memory allocator for good."""
+    gc.set_threshold(100_000)  # as the command line does
+    with scratch_project():
+        return list(BENCHMARKS[name]())
+
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)  # as the command line does
-    names = sys.argv[1:] or [n for n in BENCHMARKS if n != "gpu" or torch.cuda.is_available()]
+    names = sys.argv[1:] or [
+        n for n in BENCHMARKS if n not in ON_A_GPU or torch.cuda.is_available()
+    ]
     if unknown := set(names) - BENCHMARKS.keys():
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
     lines = ["| Stage | Unit | l2tlab | Peer | Ratio |", "|---|---|---|---|---|"]
-    with scratch_project():
-        for stage, unit, ours, peer in (row for name in names for row in BENCHMARKS[name]()):
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for stage, unit, ours, peer in (row for rows in pool.map(measure, names) for row in rows):
             lines.append(f"| {stage} | {unit} | {ours:,.2f} | {peer:,.2f} | {ours / peer:.2f} |")
             print(lines[-1], file=sys.stderr, flush=True)
     print("", *lines, sep="\n")

@@ -22,7 +22,7 @@ from l2tlab.training.loop import Trainer
 log = logging.getLogger(__name__)
 
 # Tokens in a micro-batch, unless the study says. On a CPU, small ones stay in the cache.
-_MICRO_TOKENS = {"cpu": 512, "mps": 4096, "cuda": 16384}
+_MICRO_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
 
 
 class Pretraining:
