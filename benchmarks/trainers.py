@@ -118,13 +118,12 @@ def finetune(data, items=192, batch=16, longest=128):
         **QUIET,
     )
 
-    def peer(model):
-        padding = transformers.DataCollatorForSeq2Seq(stage.learner.tokenizer, model)
-        return transformers.Seq2SeqTrainer(model, arguments, padding, train_dataset=examples)
-
-    theirs, _ = timed(peer(models.load_model(stage.source)).train)
+    model, tokenizer = models.load_model(stage.source), stage.learner.tokenizer
+    padding = transformers.DataCollatorForSeq2Seq(tokenizer, model)
+    theirs, _ = timed(transformers.Seq2SeqTrainer(model, arguments, padding, examples).train)
     choose_device("cpu")
-    ours, _ = timed(stage.run, threading.Event())
+    clock = Stopwatch(device).time_our(stage)
+    ours = clock.times[-1] - clock.times[0]  # like theirs, without saving the model
     yield "Fine-tuning t5-small", "items/s", items / ours, items / theirs
 
     # Both decode with the same weights, and so have as much to write.
@@ -133,6 +132,8 @@ def finetune(data, items=192, batch=16, longest=128):
     read = read_items(STORE.input_folder(job, "train:ner"))
     decoding, _ = timed(stage.learner.answer, 0, read, stage.rows)
     inputs = [{"input_ids": example["input_ids"]} for example in examples]
-    their_decoding, _ = timed(peer(stage.learner.model).predict, inputs)
+    padding = transformers.DataCollatorWithPadding(tokenizer)
+    peer = transformers.Seq2SeqTrainer(stage.learner.model, arguments, padding)
+    their_decoding, _ = timed(peer.predict, inputs)
     yield "Decoding t5-small", "items/s", items / decoding, items / their_decoding
     yield "Both", "items/s", items / (ours + decoding), items / (theirs + their_decoding)

@@ -35,6 +35,7 @@ from l2tlab.errors import UserError
 from l2tlab.finetuning.discriminative import Discriminative
 from l2tlab.finetuning.generative import Generative
 from l2tlab.finetuning.learner import Part
+from l2tlab.finetuning.order import less_padded
 from l2tlab.streams.batches import Loader
 from l2tlab.structure.items import Item
 from l2tlab.study.graph import plan_at
@@ -87,6 +88,19 @@ def test_one_model_learns_to_write_two_tasks_on_the_same_inputs(model):
     assert [value(id) for id in plan.runs[0].evaluations.values()] == [1, 1]
     overlap = STORE.summary(jobs_of(plan, "overlap")[0].id)
     assert overlap["in_train"] == overlap["in_others"] == overlap["items"] == 16
+
+
+def test_passes_that_save_padding_change_no_loss(monkeypatch):
+    assert less_padded(np.array([[5, 1], [5, 1], [6, 30], [40, 2]]), 20) == [2, 3]
+    assert less_padded(np.array([[5, 1], [6, 2]]), 20) == less_padded(np.array([[9, 9]]), 0) == []
+    losses = []
+    for cost in (0, 10**6):
+        monkeypatch.setattr("l2tlab.finetuning.training._PASS_COST", cost)
+        tuning = tagging(mode="generative", train=grammar(16), test=grammar(1), max_length=48)
+        (job,) = jobs_of(run_stages(write_study(model=T5, finetune={"pos": tuning})), "finetune")
+        losses.append(read_metrics(STORE.folder(job.id))[-1]["loss"])
+        shutil.rmtree(STORE.folder(job.id))
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
 
 
 def test_the_epoch_is_chosen_on_development_data_alone():

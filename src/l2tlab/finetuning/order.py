@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from random import Random
 
+import numpy as np
+
 _POOL_BATCHES = 16
 
 
@@ -21,3 +23,18 @@ def epoch_batches(words: Sequence[int], batch_size: int, seed: int, epoch: int) 
         batches += [pool[first : first + batch_size] for first in range(0, len(pool), batch_size)]
     rng.shuffle(batches)
     return batches
+
+
+def less_padded(lengths: np.ndarray, pass_cost: int) -> list[int]:
+    """Where to cut sorted rows into passes. Each column of `lengths` is padded on its own."""
+
+    def padded_sizes(rows: np.ndarray) -> np.ndarray:
+        return np.maximum.accumulate(rows).sum(axis=1) * np.arange(1, len(rows) + 1)
+
+    before, after = padded_sizes(lengths), padded_sizes(lengths[::-1])[::-1]
+    savings = before[-1] - before[:-1] - after[1:]
+    if savings.max(initial=0) <= pass_cost:
+        return []
+    cut = int(savings.argmax()) + 1
+    later = (cut + place for place in less_padded(lengths[cut:], pass_cost))
+    return [*less_padded(lengths[:cut], pass_cost), cut, *later]

@@ -1,6 +1,7 @@
 """Fine-tuning: a learner and its labelled sets for the loop, and the choice of an epoch."""
 
 import functools
+import itertools
 import math
 import shutil
 import threading
@@ -9,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 
 from l2tlab.artifacts.job import Job
@@ -17,7 +19,7 @@ from l2tlab.errors import Hopeless, as_hopeless
 from l2tlab.finetuning.discriminative import Discriminative
 from l2tlab.finetuning.generative import Generative
 from l2tlab.finetuning.learner import Encoded, Learner, Part
-from l2tlab.finetuning.order import epoch_batches, sample
+from l2tlab.finetuning.order import epoch_batches, less_padded, sample
 from l2tlab.structure.items import Item, read_items
 from l2tlab.structure.overlap import compare_labels
 from l2tlab.structure.sets import labels_of, renamed
@@ -31,6 +33,7 @@ from l2tlab.training.loop import Trainer
 RECORD = "finetuning.json"  # beside a fine-tuned model: its tasks, classes and development scores
 _MOST_SELECTIONS = 10  # where `updates` makes for many short epochs
 _PASS_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+_PASS_COST = 128  # tokens that a CPU computes in the time that one more pass takes
 
 
 def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.device) -> Learner:
@@ -134,7 +137,12 @@ class Finetuning:
         fitting = max(1, _PASS_TOKENS[self.team.device.type] // rows[-1].size)
         count = math.ceil(len(rows) / (self.job.resources["micro_batch"] or fitting))
         size = math.ceil(len(rows) / count)
-        return [self.learner.collate(rows[n : n + size]) for n in range(0, len(rows), size)]
+        cuts = {*range(0, len(rows), size), len(rows)}
+        if self.team.device.type == "cpu":  # a GPU has room to spare for padding
+            inputs = [len(row.inputs["input_ids"]) for row in rows]
+            lengths = [(n, row.size - n) for n, row in zip(inputs, rows, strict=True)]
+            cuts.update(less_padded(np.array(lengths), _PASS_COST))
+        return [self.learner.collate(rows[a:b]) for a, b in itertools.pairwise(sorted(cuts))]
 
     def _kept(self) -> list[Path]:
         """The best model so far is the last. An earlier one is left only by a killed attempt."""
