@@ -96,7 +96,9 @@ def test_passes_that_save_padding_change_no_loss(monkeypatch):
     losses = []
     for cost in (0, 10**6):
         monkeypatch.setattr("l2tlab.finetuning.training._PASS_COST", cost)
-        tuning = tagging(mode="generative", train=grammar(16), test=grammar(1), max_length=48)
+        tuning = tagging(
+            mode="generative", train=grammar(16), test={"t": grammar(1)}, max_length=48
+        )
         (job,) = jobs_of(run_stages(write_study(model=T5, finetune={"pos": tuning})), "finetune")
         losses.append(read_metrics(STORE.folder(job.id))[-1]["loss"])
         shutil.rmtree(STORE.folder(job.id))
