@@ -101,7 +101,7 @@ def test_passes_that_save_padding_change_no_loss(monkeypatch):
         )
         (job,) = jobs_of(run_stages(write_study(model=T5, finetune={"pos": tuning})), "finetune")
         losses.append(read_metrics(STORE.folder(job.id))[-1]["loss"])
-        shutil.rmtree(STORE.folder(job.id))
+        shutil.rmtree("results")
     assert losses[0] == pytest.approx(losses[1], abs=1e-4)
 
 
