@@ -26,12 +26,12 @@ _SAMPLE_KEYS = ("doc_id", "target", "filtered_resps", "filter")
 @functools.cache
 def _manager(folder: str | None, include_defaults: bool) -> Any:
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
-    path = folder and str(user_path(folder))
-    return TaskManager(include_path=path, include_defaults=include_defaults)
+    return TaskManager(include_path=folder, include_defaults=include_defaults)
 
 
 def manager_of(task: str, folder: str | None) -> Any:
     """Indexing the harness's own thousands of tasks takes seconds, which a study's own can skip."""
+    folder = folder and str(user_path(folder).absolute())
     own = _manager(folder, False)
     manager = own if task in own.all_subtasks else _manager(folder, True)
     if task not in manager.all_tasks:
