@@ -36,7 +36,8 @@ def _with_includes(key: str, task: Path, files: dict[str, Path], depth: int = 0)
         config = yaml.load("".join(read_lines(task)), yaml.BaseLoader)  # leaves `!function` alone
     except yaml.YAMLError as error:
         raise UserError(f"{task}: not valid YAML: {' '.join(str(error).split())}") from None
-    config, inherited = config if isinstance(config, dict) else {}, {}
+    config = config if isinstance(config, dict) else {}
+    inherited: dict[str, Any] = {}
     for name in _listed(config.get("include", [])):
         if not (path := task.parent / name).is_file():
             raise UserError(f"{task} includes {name}, which is no file")
