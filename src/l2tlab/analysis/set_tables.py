@@ -112,19 +112,16 @@ def notices(plan: Plan, store: Store) -> Iterator[str]:
     ]
     if shared:
         yield f"Test items that also stand in a training or development set: {', '.join(shared)}."
-    capped = [
-        f"{name} {test} ({amount(ceiling, 'f1')})"
-        for (name, test), by_arm in _tested(plan, store).items()
-        if (ceiling := min(each[0]["ceiling"] for each in by_arm.values())) < 1 - _NOTABLE
-        and test != _TRAINING
-    ]
+    capped, cut = [], []
+    for (name, test), by_arm in _tested(plan, store).items():
+        losses = [each[0] for each in by_arm.values()]
+        ceiling = min(lost["ceiling"] for lost in losses)
+        if ceiling < 1 - _NOTABLE and test != _TRAINING:
+            capped.append(f"{name} {test} ({amount(ceiling, 'f1')})")
+        worst = max(losses, key=itemgetter("inputs_cut"))
+        if worst["inputs_cut"] > _NOTABLE * worst["items"]:
+            cut.append(f"{name} {test} ({percent(worst['inputs_cut'], worst['items'])})")
     if capped:
         yield f"`max_length` or the tokenizer caps the best possible score on {', '.join(capped)}."
-    cut = [
-        f"{name} {test} ({percent(lost['inputs_cut'], lost['items'])})"
-        for (name, test), by_arm in _tested(plan, store).items()
-        if (lost := max((each[0] for each in by_arm.values()), key=itemgetter("inputs_cut")))
-        and lost["inputs_cut"] > _NOTABLE * lost["items"]
-    ]
     if cut:
         yield f"`max_length` cuts off the end of many inputs, in {', '.join(cut)}."
