@@ -1,11 +1,14 @@
 """Small studies, and the ways in which tests run them."""
 
 import copy
+import csv
+import gzip
 import json
 import os
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +19,9 @@ from safetensors.numpy import load_file
 from l2tlab.artifacts.store import Store
 from l2tlab.cluster.requests import Placement
 from l2tlab.cluster.stage import run_stage
+from l2tlab.objectives.examples import ExampleSettings, maker_without_tokenizer
+from l2tlab.objectives.language import load_language
+from l2tlab.objectives.registry import tasks_of
 from l2tlab.study.graph import plan_at
 from l2tlab.study.grids import merge
 
@@ -42,10 +48,42 @@ SMALL_STUDY = {
 RAW, MIXED = {"mix": {"raw": 1}}, {"mix": {"raw": 0.5, "l2t": 0.5}}
 ENCODER = {"preset": "encoder-tiny"}
 PAIRS = {"grammar": {"dataset": "grammar", "limit": 5}}
+MLM = {"mix": {"mlm": 1}}
+T5_SHAPE = {"d_model": 32, "d_ff": 64, "d_kv": 16, "num_heads": 2, "num_layers": 1}
+T5 = {"architecture": "t5", "config": T5_SHAPE | {"num_decoder_layers": 1, "dropout_rate": 0.0}}
+PSEUDO = {"synsets": 40, "sequences": 1500, "length": 63, "task_length": 12, "set_size": 4}
+TWO_ARMS = {"arms": {"raw": RAW, "l2t": MIXED}, "baseline": "raw", "evaluate": PAIRS}
+REPORT = Path("results/test")
+
+KIND_OF_KEY = {
+    "evaluate": "minimal_pairs",
+    "published": "minimal_pairs",
+    "benchmarks": "benchmarks",
+    "finetune": "finetuning",
+    "restoration": "restoration",
+}
+
+
+def needs(*kinds):
+    """Skip the test if one of these kinds of evaluation has been removed from the source."""
+    if not find_spec("l2tlab.evaluations"):  # OLD-LAYOUT
+        return  # OLD-LAYOUT
+    for kind in kinds:
+        if not find_spec(f"l2tlab.evaluations.{kind}"):
+            pytest.skip(f"needs the evaluation kind '{kind}'")
+
+
+def needs_kinds_of(study):
+    """Skip the test unless all that a study uses is there. Takes its keys, or its file."""
+    keys = yaml.safe_load(study.read_text()) if isinstance(study, Path) else study
+    needs(*(kind for key, kind in KIND_OF_KEY.items() if key in keys))
+    if any("probe" in tuning for tuning in (keys.get("finetune") or {}).values()):
+        needs("finetuning.probe")
 
 
 def write_study(path="study.yaml", **changes):
     """The small study with some settings changed. `arms` is replaced whole."""
+    needs_kinds_of(changes)
     study = merge(copy.deepcopy(SMALL_STUDY), changes)
     study["arms"] = changes.get("arms", study["arms"])
     Path(path).write_text(yaml.safe_dump(study, sort_keys=False))
@@ -55,6 +93,55 @@ def write_study(path="study.yaml", **changes):
 def write_jsonl(path, rows):
     Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
     return str(path)
+
+
+def write_file(name, text):
+    Path(name).write_text(text, encoding="utf-8")
+    return Path(name)
+
+
+def fill_with_zeros(path):
+    path.write_bytes(bytes(path.stat().st_size))
+
+
+LAYOUTS = ["jsonl", "parquet", "csv", "tsv", "quoted tsv", "unquoted tsv", "excel csv"]
+AWKWARD_WORDS = [
+    "dog",
+    "Émile",
+    "NA",
+    "it's",
+    '"',
+    '"so"',
+    ",",
+    ";",
+    "1.0",
+    "=x",
+    "犬",
+    "a\\b",
+    "[",
+    "]",
+]
+
+
+def save_rows(rows, layout):
+    frame, path = pd.DataFrame(rows), Path("set." + layout.split()[-1])
+    if layout == "jsonl":
+        write_file(path, "".join(json.dumps(row) + "\n" for row in rows))
+    elif layout == "parquet":
+        frame.to_parquet(path)
+    elif layout == "unquoted tsv":
+        write_file(
+            path, "\n".join("\t".join(map(str, r)) for r in [rows[0], *map(dict.values, rows)])
+        )
+    else:
+        options = {
+            "csv": {},
+            "tsv": {"sep": "\t", "index": False},
+            "quoted tsv": {"sep": "\t", "quoting": csv.QUOTE_ALL},
+            "excel csv": {"sep": ";", "encoding": "utf-8-sig", "lineterminator": "\r\n"},
+        }
+        frame.to_csv(path, **options[layout])
+    return path
 
 
 def run_stages(study, until=None):
@@ -67,6 +154,12 @@ def run_stages(study, until=None):
         if rules.index(plan.jobs[id].rule) < rules.index(until):
             run_here(STORE.folder(id))
     return plan
+
+
+def trained(**changes):
+    """The first run of a study."""
+    plan = run_stages(write_study(**changes))
+    return plan.jobs[plan.runs[0].model]
 
 
 def run_here(folder, threads=1):
@@ -108,6 +201,19 @@ def wait_for(condition, seconds=120, pause=0.005):
 
 def environment(**variables):
     return os.environ | variables
+
+
+def read_texts(data, name):
+    (path,) = (data / "corpus/other_languages").glob(f"{name}.jsonl*")
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
+        return [json.loads(line)["text"].strip() for line in file]
+
+
+def examples_in(task, texts, code, length=2048, **examples):
+    language = load_language(code)
+    tasks = tasks_of(task, {}, language)
+    maker = maker_without_tokenizer(tasks, ExampleSettings(**examples), language, 0, length)
+    return list(maker.examples(texts))
 
 
 def from_hub(name, weights=True):

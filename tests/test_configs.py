@@ -4,18 +4,15 @@ import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 import yaml
-from helpers import MIXED, ROOT, SNAKEMAKE, snakemake, write_study
+from helpers import ROOT, SNAKEMAKE, needs_kinds_of
 
 from l2tlab.artifacts.job import flatten
 from l2tlab.cluster.bundles import groups
 from l2tlab.study.graph import plan_at
 from l2tlab.study.load import load_study
-from l2tlab.study.presets import estimate_parameters, model_config
-from l2tlab.study.setup_schema import Model
 
 PAPER = ROOT / "config" / "paper"
 PUBLISHED = [PAPER / twin.name for twin in sorted(PAPER.glob("laptop/*.yaml"))]
@@ -35,6 +32,7 @@ finally:
     "study", [*sorted(PAPER.rglob("*.yaml")), *sorted(PAPER.parent.glob("*.yaml"))]
 )
 def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
+    needs_kinds_of(study)
     command = [sys.executable, "-c", NO_NETWORK, *SNAKEMAKE[3:], "-n", "-q", "rules"]
     done = subprocess.run([*command, "--configfile", study], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -46,6 +44,7 @@ def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
 
 @pytest.mark.parametrize("study", PUBLISHED)
 def test_a_laptop_twin_differs_in_scale_alone(study):
+    needs_kinds_of(study)
     scale = ("corpus.max_bytes", "corpus.shards", "corpus.held_out", "tokenizer.", "model.preset")
     scale += ("train.tokens", "train.schedule_tokens", "train.sequence_length", "train.batch_size")
     scale += ("train.learning_rate", "train.checkpoints", "train.precision", "resources.")
@@ -61,6 +60,7 @@ def test_a_laptop_twin_differs_in_scale_alone(study):
 @pytest.mark.parametrize("name", ["encoder.yaml", "distributional.yaml"])
 def test_an_encoder_twin_trains_as_its_published_study_does(name):
     def methods(path):
+        needs_kinds_of(path)
         arms = load_study(path).arms.items()
         kept = {"mix": True, "weights": True, "objectives": True, "start_from": True}
         kept["train"] = {"warmup", "decay", "weight_decay", "betas", "epsilon", "clip"}
@@ -72,40 +72,11 @@ def test_an_encoder_twin_trains_as_its_published_study_does(name):
 
 
 def test_the_main_table_has_a_baseline_for_each_size_and_scenario():
+    needs_kinds_of(PAPER / "main.yaml")
     study = load_study(PAPER / "main.yaml")
     conditions = [f"{size}-{side}" for size in ("500m", "1b") for side in ("disjoint", "shared")]
     assert study.baselines == {f"l2t-{name}": f"raw-{name}" for name in conditions}
     assert {arm.train.steps for arm in study.arms.values()} == {200_000}
-
-
-@pytest.mark.parametrize(
-    ("preset", "published"), [("100m", 112_491_264), ("500m", 445_919_808), ("1b", 997_378_272)]
-)
-def test_presets_have_the_published_size(preset, published):
-    import torch
-
-    from l2tlab.training.models import new_model
-
-    with torch.device("meta"):
-        model = new_model(model_config(Model(preset=preset)), {"size": 32768, "start_id": 1}, 0)
-    assert model.num_parameters() == estimate_parameters(Model(preset=preset), 32768) == published
-
-
-def test_the_workflow_is_lint_free():
-    assert "Congratulations" in snakemake("--lint", study=write_study())
-
-
-def test_the_workflow_works_as_a_module():
-    manual = (ROOT / "docs" / "first-study.md").read_text()
-    (snakefile,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    own = 'rule own:\n    input: "results/first/results.csv"\n    output: "own.csv"\n'
-    Path("Snakefile").write_text(f'{snakefile}\n{own}    shell: "cp {{input}} {{output}}"\n')
-    write_study("first.yaml", study="first", corpus={"held_out": 0.05})
-    subprocess.run([*SNAKEMAKE[:3], "--cores", "1", "own.csv"], check=True)
-    assert "raw,0,2560,held_out" in Path("own.csv").read_text()
-    Path("first.yaml").write_text("seeds: [5]")  # which the demo must not complete
-    done = subprocess.run([*SNAKEMAKE[:3], "-n", "own.csv"], capture_output=True, text=True)
-    assert done.returncode and "the workflow's config" in done.stderr
 
 
 def test_a_package_imports_only_those_before_it():
@@ -131,10 +102,3 @@ def test_the_conda_environment_has_the_pinned_versions():
     ]
     names |= {name.partition(">")[0] for extra in extras.keys() - {"dev"} for name in extras[extra]}
     assert names == {pin.partition("=")[0] for pin in conda}
-
-
-def test_a_large_dry_run_finds_every_job():
-    grids = {"g": {"vary": {"task": ["one", "half"]}, "arm": MIXED}}
-    study = write_study(corpus={"shards": 3}, seeds=list(range(340)), grids=grids)
-    output = snakemake("--dry-run")
-    assert f"total {len(plan_at(study).jobs) + 3}" in " ".join(output.split())

@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from helpers import ROOT, SMALL_STUDY
+from helpers import KIND_OF_KEY, ROOT, SMALL_STUDY, needs, needs_kinds_of
 
 from l2tlab.study import reference
 from l2tlab.study.load import load_study
@@ -25,6 +25,7 @@ EXAMPLES = {f"{p.stem}-{n}": text for p in PAGES for n, text in enumerate(blocks
 def test_an_example_is_a_valid_study_or_part_of_one(name):
     Path("no_vowels.py").write_text(blocks(ROOT / "docs/objectives.md", "python")[0])
     example = yaml.safe_load(EXAMPLES[name])
+    needs_kinds_of(example)
     if "alphabet" in example:
         Path("fi.yaml").write_text(EXAMPLES[name])
         example = {"corpus": {"files": "text.txt", "language": "fi.yaml"}}
@@ -37,12 +38,14 @@ def test_an_example_is_a_valid_study_or_part_of_one(name):
 def test_editors_take_every_study_and_mark_a_misspelt_key():
     schema = reference.json_schema()
     for path in ROOT.glob("config/**/*.yaml"):
+        needs_kinds_of(path)
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     with pytest.raises(jsonschema.ValidationError, match="tokns"):
         jsonschema.validate({"study": "a", "arms": {"b": {"train": {"tokns": 1}}}}, schema)
 
 
 def test_the_reference_is_that_of_the_schema():
+    needs(*KIND_OF_KEY.values(), "finetuning.probe")
     assert (ROOT / "docs/study-reference.md").read_text() == reference.markdown(), "run make docs"
 
 

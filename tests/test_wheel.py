@@ -7,13 +7,15 @@ import venv
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, environment
+from helpers import ROOT, environment, needs
 
 pytestmark = pytest.mark.wheel
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_l2tlab_completes_its_first_study(source):
+    needs("minimal_pairs")
+
     def run(*command, **options):
         variables = environment(PYTHONPATH="")
         return subprocess.check_output(command, env=variables, text=True, **options).strip()

@@ -1,0 +1,73 @@
+"""Controls and declared endpoints, from the study to its report."""
+
+import io
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import PAIRS, STORE, TWO_ARMS, results, run_stages, write_study
+
+from l2tlab.corpus.tokenizer import load_vocabulary
+from l2tlab.streams.batches import Loader
+from l2tlab.study.graph import plan_at
+
+AGREEMENT = ["subject_verb_agreement", "determiner_noun_agreement"]
+MEAN = {"evaluation": "grammar", "subsets": AGREEMENT, "name": "agreement"}
+
+
+def test_controls_and_a_declared_endpoint_from_study_to_report(l2tlab):
+    without = plan_at(write_study(**TWO_ARMS, seeds=[0, 1]))
+    study = write_study(
+        **TWO_ARMS, seeds=[0, 1], controls=["scrambled", "twin"], statistics={"endpoints": [MEAN]}
+    )
+    plan = run_stages(study)
+    assert without.jobs.keys() < plan.jobs.keys()
+    raw, twin, shuffled = (
+        plan.jobs[plan.runs_by_arm[a][0].model] for a in ("raw", "twin", "scrambled")
+    )
+    assert twin.inputs == raw.inputs and twin.settings == raw.settings | {"seed": 1_000_000}
+    vocabulary = load_vocabulary(STORE.folder(raw.inputs["tokenizer"][0]))
+    read = [
+        vocabulary.tokenizer.decode(Loader(job, STORE).batch(0).ids.ravel().tolist())
+        for job in (raw, shuffled)
+    ]
+    stops_before_lower_case = [len(re.findall(r"\. [a-z]", text)) for text in read]
+    assert stops_before_lower_case[0] == 0 and stops_before_lower_case[1] > 5
+
+    page = Path(l2tlab("report", study).strip()).read_text()
+    # After ten updates no model knows any grammar, so shuffling cannot do harm.
+    assert page.index("The controls did not behave: see scrambled") < page.index("could not give")
+    scores = results().query("evaluation == 'grammar'")
+    scores = scores.pivot(index=["arm", "seed"], columns="subset", values="value")
+    assert list(scores["agreement"]) == pytest.approx(list(scores[AGREEMENT].mean(axis=1)))
+    stored = results(name="comparisons")
+    deciding = stored.query("family == 'verdict'")[["arm", "evaluation", "subset"]]
+    assert deciding.to_numpy().tolist() == [["l2t", "grammar", "agreement"]]
+
+    options = ["--baseline", "raw", "--endpoint", "grammar/agreement"]
+    again = pd.read_csv(io.StringIO(l2tlab("compare", "results/test/results.csv", *options)))
+    key = ["arm", "evaluation", "subset", "metric"]
+    pd.testing.assert_frame_equal(*(table.set_index(key).sort_index() for table in (again, stored)))
+
+
+def test_the_report_says_what_was_changed_after_results_existed(l2tlab):
+    def page(run=False, **changes):
+        study = write_study(**TWO_ARMS | changes)
+        if run:
+            run_stages(study)
+        return Path(l2tlab("report", study).strip()).read_text()
+
+    assert "results existed" not in page(seeds=[5, 6], statistics={"endpoints": [MEAN]})
+    assert "results existed" not in page() + page(run=True)
+    assert "The seeds were changed after results existed, from [0] to [0, 1]" in page(seeds=[0, 1])
+    chosen = page(statistics={"endpoints": "grammar/questions"})
+    assert "endpoints were changed after results existed" in chosen
+    assert "seeds were changed" not in chosen
+    context = {"grammar": PAIRS["grammar"] | {"convention": "context"}}
+    assert "from [harness] to [context]" in page(evaluate=context)
+    assert "The seeds of [l2t] were changed" in page(seeds=[0, 1], only={"raw": [0], "l2t": [1]})
+    more = TWO_ARMS["arms"] | {"tasks": {"mix": {"l2t": 1}}}
+    assert "results existed" not in page(arms=more)
+    assert "from [l2t, tasks] to [l2t]" in page()
+    assert "results existed" not in page(seeds=[0, 1], train={"learning_rate": 0.001})

@@ -1,0 +1,61 @@
+from helpers import MIXED, RAW, jobs_of, write_study
+
+from l2tlab.objectives.registry import TASKS, tasks_of
+from l2tlab.study.graph import plan_at
+from l2tlab.study.load import load_study
+
+
+def grid(**settings):
+    return load_study(write_study(arms={}, grids={"g": settings})).arms
+
+
+def tasks(arm):
+    return {task.name for name in arm.mix for task in tasks_of(name, arm.objectives)}
+
+
+def test_grids_of_tasks():
+    alone = grid(vary={"task": "all"}, arm=MIXED)
+    assert {name: arm.mix for name, arm in alone.items()} == {
+        f"g-{task}": {"raw": 0.5, task: 0.5} for task in TASKS
+    }
+    without = grid(vary={"without": "all"}, arm=MIXED)
+    assert [TASKS.keys() - tasks(arm) for arm in without.values()] == [{task} for task in TASKS]
+    levels = grid(vary={"level": "all"}, arm=MIXED)
+    assert [len(tasks(arm)) for arm in levels.values()] == [4, 5, 2, 3]
+    assert tasks(levels["g-sentence"]) == {"deletion", "reordering"}
+
+
+def test_grids_narrow_the_studys_own_mixture():
+    grids = {
+        "no": {"vary": {"without": "typo"}, "arm": MIXED},
+        "level": {"vary": {"level": "character"}, "arm": MIXED},
+    }
+    mixture = {"tasks": ["space", "typo", "char_count", "one"], "without": "space"}
+    arms = load_study(write_study(arms={}, grids=grids, objectives={"l2t": mixture})).arms
+    assert list(map(tasks, arms.values())) == [{"char_count", "one"}, {"char_count", "typo"}]
+
+
+def test_a_grid_is_a_product_with_exclusions():
+    vary = {"task_share": [0.25, 1], "train.learning_rate": ["1e-3", "3e-4"]}
+    arms = grid(vary=vary, exclude=[{"task_share": 1, "train.learning_rate": 0.0003}])
+    assert {name: (arm.mix["l2t"], arm.train.learning_rate) for name, arm in arms.items()} == {
+        "g-0.25-1e-3": (0.25, 0.001),
+        "g-0.25-3e-4": (0.25, 0.0003),
+        "g-1-1e-3": (1, 0.001),
+    }
+    assert {arm.train.tokens for arm in arms.values()} == {2560}
+
+
+def test_a_huge_grid_is_refused(l2tlab):
+    vary = {key: list(range(1, 100)) for key in ("data_seed", "train.tokens", "train.clip")}
+    study = write_study(grids={"g": {"vary": vary, "arm": RAW}})
+    assert "970,299 arms, and the limit is 5,000" in l2tlab("plan", study, fails=True)
+
+
+def test_ratios_curricula_and_seeds_share_their_streams():
+    fading = {"curriculum": [{"at": 0, "mix": {"l2t": 1}}, {"at": 0.5, "mix": {"raw": 1}}]}
+    grids = {"g": {"vary": {"task_share": [0.25, 0.5, 0.75]}}}
+    study = {"arms": {"fading": fading}, "grids": grids, "seeds": [0, 1]}
+    plan = plan_at(write_study(**study))
+    assert (len(jobs_of(plan, "run")), len(jobs_of(plan, "stream"))) == (8, 2)
+    assert len(jobs_of(plan_at(write_study(**study, data_seed="run")), "stream")) == 3

@@ -1,0 +1,94 @@
+"""`l2tlab plan`."""
+
+import itertools
+import re
+
+import pytest
+import yaml
+from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_jsonl, write_study
+
+from l2tlab.study.budget import choose_runs
+from l2tlab.study.graph import plan_at
+
+ARMS = {"raw": RAW, "typo": {"mix": {"raw": 1, "typo": 1}}}
+
+
+def why(output):
+    table = output.partition("why")[2].partition("\n\n")[0]
+    return dict(re.split(r"\s{2,}", line.strip()) for line in table.splitlines()[2:])
+
+
+def test_plan_names_the_cause_of_each_job(l2tlab):
+    texts = [{"text": f"Document number {n} is here. It has a few words."} for n in range(200)]
+    base = {"arms": ARMS, "corpus": {"files": write_jsonl("corpus.jsonl", texts)}}
+    run_stages(write_study(**base))
+    assert "0 job(s) to run, 7 reused" in l2tlab("plan", "study.yaml")
+
+    def causes(**edit):
+        return why(l2tlab("plan", write_study(**base | edit)))
+
+    runs = ["pretrain raw seed0", "pretrain typo seed0"]
+    assert causes(train={"learning_rate": 0.001}) == dict.fromkeys(
+        runs, "train.learning_rate: 0.005 -> 0.001"
+    )
+    assert causes(objectives={"typo": {"rate": 0.2}}) == dict.fromkeys(
+        ["generate typo for typo, shard 0", runs[1]], "objectives.typo.rate: default -> [0.2, 0.2]"
+    )
+    assert set(causes(seeds=[0, 5]).values()) == {"new seed 5"}
+    assert set(causes(arms=ARMS | {"l2t": MIXED}).values()) == {"new arm l2t"}
+    assert causes(evaluate=PAIRS)["evaluate raw seed0 on grammar"] == "new evaluation grammar"
+    write_jsonl("corpus.jsonl", texts[1:])
+    assert set(causes().values()) == {"the content of corpus.jsonl is new"}
+
+
+def test_gpu_hours_follow_from_the_speed(l2tlab):
+    train = {"tokens": "10B", "sequence_length": 2048, "batch_size": 256}
+    study = write_study(
+        corpus={"dataset": {"name": "some/corpus"}, "max_bytes": "100GB"},
+        model={"preset": "500m", "config": {"hidden_size": 1024, "intermediate_size": 4864}},
+        tokenizer={"pretrained": "some/tokenizer"},
+        train=train,
+        resources={"gpus": 4, "tflops": 100},
+    )
+    hours = 6 * 445_919_808 * 10e9 / 100e12 / 3600
+    assert f"about {hours:.1f} GPU-hours" in l2tlab("plan", study)
+
+
+@pytest.fixture
+def grid():
+    arms = {"raw": RAW, **{name: {"mix": {name: 1}} for name in ("one", "half")}}
+    return {"arms": arms, "baseline": "raw", "seeds": [0, 1, 2]}
+
+
+def chosen(plan, budget):
+    hours = {id: float(job.kind == "run") for id, job in plan.jobs.items()}
+    return {(run.arm, run.seed) for run in choose_runs(plan, STORE, hours, budget)}
+
+
+@pytest.mark.parametrize(("budget", "runs"), [(3, 0), (4, 4), (5, 4), (6, 6), (8, 8), (9, 9)])
+def test_a_budget_keeps_comparisons_paired(grid, budget, runs):
+    found = chosen(plan_at(write_study(**grid)), budget)
+    assert len(found) == runs
+    assert all(("raw", seed) in found for _, seed in found)
+
+
+def test_a_budget_counts_finished_runs_as_free_and_shared_ones_once(grid):
+    run_stages(write_study(**grid, only={"raw": [0, 2]}))
+    grid["arms"]["twin"] = grid["arms"]["one"]
+    expected = set(itertools.product(["raw", "one", "twin"], [0, 2]))
+    assert chosen(plan_at(write_study(**grid)), 2) == expected
+
+
+def test_the_choice_for_a_budget_can_be_pasted_into_the_study(grid, l2tlab):
+    study = write_study(**grid, resources={"tflops": 1e-6})
+    total = float(re.search(r"about ([\d.]+) CPU-hours", l2tlab("plan", study))[1])
+    advice = l2tlab("plan", study, "--budget", total * 0.7).partition("add to the study:")[2]
+    assert len(plan_at(write_study(**grid, **yaml.safe_load(advice))).runs) == 6
+
+
+def test_a_pretrained_model_is_sized_by_its_weights():
+    (run,) = run_stages(write_study()).runs
+    (folder,) = (STORE.folder(run.model) / "checkpoints").iterdir()
+    plan = plan_at(write_study(arms={"a": RAW | {"model": {"pretrained": str(folder)}}}))
+    guess = plan.jobs[plan.runs[0].model].resources["parameters"]
+    assert guess == pytest.approx(STORE.summary(run.model)["parameters"], rel=0.05)

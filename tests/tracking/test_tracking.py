@@ -1,0 +1,147 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from helpers import (
+    L2TLAB,
+    MIXED,
+    PAIRS,
+    RAW,
+    STORE,
+    run_here,
+    run_stages,
+    snakemake,
+    wait_for,
+    write_study,
+)
+from mlflow import MlflowClient
+
+from l2tlab.artifacts.metrics import append_metrics, read_metrics
+from l2tlab.commands.sync import sync_study
+from l2tlab.study.graph import plan_at
+
+
+def tracked(uri=None, study="test"):
+    client = MlflowClient(uri or f"sqlite:///{Path('results/mlflow.db').absolute()}")
+    runs = client.search_runs([client.get_experiment_by_name(study).experiment_id])
+    by_artifact = {run.data.tags["l2tlab.artifact"]: run for run in runs}
+    assert len(by_artifact) == len(runs)
+    return client, by_artifact
+
+
+def curve(client, run, key="loss"):
+    return sorted((m.step, m.value) for m in client.get_metric_history(run.info.run_id, key))
+
+
+def on_disk(id):
+    return [(record["tokens"], record["loss"]) for record in read_metrics(STORE.folder(id))]
+
+
+def test_every_artifact_is_a_run_and_syncing_twice_adds_nothing(l2tlab):
+    study = write_study(arms={"raw": RAW, "l2t": MIXED}, evaluate=PAIRS, train={"checkpoints": 2})
+    plan = run_stages(study)
+    l2tlab("sync", study)
+    client, runs = tracked()
+    assert runs.keys() == plan.jobs.keys()
+    assert {run.info.status for run in runs.values()} == {"FINISHED"}
+    last = plan.runs[-1]
+    model, scores = runs[last.model], runs[last.evaluations["grammar"]]
+    assert model.data.params["mix.l2t"] == "0.5" and model.data.tags["arm"] == "l2t"
+    assert Path(model.data.tags["location"]).samefile(STORE.folder(last.model))
+    assert scores.data.tags["input.model"] == model.info.run_id
+    assert curve(client, model) == on_disk(last.model)
+    rows = STORE.summary(last.evaluations["grammar"])["scores"]
+    overall = [(row["tokens"], row["value"]) for row in rows if row["subset"] == "overall"]
+    assert curve(client, scores, "accuracy/overall") == overall
+    assert curve(client, model, "grammar/accuracy") == overall
+    in_context = STORE.summary(last.evaluations["grammar:context"])["scores"][0]
+    assert curve(client, model, "grammar.context/accuracy") == [(2560, in_context["value"])]
+    before = Path("results/mlflow.db").read_bytes()
+    assert "0 run(s)" in l2tlab("sync", study)
+    assert Path("results/mlflow.db").read_bytes() == before and not Path("mlruns").exists()
+
+
+def test_watch_shows_a_running_job_and_sends_a_redone_step_once(l2tlab):
+    study = write_study(train={"tokens": 7680})
+    id = run_stages(study, until="pretrain").runs[0].model
+    l2tlab("sync", study)
+    command = [*L2TLAB, "sync", study, "--watch", "--interval", "0.1"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as watcher:
+        try:
+            with STORE.lock(id):  # an attempt that logs a step, and dies before it has saved
+                lost = {"step": 10, "tokens": 2560, "loss": 9.0, "time": time.time()}
+                append_metrics(STORE.folder(id), lost)
+                wait_for(lambda: id in tracked()[1] and tracked()[1][id].data.metrics, pause=0.2)
+                assert tracked()[1][id].info.status == "RUNNING"
+            run_here(STORE.folder(id))
+            assert watcher.wait(60) == 0
+        finally:
+            watcher.kill()
+    client, runs = tracked()
+    assert runs[id].info.status == "FINISHED"
+    assert curve(client, runs[id]) == [(2560, 9.0), *on_disk(id)[1:]] and len(on_disk(id)) == 3
+
+
+def finish_and_sync(folder, together):
+    run_here(folder)
+    together.wait(300)
+    sync_study(Path("study.yaml"), watch=False, interval=0)
+
+
+def test_16_jobs_that_finish_together_lose_nothing(processes):
+    plan = run_stages(write_study(seeds=list(range(16)), train={"tokens": 512}), until="pretrain")
+    together = processes.Barrier(16)
+    jobs = [
+        processes.Process(target=finish_and_sync, args=(STORE.folder(run.model), together))
+        for run in plan.runs
+    ]
+    for job in jobs:
+        job.start()
+    for job in jobs:
+        job.join()
+    assert [job.exitcode for job in jobs] == [0] * 16
+    client, runs = tracked()
+    assert runs.keys() == plan.jobs.keys()
+    assert all(curve(client, runs[run.model]) == on_disk(run.model) != [] for run in plan.runs)
+
+
+def test_a_server_that_is_down_fails_nothing_and_a_later_sync_catches_up(l2tlab, monkeypatch):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))  # bound but not listening, so that connections are refused
+        port = unused.getsockname()[1]
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{port}")
+        study = write_study()
+        run_stages(study)
+        assert "MLflow was not updated" in snakemake()
+        assert Path("results/test/report.html").exists()
+    command = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", "sqlite:///server.db"]
+    quiet = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with subprocess.Popen(command, env=quiet, start_new_session=True) as server:
+        try:
+            wait_for(lambda: is_listening(port), pause=0.2)
+            l2tlab("sync", study)
+            assert tracked(uri)[1].keys() == plan_at(study).jobs.keys()
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+    assert not Path("results/mlflow.db").exists()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_question_mark_in_the_path_keeps_the_database_in_the_project(l2tlab, monkeypatch):
+    outside, project = Path.cwd(), Path("why?not 100%41").absolute()
+    project.mkdir()
+    monkeypatch.chdir(project)
+    run_stages(write_study())
+    l2tlab("sync", "study.yaml")
+    assert list(outside.iterdir()) == [project]
+    assert b"pretrain raw seed0" in (project / "results/mlflow.db").read_bytes()

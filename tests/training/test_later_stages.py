@@ -1,0 +1,75 @@
+"""A run that starts from another reads on where that one stopped."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
+
+from l2tlab.errors import UserError
+from l2tlab.streams.batches import Loader
+from l2tlab.study.graph import plan_at
+from l2tlab.study.repetition import SAME_TEXT, earlier_runs
+
+
+@pytest.mark.parametrize("unit", ["tokens", "documents"])
+def test_a_stage_reads_on_from_an_ancestor_that_was_deleted(unit):
+    mixed = {"mix": {"raw": 0.5, "shuffle": 0.5}, "mix_unit": unit}
+    arms = {"a": mixed, "b": mixed | {"start_from": "a"}, "c": mixed | {"start_from": "b"}}
+    plan = run_stages(write_study(arms=arms))
+    last = plan.jobs[plan.runs[2].model]
+    before = Loader(last, STORE)
+    shutil.rmtree(STORE.folder(plan.runs[0].model))
+    assert sum(before.read_earlier.values()) == 80
+    assert Loader(last, STORE).rows(0) == before.rows(0)
+
+
+def test_text_that_an_earlier_stage_read_in_other_rows_is_not_new(l2tlab):
+    arms = {"a": RAW, "b": RAW | {"start_from": "a", "train": {"sequence_length": 32}}}
+    corpus = {"grammar": {"documents": 12}}
+    plan = run_stages(write_study(arms=arms, corpus=corpus))
+    first, second = (STORE.summary(run.model)["streams"]["raw"]["passes"] for run in plan.runs)
+    l2tlab("report", "study.yaml")
+    row = Path("results/test/tables/tokens.md").read_text().splitlines()[-1]
+    assert first > 1 and row.endswith(f"| 0 | {first + second:.2f} |")
+    arms["b"]["train"] |= {"max_passes": second + first / 2, "learning_rate": 0.001}
+    with pytest.raises(UserError, match="with what its earlier stages read"):
+        run_stages(write_study(arms=arms, corpus=corpus))
+
+
+def test_a_stage_reads_on_in_the_order_of_the_stage_before_it():
+    mixed, alone = {"mix": {"raw": 0.5, "shuffle": 0.5}}, {"mix": {"shuffle": 1}, "start_from": "a"}
+    arms = {"a": mixed | {"scenario": "shared"}, "b": alone | {"scenario": "shared"}}
+    study = write_study(arms=arms, train={"packing": "whole", "shared_source": 1})
+    plan = run_stages(study, until="pretrain")
+    loaders = [Loader(plan.jobs[run.model], STORE) for run in plan.runs]
+    read = [row for one in loaders for step in range(one.train.steps) for row in one.rows(step)]
+    size = len(loaders[1].streams["shuffle"])
+    first_pass = [row for name, row in read if name == "shuffle"][:size]
+    assert 0 < loaders[1].read_earlier["shuffle"] < len(first_pass) - 10
+    assert len(set(first_pass)) == len(first_pass)
+
+
+def test_a_corpus_that_grows_between_stages_is_the_same_text():
+    a, b = (write_jsonl(f"{name}.jsonl", [{"text": name * 9}]) for name in "ab")
+    hub = {"dataset": {"name": "some/corpus"}}
+    for first, second, is_same in [
+        ({"files": [a]}, {"files": [a, b]}, True),
+        ({"files": [a]}, {"files": [b]}, False),
+        (hub | {"max_bytes": "1MB"}, hub | {"max_bytes": "2MB"}, True),
+    ]:
+        arms = {"a": RAW | {"corpus": first}, "b": RAW | {"corpus": second, "start_from": "a"}}
+        plan = plan_at(write_study(arms=arms))
+        (earlier,) = earlier_runs(plan.jobs[plan.runs[1].model])
+        assert earlier.local[SAME_TEXT] == is_same == (not plan.notes)
+
+
+def test_a_first_stage_on_other_text_can_use_the_tokenizer_of_the_second():
+    brackets = write_jsonl("brackets.jsonl", ({"text": "([])" * n} for n in range(1, 99)))
+    first = RAW | {"corpus": {"files": brackets}}
+    arms = {"raw": RAW, "first": first, "second": RAW | {"start_from": "first"}}
+    (note,) = plan_at(write_study(arms=arms)).notes
+    assert "corpus_of: second" in note
+    first["tokenizer"] = {"train": {"corpus_of": "second"}}
+    plan = plan_at(write_study(arms=arms))
+    assert not plan.notes and len(jobs_of(plan, "tokenizer")) == 1

@@ -1,0 +1,62 @@
+"""No faster way to train may change a result."""
+
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import MIXED, STORE, final_weights, run_stages, write_study
+
+from l2tlab.study.presets import model_config
+from l2tlab.study.setup_schema import Model
+from l2tlab.training import speed
+from l2tlab.training.course import read_ahead
+from l2tlab.training.models import new_model
+
+
+def test_aligned_heads_change_neither_logits_nor_gradients():
+    config = {"hidden_size": 168, "num_attention_heads": 4, "num_key_value_heads": 2}
+    arguments, found = model_config(Model(preset="tiny", config=config)), []
+    positions = torch.tensor([[0, 1, 2, 0, 1, 2, 3, 4]])
+    for prepare in (lambda model: None, speed.align_heads):
+        prepare(model := new_model(arguments, {"size": 50, "start_id": 0}, 0))
+        ids = torch.arange(8)[None]
+        logits = [model(ids, position_ids=p, use_cache=False).logits for p in (None, positions)]
+        sum(logits).square().sum().backward()
+        found.append([*logits, *(p.grad for p in model.parameters())])
+    assert model.config._attn_implementation == "aligned_sdpa"
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
+def test_a_pass_shrinks_to_fit_a_smaller_gpu():
+    with torch.device("meta"):
+        model = new_model(model_config(Model(preset="1b")), {"size": 32768, "start_id": 0}, 0)
+    fitting = speed.tokens_per_pass(model, 40e9, 1, "bf16")
+    assert fitting >= 2048 and 16e9 + fitting * 47e9 / 16384 < 40e9  # 47 GB, as counted
+    assert speed.tokens_per_pass(model, 40e9, 4, "bf16") > fitting
+
+
+def test_a_long_run_goes_uncompiled_where_compiling_fails(monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "cache")
+    assert not speed.is_worth_compiling(1e20, torch.device("cpu"))
+
+
+def test_reading_ahead_keeps_the_steps_in_order():
+    assert list(read_ahead(lambda step: [step], range(3, 6))) == [[3], [4], [5]]
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="compiles with g++")
+def test_a_compiled_run_learns_the_same(tmp_path, monkeypatch):
+    weights = []
+    for compile in (False, True):
+        (tmp_path / str(compile)).mkdir()
+        monkeypatch.chdir(tmp_path / str(compile))
+        id = (
+            run_stages(write_study(arms={"a": MIXED}, resources={"compile": compile})).runs[0].model
+        )
+        assert STORE.summary(id)["compiled"] == compile
+        weights.append(final_weights(STORE.folder(id)))
+    for name, plain in weights[0].items():
+        np.testing.assert_allclose(weights[1][name], plain, atol=2e-3)

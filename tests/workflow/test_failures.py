@@ -1,0 +1,137 @@
+"""Whatever goes wrong, nothing half made counts as finished, and running again completes it."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import (
+    L2TLAB,
+    MIXED,
+    PAIRS,
+    RAW,
+    REPORT,
+    SNAKEMAKE,
+    STORE,
+    TWO_ARMS,
+    as_bytes,
+    final_weights,
+    jobs_of,
+    results,
+    run_stages,
+    snakemake,
+    wait_for,
+    write_study,
+)
+
+from l2tlab.cluster.attempts import Retries, record_failure
+from l2tlab.errors import Hopeless
+from l2tlab.study.graph import plan_at
+
+
+def undisturbed_weights(study):
+    Path("results").rename("disturbed")
+    return as_bytes(final_weights(STORE.folder(run_stages(study).runs[0].model)))
+
+
+def test_snakemake_killed_in_generate_completes_when_run_again():
+    study = write_study(arms={"a": {"mix": {"l2t": 1}}}, corpus={"grammar": {"documents": 1500}})
+    plan = plan_at(study)
+    (stream,) = jobs_of(plan, "stream")
+    tokens = STORE.folder(stream.id) / "tokens.bin"
+    command = [*SNAKEMAKE, "--configfile", study]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True) as first:
+        wait_for(lambda: tokens.exists() and tokens.stat().st_size)
+        os.killpg(first.pid, signal.SIGKILL)
+    assert plan.to_run(STORE) == [stream.id, plan.runs[0].model]
+    # Forcing a finished job must neither redo it nor hide the work that is left.
+    snakemake("--forcerun", "shard", "tokenizer", "--omit-from", "track")
+    assert not plan.to_run(STORE) and Path("results/test/report.html").exists()
+    assert as_bytes(final_weights(STORE.folder(plan.runs[0].model))) == undisturbed_weights(study)
+
+
+@pytest.mark.parametrize(("rule", "kilobytes"), [("generate", 16), ("pretrain", 48)])
+def test_a_full_disk_finishes_nothing(rule, kilobytes):
+    if subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode:
+        pytest.skip("a small disk needs a mount namespace")
+    study = write_study()
+    plan = run_stages(study, until=rule)
+    id = plan.to_run(STORE)[0]
+    folder = shlex.quote(str(STORE.folder(id)))
+    on_a_small_disk = f"""
+        mv {folder} before && mkdir {folder}
+        mount -t tmpfs -o size={kilobytes}k small {folder} && cp before/* {folder}
+        {shlex.join(L2TLAB)} stage {folder}
+        cp -a {folder} after && umount {folder} && rmdir {folder} && mv after {folder}
+    """
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", on_a_small_disk]
+    error = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "the disk is full" in error and "Traceback" not in error
+    assert not STORE.is_finished(id) and len(list(STORE.folder(id).iterdir())) > 1
+    snakemake("--omit-from", "track")
+    assert as_bytes(final_weights(STORE.folder(plan.runs[0].model))) == undisturbed_weights(study)
+
+
+def test_a_run_that_diverges_stops_and_the_grid_goes_on(l2tlab):
+    arms = {"raw": RAW, "wild": RAW | {"train": {"learning_rate": 1e12}}}
+    run_stages(write_study(arms=arms, baseline="raw", evaluate=PAIRS), until="pretrain")
+    output = snakemake("--retries", "2", check=False)
+    assert "Error: pretrain wild seed0: the loss or its gradient is not finite" in output
+    assert output.count("Error in rule pretrain") == 1 and "Traceback" not in output
+    assert set(results()["arm"]) == {"raw"}
+    page = Path("results/test/report.html").read_text()
+    assert "1 of 2 runs lack results" in page and "not finite" in page
+    assert "pretrain wild seed0 failed: the loss" in l2tlab("status", "results/test")
+
+
+def test_a_study_leaves_the_jobs_of_a_running_one_alone():
+    first = run_stages(write_study("first.yaml", study="first"), until="pretrain")
+    write_study(resources={"fsdp": True})
+    with STORE.lock("studies/first"):
+        assert "the study 'first' is running, and has yet to finish 1" in snakemake(check=False)
+    assert not STORE.job(first.runs[0].model).resources["fsdp"]
+
+
+def test_only_failures_without_progress_use_up_the_retries():
+    id, retries = "pretrain/run", Retries(STORE, allowed=2)
+    for attempt in range(1, 10):
+        (STORE.folder(id) / "resume" / f"step{attempt:08}").mkdir(parents=True)
+        assert retries.refusal(id, attempt) is None
+    record_failure(STORE.folder(id), MemoryError("no room"))
+    assert retries.refusal(id, 10) is None and retries.refusal(id, 11) is None
+    assert retries.refusal(id, 12) == "no progress in 3 jobs in a row: MemoryError: no room"
+    record_failure(STORE.folder(id), Hopeless("diverged"))
+    assert Retries(STORE, allowed=2).refusal(id, 1) == "diverged"
+
+
+def test_a_job_that_cannot_see_its_gpu_fails_at_once(l2tlab, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    folder = STORE.folder(run_stages(write_study(arms={"a": MIXED}), "pretrain").runs[0].model)
+    assert "was to use a GPU" in l2tlab("stage", folder, "--device", "cuda", fails=True)
+    assert not (folder / "metrics.jsonl").exists()
+
+
+def test_a_failed_run_sets_the_earlier_report_aside(l2tlab):
+    run_stages(write_study(evaluate=PAIRS))
+    l2tlab("report", REPORT)
+    before = (REPORT / "results.csv").read_bytes()
+    write_study(evaluate=PAIRS, train={"learning_rate": 1e30})
+    snakemake("--cores", "1", check=False)
+    (earlier,) = (REPORT / "earlier").iterdir()
+    assert (earlier / "results.csv").read_bytes() == before
+    assert "This report is out of date" in (earlier / "report.html").read_text()
+    assert "The last run of this study failed" in (REPORT / "report.html").read_text()
+    assert results().empty and not list((REPORT / "models").rglob("*"))
+
+
+def test_a_run_that_stops_early_leaves_a_warning_in_the_report(l2tlab):
+    run_stages(write_study(evaluate=PAIRS))
+    l2tlab("report", REPORT)
+    write_study(evaluate=PAIRS, **{key: TWO_ARMS[key] for key in ("arms", "baseline")})
+    snakemake("--cores", "1", "--until", "generate")
+    assert "This report is out of date" in (REPORT / "report.html").read_text()
+    assert len(results()) and not (REPORT / "earlier").exists()  # they are still the study's own

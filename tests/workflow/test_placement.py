@@ -1,0 +1,92 @@
+"""What jobs ask for, and which GPUs they get. test_slurm.py has a real Slurm."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, jobs_of, needs_kinds_of, run_stages, snakemake, write_study
+
+from l2tlab.cluster.requests import Placement, on_this_machine, slurm_request
+from l2tlab.cluster.site import Site, load_site
+from l2tlab.errors import UserError
+from l2tlab.study.graph import plan_at
+
+# Runs the real stage command, with a stage that notes its GPUs in place of training.
+NOTE_GPUS = """
+import json, os, time
+from l2tlab import cli
+from l2tlab.cluster import launch
+
+def note(job, store):
+    started = time.time()
+    time.sleep(2)
+    with open("gpus.jsonl", "a") as file:
+        seen = [os.environ["CUDA_VISIBLE_DEVICES"], job.resources["device"]]
+        print(json.dumps([*seen, started, time.time()]), file=file)
+    return {}
+
+launch.pretrain = note
+del cli.sys.argv[1:3]
+cli.main()
+"""
+
+
+def test_local_jobs_get_gpus_of_their_own(monkeypatch):
+    profile = ["--profile", ROOT / "local-gpu", "--cores", "8", "--until", "pretrain"]
+    resources = {"gpus": 1, "threads": 1}
+    run_stages(write_study(seeds=[0, 1, 2, 3], resources=resources), until="pretrain")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "finds no GPU" in snakemake(*profile, check=False)
+    Path("note.py").write_text(NOTE_GPUS)
+    monkeypatch.setenv("L2TLAB_PYTHON", f"{sys.executable} note.py")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    snakemake(*profile)
+    jobs = [json.loads(line) for line in Path("gpus.jsonl").read_text().splitlines()]
+    assert len(jobs) == 4 and {(gpu, kind) for gpu, kind, *_ in jobs} == {
+        ("5", "cuda"),
+        ("7", "cuda"),
+    }
+    for gpu, _, started, _ in jobs:
+        assert not any(gpu == other and begin < started < end for other, _, begin, end in jobs)
+
+
+def test_requests_grow_with_the_job_and_stay_within_the_site():
+    needs_kinds_of(ROOT / "config/paper/main.yaml")
+    site = Site(account="lab", cpu_partition="cpu", gpu_partition="gpu", gpu_model="h100")
+    small, large = plan_at(write_study()), plan_at(ROOT / "config/paper/main.yaml")
+    tiny, run = (slurm_request(jobs_of(plan, "run")[0], site, 1) for plan in (small, large))
+    assert (run["gpu"], run["gpu_model"], run["slurm_partition"]) == (4, "h100", "gpu")
+    assert tiny["runtime"] < 30 and run["runtime"] == 1440
+    assert tiny["mem_mb"] < 5000 and run["mem_mb"] > 40_000
+    stream = slurm_request(jobs_of(large, "stream")[0], site, 1)
+    assert (stream["slurm_partition"], stream["slurm_account"]) == ("cpu", "lab")
+    assert "gpu" not in stream
+    # A run that met its time limit asks for no more memory; one that failed does.
+    (job,) = jobs_of(small, "run")
+    assert slurm_request(job, site, 5)["mem_mb"] == tiny["mem_mb"]
+    assert slurm_request(job, site, 2, failures=1)["mem_mb"] == 2 * tiny["mem_mb"]
+
+
+def test_a_site_adds_options_and_a_study_sets_memory():
+    site = Site(gpu_constraint="a|b", sbatch_options=["--exclude=n[1-2]"])
+    (job,) = jobs_of(plan_at(write_study(resources={"gpus": 1, "memory": "64GB"})), "run")
+    request = slurm_request(job, site, 1)
+    assert (request["constraint"], request["mem_mb"]) == ("a|b", 64_000)
+    assert request["slurm_extra"] == "--signal=TERM@300 '--exclude=n[1-2]'"
+
+
+def test_with_no_profile_a_visible_gpu_must_be_used():
+    (job,) = jobs_of(plan_at(write_study(resources={"gpus": 4})), "run")
+    assert on_this_machine(job, visible=2) == Placement("cuda", gpus=2, processes=2)
+    assert on_this_machine(job, visible=0) == Placement("auto")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("acount: lab", "Did you mean 'account'"), ("account: a; b", "line 1: account: String")],
+)
+def test_a_mistake_in_the_site_file_is_named(text, message):
+    Path("site.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_site()
