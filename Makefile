@@ -22,8 +22,10 @@ lint: $(INSTALLED)
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
+# Compiled first, since the tests start many interpreters, which may not write bytecode themselves.
 test: $(INSTALLED)
-	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+	.venv/bin/python -m compileall -q src
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-long: $(INSTALLED)
 	.venv/bin/pytest -m long

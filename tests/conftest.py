@@ -1,9 +1,14 @@
+import contextlib
 import gc
-import multiprocessing
+import importlib
 import os
+import pkgutil
 import sys
+import tempfile
 from pathlib import Path
 
+import forking
+import helpers
 import pytest
 from hypothesis import settings
 
@@ -17,6 +22,60 @@ settings.load_profile("seeded")
 os.environ |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "MLFLOW_DISABLE_TELEMETRY": "true"}
 for name in ("MLFLOW_TRACKING_URI", "L2TLAB_MIRROR", "L2TLAB_SITE", "L2TLAB_PYTHON"):
     os.environ.pop(name, None)
+
+
+DRAW = "L2TLAB_TEST_DRAW"  # a variable, so that it reaches forked commands
+LIBRARIES = [
+    *(f"transformers.models.{name}.modeling_{name}" for name in ("qwen2", "bert")),
+    *("torch._dynamo", "torch.distributed.run", "mlflow.store.tracking.sqlalchemy_store"),
+]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fork_server(request, draw_only_on_request):
+    """Started before any test has changed this process, if one will need it. See forking.py."""
+    users = (helpers.forked, helpers.snakemake, helpers.start)
+    imported = {id(one) for item in request.session.items for one in vars(item.module).values()}
+    if imported.isdisjoint(map(id, users)):
+        yield
+        return
+    # Not in pytest's own folder, whose path may be too long for that of a socket.
+    with tempfile.TemporaryDirectory() as folder:
+        with contextlib.chdir(folder):
+            warm_up()
+        with forking.server(Path(folder)):
+            yield
+
+
+def warm_up():
+    """Do once what each forked command would take seconds for."""
+    from snakemake.cli import get_argument_parser
+    from transformers.conversion_mapping import get_checkpoint_conversion_mapping
+
+    own = pkgutil.walk_packages(sys.modules["l2tlab"].__path__, "l2tlab.")
+    for name in [*LIBRARIES, *(module.name for module in own)]:
+        importlib.import_module(name)
+    get_argument_parser()
+    get_checkpoint_conversion_mapping("qwen2")
+    helpers.plan_at(helpers.write_study(arms={"a": helpers.MIXED}))
+
+
+@pytest.fixture(scope="session")
+def draw_only_on_request():
+    """Drawing takes most of a report's time. Without `figures`, they are made but saved empty."""
+    from matplotlib.figure import Figure
+
+    draw = Figure.savefig
+
+    def save(figure, path, **options):
+        return draw(figure, path, **options) if DRAW in os.environ else Path(path).write_bytes(b"")
+
+    Figure.savefig = save
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    monkeypatch.setenv(DRAW, "1")
 
 
 @pytest.fixture(autouse=True)
@@ -46,15 +105,3 @@ def l2tlab(monkeypatch, capsys):
         return str(ended.value.code) if fails else capsys.readouterr().out
 
     return run
-
-
-@pytest.fixture(scope="session")
-def processes():
-    """Starts real processes that have imported torch already."""
-    context = multiprocessing.get_context("forkserver")
-    modules = [
-        "l2tlab.training.pretraining",
-        *(f"transformers.models.{m}.modeling_{m}" for m in ("qwen2", "bert")),
-    ]
-    context.set_forkserver_preload([*modules, "l2tlab.cluster.stage", "mlflow"])
-    return context

@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import functools
 import gzip
 import json
 import os
@@ -10,7 +11,9 @@ import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
+import forking
 import pandas as pd
 import pytest
 import yaml
@@ -166,10 +169,19 @@ def run_here(folder, threads=1):
     run_stage(folder, Placement(), threads)
 
 
+def forked(command):
+    """A command of `python -m`, to be run with the heavy libraries imported. See forking.py."""
+    return [forking.python(), *command[1:]]
+
+
+def start(*arguments):
+    """A command of l2tlab, running in a process of its own that takes any signal."""
+    return forking.Process("l2tlab", *arguments)
+
+
 def snakemake(*options, study="study.yaml", check=True):
-    done = subprocess.run(
-        [*SNAKEMAKE, *options, "--configfile", study], capture_output=True, text=True, timeout=600
-    )
+    command = [*forked(SNAKEMAKE), *options, "--configfile", study]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     output = done.stdout + done.stderr
     assert (done.returncode == 0) == check, output
     return output
@@ -216,6 +228,7 @@ def examples_in(task, texts, code, length=2048, **examples):
     return list(maker.examples(texts))
 
 
+@functools.cache
 def from_hub(name, weights=True):
     from huggingface_hub import snapshot_download
 
@@ -228,6 +241,11 @@ def from_hub(name, weights=True):
     return name
 
 
+def no_environment_report():
+    """lm-eval ends each run by listing the installed packages, which takes seconds."""
+    return mock.patch("lm_eval.evaluator.add_env_info")
+
+
 def harness_scores(model, file):
     """lm-eval's own BLiMP task, pointed at a local file."""
     import lm_eval
@@ -235,13 +253,14 @@ def harness_scores(model, file):
     template = Path(lm_eval.__file__).parent / "tasks/blimp/_template_yaml"
     task = yaml.safe_load(template.read_text()) | {"task": "pairs", "dataset_path": "json"}
     task["dataset_kwargs"] = {"data_files": file, "cache_dir": "cache"}
-    run = lm_eval.simple_evaluate(
-        "hf",
-        {"pretrained": str(model), "dtype": "float32"},
-        tasks=[task],
-        task_manager=lm_eval.tasks.TaskManager(include_defaults=False),
-        device="cpu",
-        batch_size=8,
-    )
+    with no_environment_report():
+        run = lm_eval.simple_evaluate(
+            "hf",
+            {"pretrained": str(model), "dtype": "float32"},
+            tasks=[task],
+            task_manager=lm_eval.tasks.TaskManager(include_defaults=False),
+            device="cpu",
+            batch_size=8,
+        )
     samples = sorted(run["samples"]["pairs"], key=lambda sample: sample["doc_id"])
     return [float(logp) for sample in samples for logp, _ in sample["filtered_resps"]]

@@ -1,13 +1,15 @@
 """The studies and environments that come with l2tlab."""
 
+import os
 import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, SNAKEMAKE, needs_kinds_of
+from helpers import ROOT, SNAKEMAKE, environment, needs_kinds_of
 
 from l2tlab.artifacts.job import flatten
 from l2tlab.cluster.bundles import groups
@@ -16,30 +18,62 @@ from l2tlab.study.load import load_study
 
 PAPER = ROOT / "config" / "paper"
 PUBLISHED = [PAPER / twin.name for twin in sorted(PAPER.glob("laptop/*.yaml"))]
-NO_NETWORK = """
-import runpy, sys
+
+
+# A plain interpreter that has imported Snakemake, and forks for each study that it is sent.
+DRY_RUNS = """
+import os, runpy, sys
 def refuse(event, arguments):
     assert event not in ("socket.connect", "socket.getaddrinfo"), event
 sys.addaudithook(refuse)
-try:
-    runpy.run_module("snakemake", run_name="__main__")
-finally:
-    print("imported:", {"torch", "transformers", "datasets", "mlflow"} & sys.modules.keys())
+import helpers, snakemake.cli
+snakemake.cli.get_argument_parser()
+helpers.plan_at(helpers.write_study(arms={"a": helpers.MIXED}))
+while line := sys.stdin.readline():
+    if not os.fork():
+        folder, study = line.rstrip("\\n").split("\\t")
+        os.chdir(folder)
+        os.dup2(os.open("output", os.O_WRONLY | os.O_CREAT), 1)
+        os.dup2(1, 2)
+        sys.argv += ["--configfile", study]
+        try:
+            runpy.run_module("snakemake", run_name="__main__")
+        finally:
+            print("imported:", {"torch", "transformers", "datasets", "mlflow"} & sys.modules.keys())
+        sys.exit()
+    print(os.wait()[1], flush=True)
 """
+
+
+@pytest.fixture(scope="module")
+def dry_run(tmp_path_factory):
+    with subprocess.Popen(
+        [sys.executable, "-c", DRY_RUNS, *SNAKEMAKE[3:], "-n", "-q", "rules"],
+        cwd=tmp_path_factory.mktemp("dry-runs"),
+        env=environment(PYTHONPATH=os.pathsep.join(sys.path)),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
+
+        def run(study):
+            print(Path.cwd(), study, sep="\t", file=server.stdin, flush=True)
+            return int(server.stdout.readline()), Path("output").read_text()
+
+        yield run
 
 
 @pytest.mark.parametrize(
     "study", [*sorted(PAPER.rglob("*.yaml")), *sorted(PAPER.parent.glob("*.yaml"))]
 )
-def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study):
+def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study, dry_run):
     needs_kinds_of(study)
-    command = [sys.executable, "-c", NO_NETWORK, *SNAKEMAKE[3:], "-n", "-q", "rules"]
-    done = subprocess.run([*command, "--configfile", study], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "imported: set()" in done.stdout
+    status, output = dry_run(study)
+    assert status == 0, output
+    assert "imported: set()" in output
     plan = plan_at(study)
     count = len(plan.jobs) - sum(len(group) - 1 for group in groups(plan, set(plan.jobs)))
-    assert f"total {count + 3}" in " ".join((done.stdout + done.stderr).split())
+    assert f"total {count + 3}" in " ".join(output.split())
 
 
 @pytest.mark.parametrize("study", PUBLISHED)

@@ -52,6 +52,7 @@ def test_a_planted_effect_is_found(l2tlab):
     assert row.difference == pytest.approx(means["scrambled"] - means["raw"])
 
 
+@pytest.mark.usefixtures("figures")
 def test_the_report_has_every_part_and_keeps_users_text_as_text(l2tlab):
     needs("held_out")
     hostile = r"=<script>$\x_{ & % | #"
@@ -111,6 +112,7 @@ def test_a_study_that_has_not_started_still_has_a_report(l2tlab):
     assert "no verdict yet" in page and "2 of 2 runs lack results" in page
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_missing_font_is_mentioned_once(capsys):
     plots._say_once_that_a_font_is_missing.cache_clear()
     with matplotlib.rc_context({"font.family": "DejaVu Sans"}), warnings.catch_warnings():
@@ -122,6 +124,7 @@ def test_a_missing_font_is_mentioned_once(capsys):
     assert capsys.readouterr().err.count("no installed font") == 1
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_japanese_study_runs_from_corpus_to_report(data):
     texts = read_texts(data, "ja_ud")[:150]
     pair = {"good": "猫が魚を食べた。", "bad": "猫を魚を食べた。"}

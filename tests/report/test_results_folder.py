@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from helpers import (
     REPORT,
     STORE,
@@ -18,6 +19,7 @@ def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_copy_of_the_results_is_enough_for_the_report(l2tlab):
     plan = run_stages(write_study(**TWO_ARMS))
     l2tlab("report", REPORT)

@@ -1,5 +1,6 @@
 """Real Snakemake, taken through one edit after another. Each step asserts the jobs that ran."""
 
+import compileall
 import os
 import re
 import shutil
@@ -42,7 +43,7 @@ def ran(study="test"):
 def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     # A copy of the package, in which a built-in task can be edited.
     shutil.copytree(ROOT / "src", tmp_path / "src")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    compileall.compile_dir(tmp_path / "src", quiet=1)
     tasks = tmp_path / "src/l2tlab/objectives/characters.py"
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
@@ -60,6 +61,12 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
         write_study(**study | changes)
         return ran(changes.get("study", "test"))
 
+    def from_the_copy(**changes):
+        """Slower, since each job imports the package anew."""
+        with monkeypatch.context() as patch:
+            patch.setenv("PYTHONPATH", str(tmp_path / "src"))
+            return after(**changes)
+
     typo, shout = (f"generate {task} for mix, shard 0" for task in ("typo", "shout"))
     both = {"pretrain raw seed0", "pretrain mix seed0", "report"}
     data = {"shard the corpus", "tokenizer of raw", "generate raw for raw, shard 0", typo, shout}
@@ -74,7 +81,7 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     assert after(resources={"threads": 2, "micro_batch": 1, "save_minutes": 5}) == set()
     edit("shout.py", "    return", "    # loudly\n    return")
     edit(tasks, "original = characters[index]", "original = [characters[index]].pop()  # same")
-    assert after() == set()
+    assert from_the_copy() == set()
     shutil.rmtree(".snakemake")
     assert ran() == set()
     monkeypatch.chdir(Path.cwd().rename(tmp_path / "moved here"))
@@ -100,7 +107,7 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     }
     scores = results()
     edit(tasks, "language.capitalise(letter) if original.isupper() else letter", "letter.upper()")
-    assert after() == {typo} | mix_alone
+    assert from_the_copy() == {typo} | mix_alone
     edit("shout.py", "upper()", "swapcase()")
     assert after() == {shout} | mix_alone
     write_jsonl("corpus.jsonl", texts[1:])
@@ -111,5 +118,5 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     write_jsonl("corpus.jsonl", texts)
     Path("shout.py").write_text(TASK)
     shutil.copy(ROOT / "src/l2tlab/objectives/characters.py", tasks)
-    assert after(evaluate=PAIRS) == {"report"}
+    assert from_the_copy(evaluate=PAIRS) == {"report"}
     assert len(scores) > 20 and results().equals(scores)

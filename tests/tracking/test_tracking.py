@@ -12,16 +12,17 @@ from helpers import (
     PAIRS,
     RAW,
     STORE,
+    forked,
     run_here,
     run_stages,
     snakemake,
+    start,
     wait_for,
     write_study,
 )
 from mlflow import MlflowClient
 
 from l2tlab.artifacts.metrics import append_metrics, read_metrics
-from l2tlab.commands.sync import sync_study
 from l2tlab.study.graph import plan_at
 
 
@@ -69,7 +70,7 @@ def test_watch_shows_a_running_job_and_sends_a_redone_step_once(l2tlab):
     study = write_study(train={"tokens": 7680})
     id = run_stages(study, until="pretrain").runs[0].model
     l2tlab("sync", study)
-    command = [*L2TLAB, "sync", study, "--watch", "--interval", "0.1"]
+    command = [*forked(L2TLAB), "sync", study, "--watch", "--interval", "0.1"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as watcher:
         try:
             with STORE.lock(id):  # an attempt that logs a step, and dies before it has saved
@@ -86,24 +87,12 @@ def test_watch_shows_a_running_job_and_sends_a_redone_step_once(l2tlab):
     assert curve(client, runs[id]) == [(2560, 9.0), *on_disk(id)[1:]] and len(on_disk(id)) == 3
 
 
-def finish_and_sync(folder, together):
-    run_here(folder)
-    together.wait(300)
-    sync_study(Path("study.yaml"), watch=False, interval=0)
-
-
-def test_16_jobs_that_finish_together_lose_nothing(processes):
+def test_16_jobs_that_finish_together_lose_nothing():
     plan = run_stages(write_study(seeds=list(range(16)), train={"tokens": 512}), until="pretrain")
-    together = processes.Barrier(16)
-    jobs = [
-        processes.Process(target=finish_and_sync, args=(STORE.folder(run.model), together))
-        for run in plan.runs
-    ]
-    for job in jobs:
-        job.start()
-    for job in jobs:
-        job.join()
-    assert [job.exitcode for job in jobs] == [0] * 16
+    jobs = [start("stage", STORE.folder(run.model)) for run in plan.runs]
+    assert [job.wait() for job in jobs] == [0] * 16
+    syncs = [start("sync", "study.yaml") for _ in jobs]  # each is forked in a moment
+    assert [sync.wait() for sync in syncs] == [0] * 16
     client, runs = tracked()
     assert runs.keys() == plan.jobs.keys()
     assert all(curve(client, runs[run.model]) == on_disk(run.model) != [] for run in plan.runs)

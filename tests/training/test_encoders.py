@@ -33,6 +33,7 @@ def test_corruption_depends_on_seed_and_step_and_not_on_the_processes():
     assert len({r[0].tobytes() for r in rows}) < 10 < 38 < len({r[1].tobytes() for r in rows})
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_study_of_objectives_runs_to_its_report(l2tlab):
     arms = {name: {"mix": {name: 1}} for name in ("mlm", "first_char", "shuffled_or_random")}
     arms |= {"then": {"start_from": "first_char", **MLM}, "scratch": {"weights": "random"}}

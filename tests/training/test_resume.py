@@ -1,6 +1,5 @@
 """A run that is killed, stopped or moved to other processes ends as if nothing had happened."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -17,8 +16,10 @@ from helpers import (
     STORE,
     as_bytes,
     final_weights,
+    forked,
     run_here,
     run_stages,
+    start,
     wait_for,
     write_study,
 )
@@ -27,8 +28,6 @@ from l2tlab.artifacts.files import read_json
 from l2tlab.artifacts.metrics import read_metrics
 from l2tlab.artifacts.store import Busy
 from l2tlab.cluster.attempts import read_failure, saved_step
-from l2tlab.cluster.requests import Placement
-from l2tlab.cluster.stage import run_stage
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 
 STEPS = 60
@@ -57,12 +56,6 @@ def prepared(save_minutes=1e-4, dropout=0.1, batch_size=4, encoder=None, recipe=
     return folder, undisturbed
 
 
-def start(processes, folder):
-    process = processes.Process(target=run_stage, args=(folder, Placement(), 1))
-    process.start()
-    return process
-
-
 def losses(folder):
     return [(record["step"], record["loss"]) for record in read_metrics(folder)]
 
@@ -75,11 +68,11 @@ def kill_while_writing(process, partial):
     """Freeze the process until it is caught with a checkpoint half written."""
     while True:
         wait_for(partial.exists, pause=0)
-        os.kill(process.pid, signal.SIGSTOP)
+        process.send_signal(signal.SIGSTOP)
         time.sleep(0.01)
         if partial.exists():
-            return process.kill()
-        os.kill(process.pid, signal.SIGCONT)
+            return
+        process.send_signal(signal.SIGCONT)
 
 
 @pytest.mark.parametrize(
@@ -94,20 +87,19 @@ def kill_while_writing(process, partial):
         ),
     ],
 )
-def test_sigkill_changes_no_bit_of_the_result(processes, trial, encoder):
+def test_sigkill_changes_no_bit_of_the_result(trial, encoder):
     folder, undisturbed = prepared(encoder=encoder)
     passes = read_json(undisturbed / "summary.json")["streams"]
     assert all(stream["passes"] > 2 for stream in passes.values())  # so step 30 is past the first
     rng = Random(trial)
     for first_step, in_a_write in [(0, False), (rng.choice([10, 20]), True), (40, False)]:
-        process = start(processes, folder)
+        process = start("stage", folder)
         wait_for(reached(folder, first_step) if first_step else (folder / "resume").exists)
         time.sleep(rng.uniform(0, 0.06))
         if in_a_write:
             kill_while_writing(process, folder / "resume" / ".partial")
-        process.kill()
-        process.join()
-        assert process.exitcode == -signal.SIGKILL and not (folder / "manifest.json").exists()
+        process.send_signal(signal.SIGKILL)
+        assert process.wait() == -signal.SIGKILL and not (folder / "manifest.json").exists()
     assert saved_step(folder) >= 30
     run_here(folder)
     assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
@@ -116,13 +108,13 @@ def test_sigkill_changes_no_bit_of_the_result(processes, trial, encoder):
 
 
 @pytest.mark.parametrize("recipe", [{}, MUON], ids=["adamw", "muon"])
-def test_a_signal_saves_and_a_damaged_state_falls_back(processes, l2tlab, recipe):
+def test_a_signal_saves_and_a_damaged_state_falls_back(l2tlab, recipe):
     folder, undisturbed = prepared(save_minutes=30, recipe=recipe)
     for step, stop in [(10, signal.SIGTERM), (30, signal.SIGINT)]:
-        process = start(processes, folder)
+        process = start("stage", folder)
         wait_for(reached(folder, step))
-        os.kill(process.pid, stop)
-        process.join()
+        process.send_signal(stop)
+        process.wait()
         assert read_failure(folder)["reason"] == f"saved and stopped at step {saved_step(folder)}"
     assert f"step {saved_step(folder)}/{STEPS}" in l2tlab("status", "study.yaml")
     older, newer = sorted((folder / "resume").glob("step*"))
@@ -137,12 +129,12 @@ def test_a_signal_saves_and_a_damaged_state_falls_back(processes, l2tlab, recipe
     assert losses(folder) == losses(undisturbed)
 
 
-def test_a_deleted_checkpoint_costs_a_point_of_the_curve_alone(processes):
+def test_a_deleted_checkpoint_costs_a_point_of_the_curve_alone():
     folder, undisturbed = prepared(save_minutes=30)
-    process = start(processes, folder)
+    process = start("stage", folder)
     wait_for(reached(folder, 30))
-    process.terminate()
-    process.join()
+    process.send_signal(signal.SIGTERM)
+    process.wait()
     shutil.rmtree(folder / "checkpoints/step00000020")
     with (folder / "metrics.jsonl").open("ab") as file:
         file.write(b"\0\0\xff\n")
@@ -154,33 +146,33 @@ def test_a_deleted_checkpoint_costs_a_point_of_the_curve_alone(processes):
     assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
 
 
-def test_a_second_writer_is_locked_out(processes, l2tlab, monkeypatch):
+def test_a_second_writer_is_locked_out(l2tlab, monkeypatch):
     folder, undisturbed = prepared()
     monkeypatch.setenv("L2TLAB_LOCK_WAIT", "0.1")
-    process = start(processes, folder)
+    process = start("stage", folder)
     wait_for(reached(folder, 10))
-    os.kill(process.pid, signal.SIGSTOP)
+    process.send_signal(signal.SIGSTOP)
     try:
         assert "running" in l2tlab("status", "study.yaml")
         with pytest.raises(Busy):
             run_here(folder)
     finally:
-        os.kill(process.pid, signal.SIGCONT)
-        process.join()
+        process.send_signal(signal.SIGCONT)
+        process.wait()
     assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
 
 
 @pytest.mark.parametrize(("fsdp", "recipe"), [(False, {}), (True, {}), (True, MUON)])
-def test_a_run_moves_from_one_process_to_two_and_back(processes, fsdp, recipe):
+def test_a_run_moves_from_one_process_to_two_and_back(fsdp, recipe):
     # An odd batch, so that the processes have unequal shares of rows and of supervised tokens.
     folder, undisturbed = prepared(
         30, dropout=0, batch_size=5, recipe=recipe, fsdp=fsdp, micro_batch=2
     )
-    one = start(processes, folder)
+    one = start("stage", folder)
     wait_for(reached(folder, 10))
-    one.terminate()
-    one.join()
-    command = [*L2TLAB, "stage", folder, "--device", "cpu", "--processes", "2"]
+    one.send_signal(signal.SIGTERM)
+    one.wait()
+    command = [*forked(L2TLAB), "stage", folder, "--device", "cpu", "--processes", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as two:
         wait_for(lambda: reached(folder, 40)() or two.poll() is not None)
         two.terminate()

@@ -18,6 +18,7 @@ from helpers import (
     TWO_ARMS,
     as_bytes,
     final_weights,
+    forked,
     jobs_of,
     results,
     run_stages,
@@ -37,11 +38,11 @@ def undisturbed_weights(study):
 
 
 def test_snakemake_killed_in_generate_completes_when_run_again():
-    study = write_study(arms={"a": {"mix": {"l2t": 1}}}, corpus={"grammar": {"documents": 1500}})
+    study = write_study(arms={"a": {"mix": {"l2t": 1}}}, corpus={"grammar": {"documents": 800}})
     plan = plan_at(study)
     (stream,) = jobs_of(plan, "stream")
     tokens = STORE.folder(stream.id) / "tokens.bin"
-    command = [*SNAKEMAKE, "--configfile", study]
+    command = [*forked(SNAKEMAKE), "--configfile", study]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True) as first:
         wait_for(lambda: tokens.exists() and tokens.stat().st_size)
         os.killpg(first.pid, signal.SIGKILL)

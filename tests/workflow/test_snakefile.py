@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from helpers import (
     MIXED,
     PAIRS,
@@ -22,6 +23,7 @@ def test_the_workflow_is_lint_free():
 
 
 def test_the_workflow_works_as_a_module():
+    """With plain interpreters throughout, as users run it."""
     needs("held_out")
     manual = (ROOT / "docs" / "first-study.md").read_text()
     (snakefile,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
@@ -42,6 +44,7 @@ def test_a_large_dry_run_finds_every_job():
     assert f"total {len(plan_at(study).jobs) + 3}" in " ".join(output.split())
 
 
+@pytest.mark.usefixtures("figures")
 def test_snakemake_makes_its_own_report_and_a_second_run_does_nothing():
     run_stages(write_study(evaluate=PAIRS))
     snakemake()

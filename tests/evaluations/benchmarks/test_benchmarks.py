@@ -2,8 +2,8 @@
 
 import gzip
 import json
+import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,11 +17,13 @@ from helpers import (
     STORE,
     from_hub,
     jobs_of,
+    no_environment_report,
     results,
     run_stages,
     write_jsonl,
     write_study,
 )
+from lm_eval.tasks._index import TaskIndex
 
 from l2tlab.errors import UserError
 from l2tlab.evaluation.harness import check_tasks
@@ -29,6 +31,20 @@ from l2tlab.study.evaluation_schema import Benchmark
 from l2tlab.study.graph import plan_at
 
 HARNESS = Path(lm_eval.__file__).parent / "tasks"
+
+
+@pytest.fixture(autouse=True)
+def quick_harness():
+    with no_environment_report():
+        yield
+
+
+@pytest.fixture
+def own_tasks_alone(monkeypatch):
+    """Indexing the harness's thousands of built-in tasks takes seconds."""
+    listed = TaskIndex._iter_yaml_files
+    own = staticmethod(lambda root: [] if root == HARNESS else listed(root))
+    monkeypatch.setattr(TaskIndex, "_iter_yaml_files", own)
 
 
 def write_task(name, rows, like="piqa/piqa.yaml"):
@@ -48,7 +64,8 @@ def questions(count=6):
 
 
 @pytest.mark.parametrize("limit", [5, pytest.param(100, marks=pytest.mark.long)])
-def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit):
+@pytest.mark.usefixtures("own_tasks_alone")
+def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit, monkeypatch):
     def rows(name):
         with (gzip.open if name.endswith("gz") else open)(data / "benchmarks" / name, "rt") as file:
             return list(map(json.loads, file))
@@ -77,7 +94,8 @@ def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit):
     command = ["--model_args", f"pretrained={model},dtype=float32", "--tasks", ",".join(names)]
     command += ["--include_path", "tasks", "--limit", str(limit), "--num_fewshot", "1"]
     command += ["--device", "cpu", "--output_path", "theirs"]
-    subprocess.run([sys.executable, "-m", "lm_eval", *command], check=True, capture_output=True)
+    monkeypatch.setattr(sys, "argv", ["lm_eval", *command])
+    runpy.run_module("lm_eval", run_name="__main__")
     theirs = json.loads(next(Path("theirs").rglob("*.json")).read_text())["results"]
     ours = results().set_index(["subset", "metric"]).sort_index().value
     assert len(ours) == 7
@@ -103,6 +121,7 @@ def test_the_suite_is_in_the_installed_harness_and_mistakes_are_named():
             check_tasks("general", tasks, None)
 
 
+@pytest.mark.usefixtures("figures")
 def test_benchmarks_join_the_statistics_and_rerun_with_their_data(l2tlab):
     write_task("own", questions())
 
@@ -148,6 +167,7 @@ def test_included_files_and_the_places_of_data_are_in_the_fingerprint():
     assert len(set(ids)) == 3 and ids[0] == ids[3]
 
 
+@pytest.mark.usefixtures("own_tasks_alone")
 def test_what_the_harness_would_get_silently_wrong_is_refused():
     write_task("own", questions())
     own = Path("tasks/own.yaml").read_text()

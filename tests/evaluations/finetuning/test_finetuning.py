@@ -1,6 +1,5 @@
 import gzip
 import json
-import os
 import shutil
 import signal
 from pathlib import Path
@@ -22,6 +21,7 @@ from helpers import (
     run_here,
     run_stages,
     snakemake,
+    start,
     wait_for,
     write_jsonl,
     write_study,
@@ -189,18 +189,17 @@ def test_each_word_is_read_at_one_of_its_own_tokens(name):
     assert all(p and fits(w.lower(), p.lower()) for w, p in zip(words, pieces, strict=True))
 
 
-def test_a_killed_fine_tuning_ends_bit_for_bit_the_same(processes):
+def test_a_killed_fine_tuning_ends_bit_for_bit_the_same():
     tuning = tagging(epochs=8, dev=grammar(10))
     study = write_study(finetune={"pos": tuning}, resources={"save_minutes": 1e-4})
     folder = STORE.folder(jobs_of(run_stages(study, until="finetune"), "finetune")[0].id).absolute()
     shutil.copytree("results", "undisturbed/results")
     undisturbed = "undisturbed" / folder.relative_to(Path.cwd())
     run_here(undisturbed)
-    process = processes.Process(target=run_here, args=(folder,))
-    process.start()
+    process = start("stage", folder)
     wait_for(lambda: saved_step(folder) > 30)
-    os.kill(process.pid, signal.SIGKILL)
-    process.join()
+    process.send_signal(signal.SIGKILL)
+    process.wait()
     assert not (folder / "manifest.json").exists()
     run_here(folder)
     assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
@@ -242,6 +241,7 @@ def test_an_edit_reruns_only_what_it_touches():
     assert kinds(repeats=2) == kinds(epochs=3) == ["finetune", "structure"]
 
 
+@pytest.mark.usefixtures("figures")
 def test_a_study_fine_tunes_every_arm_and_reports_it():
     tests = {"own": grammar(30), "other": grammar(20, distribution="out")}
     arms = {"raw": RAW, "punct": {"mix": MIXED["mix"] | {"punctuation": 1}}}

@@ -6,6 +6,7 @@ from safetensors.numpy import load_file
 from l2tlab.training.models import final_model
 
 
+@pytest.mark.usefixtures("figures")
 def test_the_five_arms_run_to_their_report(l2tlab):
     arms = {
         "with": {"mix": {"mlm": 1}},

@@ -112,6 +112,7 @@ def test_the_interval_resamples_items_and_not_pairs():
 
 
 @needs_wordnet
+@pytest.mark.usefixtures("figures")
 def test_a_study_makes_pairs_and_a_table_of_them_gives_the_same(l2tlab):
     choices = [("old", "dogs", "see"), ("small", "houses", "help"), ("big", "cars", "buy")]
     parts = [dict(zip(("adjective", "noun", "verb"), c, strict=True)) for c in choices]
