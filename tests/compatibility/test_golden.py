@@ -1,0 +1,158 @@
+"""Golden tests of the jobs that make data and models. Each kind of evaluation has its own."""
+
+import functools
+import hashlib
+import http.server
+import re
+import threading
+from pathlib import Path
+
+import pytest
+from golden import (
+    FAMILIES,
+    Golden,
+    defaults,
+    digest,
+    final_model,
+    ids_of,
+    rows_in,
+    training,
+)
+from helpers import MIXED, MLM, PSEUDO, RAW, ROOT, STORE, run_stages, write_jsonl, write_study
+
+from l2tlab.artifacts.files import read_json
+from l2tlab.artifacts.job import KINDS, fingerprint
+from l2tlab.artifacts.store import FORMAT
+from l2tlab.corpus.shards import held_out_texts, training_texts
+from l2tlab.errors import UserError
+from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.study.keys import Dataset
+from l2tlab.study.pseudo_schema import Pseudo
+from l2tlab.study.setup_schema import Corpus, TokenizerTraining, Train
+
+golden = Golden(__file__)
+DOCUMENTS = [{"text": f"Émile counts {n} sheep.", "source": n} for n in range(8)]
+
+
+def only(plan, kind):
+    (id,) = ids_of(plan, kind)
+    return id
+
+
+def vocabulary(id):
+    tokens = read_json(STORE.folder(id) / "tokenizer/tokenizer.json")["model"]["vocab"]
+    return {"summary": STORE.summary(id), "vocabulary": fingerprint(tokens)}
+
+
+def streams(plan):
+    ids = ids_of(plan, "stream")
+    return {"summaries": list(map(STORE.summary, ids)), "rows": digest(ids, "*.bin")}
+
+
+def copies(id, folder):
+    return {path.name: path.read_text() for path in (STORE.folder(id) / folder).iterdir()}
+
+
+def test_every_kind_of_job_has_a_golden_test():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_golden.py"))
+    assert not KINDS.keys() - set(re.findall(r'golden\.check\(\s*"(\w+)"', tests))
+
+
+def test_from_the_grammar_to_a_causal_model():
+    corpus = {"held_out": 0.05, "shards": 2}
+    plan = run_stages(write_study(arms={"a": MIXED}, corpus=corpus, train={"checkpoints": 2}))
+    id = only(plan, "grammar")
+    golden.check("grammar", {"summary": STORE.summary(id), "files": digest([id], "files/*")})
+    id = only(plan, "shards")
+    sides = {
+        "training": fingerprint(list(training_texts(STORE.folder(id)))),
+        "held_out": fingerprint(held_out_texts(STORE.folder(id), 10**6)),
+    }
+    golden.check("shards", {"summary": STORE.summary(id), **sides})
+    golden.check("tokenizer", vocabulary(only(plan, "tokenizer")))
+    golden.check("stream", streams(plan))
+    golden.check("run", training(plan.runs[0].model), "causal")
+    # A changed fingerprint would orphan all that users have stored.
+    assert plan.runs[0].model == "pretrain/l2t+raw-qwen2-2.56k-seed0-daf7852ca9b8"
+
+
+def test_a_curriculum_and_a_second_stage():
+    stages = [{"at": 0, "mix": {"shuffle": 1}}, {"at": 1, **RAW}]
+    arms = {
+        "fading": {"curriculum": stages, "transition": "linear"},
+        "then": {"start_from": "fading", "mix": {"shuffle": 1}, "train": {"loss": "answer"}},
+    }
+    plan = run_stages(write_study(arms=arms, train={"attention": "within"}))
+    golden.check("run", {run.arm: training(run.model) for run in plan.runs}, "stages")
+
+
+def test_a_masked_model():
+    arms = {"mlm": MLM, "tagging": {"mix": {"first_char": 1}}}
+    plan = run_stages(write_study(**FAMILIES["masked"] | {"arms": arms}))
+    golden.check("run", {run.arm: training(run.model) for run in plan.runs}, "masked")
+
+
+def test_an_encoder_decoder():
+    plan = run_stages(write_study(**FAMILIES["encoder_decoder"]))
+    golden.check("stream", streams(plan), "span_corruption")
+    golden.check("run", training(plan.runs[0].model), "encoder_decoder")
+
+
+def test_the_pseudo_language_and_weights_in_place_of_training():
+    arms = {name: {"weights": name} for name in ("random", "cbow")}
+    arms["shuffled"] = {"weights": "shuffled", "start_from": "random"}
+    corpus = {"pseudo": PSEUDO | {"sequences": 20}}
+    plan = run_stages(
+        write_study(**FAMILIES["masked"] | {"arms": arms}, corpus=corpus, tokenizer=None)
+    )
+    id = only(plan, "pseudo")
+    documents = fingerprint(rows_in(id, "files/pseudo.jsonl.zst"))
+    golden.check("pseudo", {"summary": STORE.summary(id), "documents": documents})
+    golden.check("tokenizer", vocabulary(only(plan, "tokenizer")), "pseudo")
+    golden.check("weights", {run.arm: final_model(run.model) for run in plan.runs})
+
+
+def test_a_download():
+    text = Path(write_jsonl("texts.jsonl", DOCUMENTS[:2])).read_bytes()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=Path.cwd())
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/texts.jsonl"
+        corpus = {"urls": [{"url": url, "sha256": hashlib.sha256(text).hexdigest()}]}
+        id = only(run_stages(write_study(corpus=corpus), until="shard"), "urls")
+    golden.check("urls", {"id": id, "files": copies(id, "files")})
+    assert list(STORE.summary(id)["urls"].values()) == [url]
+
+
+def test_a_dataset():
+    Path("texts").mkdir()
+    write_jsonl("texts/train.jsonl", DOCUMENTS)
+    corpus = {"dataset": {"name": "texts"}, "max_bytes": 100}
+    id = only(run_stages(write_study(corpus=corpus), until="shard"), "dataset")
+    rows = rows_in(id, "files/documents.jsonl.zst")
+    golden.check("dataset", {"id": id, "summary": STORE.summary(id), "rows": rows})
+
+
+def test_a_model_in_a_folder():
+    Path("mine").mkdir()
+    for name in ("model.safetensors", "pytorch_model.bin", "merges.txt", "README.md"):
+        Path("mine", name).write_text(f"the content of {name}")
+    Path("mine/config.json").write_text('{"model_type": "gpt2"}')
+    study = write_study(arms={"a": RAW}, model={"pretrained": "mine"}, tokenizer=None)
+    ids = ids_of(run_stages(study, until="shard"), "model")
+    found = {id: {"summary": STORE.summary(id), "files": copies(id, "model")} for id in ids}
+    golden.check("model", found)
+
+
+def test_defaults_are_as_recorded():
+    data = Corpus(files="a"), Dataset(name="a"), Pseudo(), TokenizerTraining()
+    assert defaults(*data) == ["6126a06697bd", "2760b83b646b", "7705d9290c71", "9ae51a983cbe"]
+    assert defaults(Train(tokens="1B"), ExampleSettings()) == ["5945ed3eefa9", "d31d91c6059f"]
+
+
+def test_a_newer_format_is_refused():
+    id = run_stages(write_study(), until="shard").to_run(STORE)[0]
+    path = Path(STORE.folder(id), "job.json")
+    path.write_text(path.read_text().replace(f'"format": {FORMAT}', f'"format": {FORMAT + 1}'))
+    with pytest.raises(UserError, match="written by a newer l2tlab"):
+        STORE.job(id)

@@ -1,0 +1,40 @@
+result:
+  splits:
+    test:
+    - [choices, label, question]
+    - - [the boy, the old girl]
+      - 0
+      - Who sees 0?
+    - - [xq, the kings]
+      - 0
+      - Who sees 1?
+    - - [Ruth, a]
+      - 1
+      - Who sees 2?
+    - - [sleeps, z z]
+      - 0
+      - Who sees 3?
+    - - [the boy, the old girl]
+      - 0
+      - Who sees 4?
+    train:
+    - [choices, label, question]
+    - - [the boy, the old girl]
+      - 0
+      - Who sees 0?
+    - - [xq, the kings]
+      - 0
+      - Who sees 1?
+    - - [Ruth, a]
+      - 1
+      - Who sees 2?
+    - - [sleeps, z z]
+      - 0
+      - Who sees 3?
+    - - [the boy, the old girl]
+      - 0
+      - Who sees 4?
+  summary:
+    items: 5
+    without_shots: []
+version: 1

@@ -1,0 +1,1 @@
+{result: 900aba7e833b, version: 1}

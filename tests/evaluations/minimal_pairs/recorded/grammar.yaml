@@ -1,0 +1,1 @@
+{result: 727b472fd222, version: 1}

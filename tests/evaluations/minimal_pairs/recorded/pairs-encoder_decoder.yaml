@@ -1,0 +1,60 @@
+result:
+  other:
+    pairs:
+    - [bad, good, logp_bad, logp_good, paradigm, tokens]
+    - [The boys sleeps., The boys sleep., -57.59187, -52.29935, verb, 2560]
+    - [The girl work slowly., The girl works slowly., -74.7393, -76.98083, verb, 2560]
+    - [Paul helped herself., Paul helped himself., -63.73082, -71.0241, reflexive, 2560]
+    - [Zygotes see itself., Zygotes see themselves., -80.68254, -70.12709, reflexive, 2560]
+    - [The kings follow Ruth., The kings follow Ruth., -68.62713, -68.62713, tie, 2560]
+    summary:
+      convention: plain
+      pairs: 5
+      scores:
+      - [items, level, metric, subset, tokens, value]
+      - [5, overall, accuracy, overall, 2560, 0.5]
+      - [2, paradigm, accuracy, reflexive, 2560, 0.5]
+      - [1, paradigm, accuracy, tie, 2560, 0.5]
+      - [2, paradigm, accuracy, verb, 2560, 0.5]
+      ties: 1
+  usual:
+    pairs:
+    - [bad, good, logp_bad, logp_good, paradigm, tokens]
+    - [The boys sleeps., The boys sleep., -56.98034, -51.58286, verb, 2560]
+    - [The girl work slowly., The girl works slowly., -74.83401, -76.54932, verb, 2560]
+    - [Paul helped herself., Paul helped himself., -67.45824, -74.7641, reflexive, 2560]
+    - [Zygotes see itself., Zygotes see themselves., -84.348, -73.80348, reflexive, 2560]
+    - [The kings follow Ruth., The kings follow Ruth., -68.67966, -68.67966, tie, 2560]
+    summary:
+      convention: harness
+      pairs: 5
+      scores:
+      - [items, level, metric, subset, tokens, value]
+      - [5, overall, accuracy, overall, 2560, 0.5]
+      - [2, paradigm, accuracy, reflexive, 2560, 0.5]
+      - [1, paradigm, accuracy, tie, 2560, 0.5]
+      - [2, paradigm, accuracy, verb, 2560, 0.5]
+      ties: 1
+  usual:context:
+    pairs:
+    - [bad, context, good, logp_bad, logp_good, paradigm, tokens]
+    - [The boys sleeps., Paul helped himself., The boys sleep., -57.4634, -52.26242, verb, 2560]
+    - [The girl work slowly., Paul helped himself., The girl works slowly., -76.3472, -78.19143, verb,
+      2560]
+    - [Paul helped herself., The kings follow Ruth., Paul helped himself., -70.60394, -76.51796, reflexive,
+      2560]
+    - [Zygotes see itself., The girl works slowly., Zygotes see themselves., -88.86148, -78.69362, reflexive,
+      2560]
+    - [The kings follow Ruth., Paul helped himself., The kings follow Ruth., -68.71796, -68.71796, tie,
+      2560]
+    summary:
+      convention: context
+      pairs: 5
+      scores:
+      - [items, level, metric, subset, tokens, value]
+      - [5, overall, accuracy, overall, 2560, 0.5]
+      - [2, paradigm, accuracy, reflexive, 2560, 0.5]
+      - [1, paradigm, accuracy, tie, 2560, 0.5]
+      - [2, paradigm, accuracy, verb, 2560, 0.5]
+      ties: 1
+version: 1
