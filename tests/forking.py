@@ -112,6 +112,9 @@ def _run(streams, arguments, folder, variables):
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
+    for number, captured in [(1, sys.stdout), (2, sys.stderr)]:  # Snakemake has kept pytest's
+        with contextlib.suppress(OSError):
+            os.dup2(number, captured.fileno())
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.stdout, sys.stderr = (open(n, "w", buffering=1, closefd=False) for n in (1, 2))  # noqa: SIM115
     logging.root.handlers.clear()  # pytest's

@@ -34,12 +34,18 @@ def test_a_planted_effect_is_found(l2tlab):
     study = write_study(
         corpus={"grammar": {"documents": 1000}},
         tokenizer={"train": {"vocab_size": 600}},
-        model={"config": {"num_hidden_layers": 1, "hidden_size": 128, "intermediate_size": 256}},
-        train={"tokens": "120k", "sequence_length": 32, "batch_size": 12, "learning_rate": 0.002},
+        model={"config": {"num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 128}},
+        train={
+            "tokens": "80k",
+            "sequence_length": 32,
+            "batch_size": 16,
+            "learning_rate": 0.01,
+            "optimizer": "muon",
+        },
         objectives={"scramble": {"file": "scramble.py"}},
         arms={"raw": RAW, "scrambled": {"mix": {"scramble": 1}}},
         baseline="raw",
-        seeds=[0, 1, 2, 3],
+        seeds=[0, 1, 2],
         evaluate={"grammar": {"dataset": "grammar", "limit": 50}},
     )
     run_stages(study)

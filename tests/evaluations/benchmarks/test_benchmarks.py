@@ -68,7 +68,7 @@ def questions(count=6):
 def test_scores_equal_those_of_the_lm_eval_command(data, l2tlab, limit, monkeypatch):
     def rows(name):
         with (gzip.open if name.endswith("gz") else open)(data / "benchmarks" / name, "rt") as file:
-            return list(map(json.loads, file))
+            return list(map(json.loads, file))[: 4 * limit]  # with some to draw shots from
 
     labelled = zip(rows("piqa/valid.jsonl.gz"), rows("piqa/valid-labels.lst"), strict=True)
     write_task("my_piqa", [row | {"label": label} for row, label in labelled])

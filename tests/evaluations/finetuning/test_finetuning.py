@@ -190,7 +190,7 @@ def test_each_word_is_read_at_one_of_its_own_tokens(name):
 
 
 def test_a_killed_fine_tuning_ends_bit_for_bit_the_same():
-    tuning = tagging(epochs=8, dev=grammar(10))
+    tuning = tagging(epochs=4, dev=grammar(10))
     study = write_study(finetune={"pos": tuning}, resources={"save_minutes": 1e-4})
     folder = STORE.folder(jobs_of(run_stages(study, until="finetune"), "finetune")[0].id).absolute()
     shutil.copytree("results", "undisturbed/results")

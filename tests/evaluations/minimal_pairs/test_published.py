@@ -1,3 +1,6 @@
+import gzip
+import hashlib
+import sys
 from pathlib import Path
 
 from helpers import (
@@ -5,11 +8,19 @@ from helpers import (
     write_study,
 )
 
+from l2tlab.structure.pairs import read_pairs
+
 
 def test_published_scores_stand_beside_ours(l2tlab, data, monkeypatch):
-    import gzip
-    import hashlib
+    # Six jobs read the same 67,000 pairs, to keep the first of each paradigm.
+    read = {}
 
+    def read_once(paths, limit, *options):
+        key = (*paths, limit)
+        read[key] = read.get(key) or read_pairs(key[:-1], limit, *options)
+        return read[key]
+
+    monkeypatch.setattr(sys.modules[read_pairs.__module__], "read_pairs", read_once)
     Path("mirror").mkdir()
     for path in (data / "blimp/data").glob("*.gz"):
         content = gzip.decompress(path.read_bytes())

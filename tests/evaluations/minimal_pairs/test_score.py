@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 from pathlib import Path
 
@@ -15,8 +16,7 @@ from helpers import (
     write_jsonl,
     write_study,
 )
-
-from l2tlab.structure.pairs import read_pairs
+from xopen import xopen
 
 HUB_MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]
 
@@ -28,8 +28,12 @@ def scored(l2tlab, *arguments):
 @pytest.mark.parametrize("model", HUB_MODELS)
 @pytest.mark.parametrize("each", [1, pytest.param(10, marks=pytest.mark.long)])
 def test_scores_agree_with_lm_eval(model, each, data, l2tlab):
-    pairs = read_pairs(sorted((data / "blimp/data").iterdir()), limit=each)
-    file = write_jsonl("p.jsonl", ({"sentence_good": p.good, "sentence_bad": p.bad} for p in pairs))
+    pairs = []
+    for path in sorted((data / "blimp/data").iterdir()):
+        with xopen(path) as lines:
+            pairs += map(json.loads, itertools.islice(lines, each))
+    sides = ("sentence_good", "sentence_bad")
+    file = write_jsonl("p.jsonl", ({side: pair[side].strip() for side in sides} for pair in pairs))
     rows = scored(l2tlab, from_hub(model), file)
     ours = [row[key] for row in rows for key in ("logp_good", "logp_bad")]
     theirs = harness_scores(model, file)
