@@ -21,6 +21,7 @@ lint: $(INSTALLED)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 
 # Compiled first, since the tests start many interpreters, which may not write bytecode themselves.
 test: $(INSTALLED)

@@ -4,7 +4,7 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from l2tlab.cluster.wiring import Wiring
+from l2tlab.workflow.wiring import Wiring
 
 study = Wiring(workflow, config)
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-__version__ = "0.1.0"
+from l2tlab.project import VERSION
+
+__version__ = VERSION
 
 
 def __getattr__(name: str) -> Any:

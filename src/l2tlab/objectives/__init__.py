@@ -12,6 +12,7 @@ settings, and the first line of its docstring is its instruction:
         return Exercise(" ".join(reversed(chunk.words)), chunk.text)
 """
 
-from l2tlab.objectives.exercise import Chunk, Exercise, Skip
+from l2tlab.core.errors import Skip
+from l2tlab.objectives.exercise import Chunk, Exercise
 
 __all__ = ["Chunk", "Exercise", "Skip"]

@@ -4,9 +4,9 @@ import itertools
 from operator import itemgetter
 from random import Random
 
+from l2tlab.core.values import Rate
 from l2tlab.objectives.exercise import Chunk, Exercise, pick
 from l2tlab.objectives.segmenters import graphemes
-from l2tlab.values import Rate
 
 
 def char_count(chunk: Chunk, rng: Random, *, spaces: bool = False) -> Exercise:

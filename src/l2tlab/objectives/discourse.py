@@ -2,7 +2,8 @@
 
 from random import Random
 
-from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise, Skip
+from l2tlab.core.errors import Skip
+from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise
 
 
 def fill_middle(chunk: Chunk, rng: Random) -> Exercise:

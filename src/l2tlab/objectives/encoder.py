@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, model_validator
 
+from l2tlab.core.values import AnyCase, Count, Fraction, Settings
 from l2tlab.objectives.language import Language
-from l2tlab.values import AnyCase, Count, Fraction, Settings
 
 UNSCORED = -100
 _Rate = Annotated[Fraction, Field(gt=0)]

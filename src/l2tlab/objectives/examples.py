@@ -12,13 +12,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from l2tlab.errors import UserError
+from l2tlab.core.errors import Skip, UserError
+from l2tlab.core.user_code import running
+from l2tlab.core.values import Count, Settings
 from l2tlab.objectives.documents import Block, Document
-from l2tlab.objectives.exercise import Chunk, Exercise, Pieces, Skip, UnspacedPieces
+from l2tlab.objectives.exercise import Chunk, Exercise, Pieces, UnspacedPieces
 from l2tlab.objectives.language import Language
 from l2tlab.objectives.registry import Task
-from l2tlab.objectives.user_code import running
-from l2tlab.values import Count, Settings
 
 _LETTER_PREFIXES = ["A:", "(A)", "A)", "A."]
 _NOT_SPACE = re.compile(r"\S")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from random import Random
 
+from l2tlab.core.errors import Skip
 from l2tlab.objectives.documents import Block, Document
 from l2tlab.objectives.language import Language
 from l2tlab.objectives.segmenters import Span
@@ -13,10 +14,6 @@ from l2tlab.objectives.segmenters import Span
 MASKS = ("[MASK]", "___", "@@@", "###", "+++", "<<>>", "(())", "$$$")
 LABEL_SERIES = (("1", "2", "3"), ("A", "B", "C"), ("a", "b", "c"), ("i", "ii", "iii"))
 LABEL_STYLES = ("{}.", "{}:", "{})", "({})")
-
-
-class Skip(Exception):
-    """Raised by an objective that cannot use a chunk. The reason is counted in the report."""
 
 
 @dataclass(frozen=True)

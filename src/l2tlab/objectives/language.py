@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from l2tlab.errors import UserError, require_extra
+from l2tlab.core.errors import UserError, require_extra
+from l2tlab.core.records import user_path
 from l2tlab.objectives.language_file import read_language_file
 from l2tlab.objectives.segmenters import SEGMENTERS, WORD, Segmenter, Span, graphemes
-from l2tlab.records import user_path
 
 _FOLDER = Path(__file__).parent / "languages"
 _ENGLISH = _FOLDER / "en.yaml"

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from l2tlab.errors import unknown
+from l2tlab.core.errors import unknown
+from l2tlab.core.values import AnyCase, OneOrMore, Settings
+from l2tlab.core.yaml_source import read_source
 from l2tlab.objectives.segmenters import SEGMENTERS
-from l2tlab.source import read_source
-from l2tlab.values import AnyCase, OneOrMore, Settings
 
 MARKS = ".,\"'“”‘’"
 

@@ -13,16 +13,16 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, ValidationError, create_model
 
-from l2tlab.errors import UserError, unknown
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.records import find_files, user_path
+from l2tlab.core.user_code import caches, load_entry_point, load_file
+from l2tlab.core.values import AnyCase, OneOrMore, Settings
 from l2tlab.objectives import characters, discourse, sentences, words
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, EncoderObjective
 from l2tlab.objectives.exercise import Chunk, Exercise
 from l2tlab.objectives.language import Language
 from l2tlab.objectives.punctuation import punctuation
 from l2tlab.objectives.span_corruption import span_corruption
-from l2tlab.objectives.user_code import caches, load_entry_point, load_file
-from l2tlab.records import find_files, user_path
-from l2tlab.values import AnyCase, OneOrMore, Settings
 
 Function = Callable[..., Exercise | str]
 Options = Mapping[str, Mapping[str, Any]]  # a study's `objectives` key

@@ -3,8 +3,9 @@
 from random import Random
 from typing import Annotated, Literal
 
-from l2tlab.objectives.exercise import Chunk, Exercise, Skip
-from l2tlab.values import AnyCase
+from l2tlab.core.errors import Skip
+from l2tlab.core.values import AnyCase
+from l2tlab.objectives.exercise import Chunk, Exercise
 
 Answer = Annotated[Literal["intruder", "original", "both"], AnyCase]
 

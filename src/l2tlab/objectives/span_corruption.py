@@ -6,8 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from l2tlab.objectives.exercise import Chunk, Exercise, Skip
-from l2tlab.values import Fraction, Number
+from l2tlab.core.errors import Skip
+from l2tlab.core.values import Fraction, Number
+from l2tlab.objectives.exercise import Chunk, Exercise
 
 SENTINELS = [f"<extra_id_{number}>" for number in range(100)]
 

@@ -4,9 +4,10 @@ import unicodedata
 from collections import Counter
 from random import Random
 
-from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise, Skip, pick
+from l2tlab.core.errors import Skip
+from l2tlab.core.values import Rate
+from l2tlab.objectives.exercise import LABEL_SERIES, LABEL_STYLES, Chunk, Exercise, pick
 from l2tlab.objectives.language import Language
-from l2tlab.values import Rate
 
 _OPTION_LABELS = [
     *((series, style) for series in LABEL_SERIES for style in LABEL_STYLES),

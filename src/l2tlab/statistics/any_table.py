@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 from pydantic import ValidationError
 
-from l2tlab.errors import UserError, unknown
+from l2tlab.core.errors import UserError, unknown
 from l2tlab.statistics.comparisons import compare
-from l2tlab.statistics.metrics import higher_is_better, is_percent, is_share
+from l2tlab.statistics.metrics import guess_metric
 from l2tlab.statistics.questions import (
     OVERALL,
     SCRAMBLED,
@@ -57,6 +58,7 @@ def compare_table(
     chosen = [_in_table(endpoint, table) for endpoint in stated.endpoints or []]
     table = with_means(table, [e for e in chosen if e.subset not in set(table["subset"])])
     is_of_a_study = "level" in results and results["level"].eq(OVERALL).any()
+    rises = {_named("metric", m, metrics): up for m, up in (directions or {}).items()}
     questions = Questions(
         baselines={arm: baseline for arm in names if arm != baseline},
         endpoints=_each_subset(chosen, table) or _overall_scores(table, is_of_a_study),
@@ -64,7 +66,7 @@ def compare_table(
         arms=asked,
         controls=_controls(table, baseline),
         margin=stated.margin,
-        directions={_named("metric", m, metrics): up for m, up in (directions or {}).items()},
+        metrics={m: replace(guess_metric(m), higher_is_better=up) for m, up in rises.items()},
     )
     _check_margins(table, questions)
     for doubt in _doubts(table, questions, baseline):
@@ -78,11 +80,8 @@ def compare_table(
 def _doubts(table: pd.DataFrame, questions: Questions, baseline: str) -> Iterator[str]:
     """What could make a comparison mean something other than it seems to."""
     for metric in table.loc[table["level"] != "detail", "metric"].unique():
-        if (
-            higher_is_better(metric)
-            and not is_percent(metric)
-            and metric not in questions.directions
-        ):
+        guess = guess_metric(metric)
+        if guess.higher_is_better and not guess.is_percent and metric not in questions.metrics:
             yield (
                 f"a higher '{metric}' is taken to be better. If it is not, use --lower or, in "
                 "Python, `directions`."
@@ -206,4 +205,6 @@ def _check_margins(table: pd.DataFrame, questions: Questions) -> None:
     for (evaluation, subset, metric), values in scores["value"]:
         if not margins or (evaluation, subset) in margins:
             margin = margins.get((evaluation, subset)) or questions.margin
-            check_margin(margin, f"the {metric} of {evaluation}", is_share(metric, values))
+            check_margin(
+                margin, f"the {metric} of {evaluation}", guess_metric(metric).is_share(values)
+            )

@@ -9,7 +9,6 @@ import pandas as pd
 
 from l2tlab.statistics.corrections import Family, p_different, p_equivalent
 from l2tlab.statistics.differences import PRETRAINING, Difference, differences
-from l2tlab.statistics.metrics import higher_is_better, is_share
 from l2tlab.statistics.questions import (
     BARE,
     BETTER,
@@ -87,10 +86,10 @@ def compare(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
 
 
 def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row]:
-    metric = measure.metric.removesuffix(AREA)
-    rises = questions.directions.get(metric, higher_is_better(metric))
+    metric = questions.metric(measure.metric.removesuffix(AREA))
+    rises = metric.higher_is_better
     values = (value for sample in samples.values() for value in sample.values.values())
-    in_shares = is_share(metric, values)
+    in_shares = metric.is_share(values)
     clear, rows = clear_of_floor(samples, rises), []
     for found in differences(samples, questions):
         sides = [clear[arm] for arm in (found.arm, found.baseline) if arm in clear]
@@ -127,8 +126,10 @@ def _planned(family: str, questions: Questions) -> int:
             else questions.controls.get(arm) == family
         )
     ]
-    takers = [set(questions.takers.get(viewed(e.evaluation), ())) for e in questions.endpoints]
-    return sum(pair <= arms for arms in takers for pair in pairs)
+    evaluated = [
+        set(questions.evaluated_arms.get(viewed(e.evaluation), ())) for e in questions.endpoints
+    ]
+    return sum(pair <= arms for arms in evaluated for pair in pairs)
 
 
 def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int) -> None:

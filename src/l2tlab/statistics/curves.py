@@ -1,14 +1,13 @@
 """Learning curves: their height, and how soon they reach a score."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 import pandas as pd
 
-from l2tlab.statistics.metrics import higher_is_better
-from l2tlab.statistics.questions import OVERALL
+from l2tlab.statistics.questions import OVERALL, Questions
 
 Curve = dict[int, float]  # by tokens, in order
 
@@ -28,7 +27,7 @@ def first_reach(tokens: Sequence[float], values: Sequence[float], target: float)
     return math.nan
 
 
-def acceleration(results: pd.DataFrame, baselines: Mapping[str, str]) -> pd.DataFrame:
+def acceleration(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
     """The tokens that an arm's mean curve needs to reach its baseline's mean final score."""
     curves: dict[str, dict[tuple[str, str], dict[int, Curve]]] = {}
     overall = results[(results["level"] == OVERALL) & results["seed"].notna()]
@@ -36,13 +35,13 @@ def acceleration(results: pd.DataFrame, baselines: Mapping[str, str]) -> pd.Data
         by_seed = curves.setdefault(row.arm, {}).setdefault((row.evaluation, row.metric), {})
         by_seed.setdefault(row.seed, {})[row.tokens] = row.value
     rows = []
-    for arm, baseline in baselines.items():
+    for arm, baseline in questions.baselines.items():
         for (evaluation, metric), own in curves.get(arm, {}).items():
             base = curves.get(baseline, {}).get((evaluation, metric), {})
             seeds = [seed for seed in own if seed in base]
             if not seeds or len(own[seeds[0]]) < 2:
                 continue
-            sign = 1 if higher_is_better(metric) else -1
+            sign = 1 if questions.metric(metric).higher_is_better else -1
             own_mean, base_mean = (_mean([side[s] for s in seeds]) for side in (own, base))
             each = [_reach(own[seed], base[seed], sign) for seed in seeds]
             rows.append(

@@ -9,7 +9,7 @@ import numpy as np
 
 from l2tlab.statistics.pooling import FEWEST_ARMS, Pooled, guarded_variances
 from l2tlab.statistics.questions import Questions
-from l2tlab.statistics.scores import Run, Sample
+from l2tlab.statistics.scores import RunSeeds, Sample
 from l2tlab.statistics.student import Student
 
 # What an interval covers. One model says nothing of the models that other seeds would give.
@@ -44,7 +44,7 @@ class Difference:
 
 def differences(samples: dict[str, Sample], questions: Questions) -> Iterator[Difference]:
     """Arms are taken together where they share a baseline, a design and their seeds."""
-    alike: dict[tuple[str, str | None, tuple[Run, ...]], list[str]] = {}
+    alike: dict[tuple[str, str | None, tuple[RunSeeds, ...]], list[str]] = {}
     for arm, own in samples.items():
         baseline = questions.baselines.get(arm, "")
         if not (base := samples.get(baseline)):
@@ -68,7 +68,7 @@ def _paired(
     arms: list[str],
     baseline: str,
     design: str | None,
-    runs: tuple[Run, ...],
+    runs: tuple[RunSeeds, ...],
     samples: dict[str, Sample],
     questions: Questions,
 ) -> Iterator[Difference]:
@@ -96,7 +96,7 @@ def _paired(
 
 
 def _pool(
-    samples: dict[str, Sample], design: str | None, runs: Sequence[Run]
+    samples: dict[str, Sample], design: str | None, runs: Sequence[RunSeeds]
 ) -> tuple[tuple[str, ...], dict[str, float]]:
     """The distinct arms of a design that have all these runs, and the variance of each one."""
     scores = {

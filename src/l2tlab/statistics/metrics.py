@@ -1,35 +1,49 @@
-"""How a metric is to be read, by its name."""
+"""What a metric's values mean, and the metrics that several evaluations use."""
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-MEAN = "mean_score"  # of a benchmark's tasks
-PREFERENCE = "preference"  # the continuous score of minimal pairs
-
+POINTS = "points"  # the unit of a share from 0 to 1, which the report gives in percent
+Scores = dict[str, float]  # by metric
 _FALLS = re.compile(
     r"perplexity|\b(loss|nll|ppl|bpb|bpc|bits per \w+|cross entropy|surprisal|brier score"
     r"|errors?|wer|cer|ter|r?mse|mae)\b"
 )
 
 
-def _plain(metric: str) -> str:
-    return metric.lower().removesuffix("_auc").partition(",")[0]
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    higher_is_better: bool = True
+    unit: str = POINTS
+    chance: float | None = None  # what a guess would score, and so the lowest floor
+
+    @property
+    def is_percent(self) -> bool:
+        return self.unit == POINTS
+
+    def is_share(self, values: Iterable[float]) -> bool:
+        """A table from elsewhere may give an accuracy from 0 to 100, which is then no share."""
+        return self.is_percent and all(value <= 1 + 1e-6 for value in values)
 
 
-def is_percent(metric: str) -> bool:
-    """A share from 0 to 1, which the report gives in percent."""
-    name = _plain(metric)
-    return (
-        name.startswith(("acc", "precision", "recall", "exact_match"))
-        or "f1" in name
-        or name in ("em", MEAN, PREFERENCE)
-    )
+F_METRICS = (Metric("f1"), Metric("precision"), Metric("recall"))
 
 
-def is_share(metric: str, values: Iterable[float]) -> bool:
-    """A table from elsewhere may give an accuracy from 0 to 100, which is then no share."""
-    return is_percent(metric) and all(value <= 1 + 1e-6 for value in values)
+def guess_metric(name: str) -> Metric:
+    """Read a metric that no evaluation declares, such as one of a user's table, by its name."""
+    plain = name.lower().removesuffix("_auc").partition(",")[0]
+    is_share = plain.startswith(("acc", "precision", "recall", "exact_match")) or "f1" in plain
+    is_share |= plain in ("em", "mean_score", "preference")
+    unit = POINTS if is_share else name.removesuffix("_auc").replace("_", " ")
+    return Metric(name, not _FALLS.search(re.sub(r"[\W_]+", " ", plain)), unit)
 
 
-def higher_is_better(metric: str) -> bool:
-    return not _FALLS.search(re.sub(r"[\W_]+", " ", _plain(metric)))
+def f_scores(precision: float, recall: float) -> Scores:
+    f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+    return {"f1": f1, "precision": precision, "recall": recall}
+
+
+def from_counts(right: float, predicted: int, gold: int) -> Scores:
+    return f_scores(right / max(1, predicted), right / max(1, gold))

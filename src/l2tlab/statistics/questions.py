@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WrapValidator, model_validator
 
-from l2tlab.errors import UserError
-from l2tlab.statistics.metrics import PREFERENCE
-from l2tlab.values import AnyCase, OneOrMore, Positive, Settings
+from l2tlab.core.errors import UserError
+from l2tlab.core.values import AnyCase, OneOrMore, Positive, Settings
+from l2tlab.statistics.metrics import Metric, guess_metric
 
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
 SCRAMBLED, TWIN = "scrambled", "twin"  # the controls
 BARE, CONTEXT = "bare", "context"  # a sentence is scored on its own, or after another
+PREFERENCE = "preference"  # the view that has a continuous score in place of accuracy
 OVERALL = "overall"
 POINT = 0.01  # of a share
 _WIDEST_MARGIN = 0.5  # of a share; whoever writes more means points
@@ -137,11 +138,14 @@ class Questions:
     controls: Mapping[str, str] = field(default_factory=dict)  # the kind of each control arm
     margin: float | None = None
     # The arms that will be scored on an evaluation, where some of them may not have been yet.
-    takers: Mapping[str, Collection[str]] = field(default_factory=dict)
+    evaluated_arms: Mapping[str, Collection[str]] = field(default_factory=dict)
     sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)  # planned for a fine-tuning
     # Arms that start from their baseline's model, or whose baseline starts from theirs.
     continued: Collection[str] = ()
-    directions: Mapping[str, bool] = field(default_factory=dict)  # by metric: is higher better?
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # any other is read by its name
+
+    def metric(self, name: str) -> Metric:
+        return self.metrics.get(name) or guess_metric(name)
 
     def asks_about(self, arm: str) -> bool:
         return arm not in self.controls and (self.arms is None or arm in self.arms)

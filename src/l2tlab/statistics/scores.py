@@ -34,7 +34,7 @@ class Measure(NamedTuple):
     train_size: int | None = None  # None is the mean over the sizes, if they vary
 
 
-class Run(NamedTuple):
+class RunSeeds(NamedTuple):
     seed: int
     finetune_seed: int = 0
 
@@ -47,9 +47,9 @@ class Sample:
     is_trained: bool  # False for an existing model, which is one model whatever the seeds
     is_tuned: bool
     floor: float  # the score of a rule that uses no model, or NaN
-    values: dict[Run, float] = field(default_factory=dict)
+    values: dict[RunSeeds, float] = field(default_factory=dict)
 
-    def by_seed(self, runs: Iterable[Run] | None = None) -> list[float]:
+    def by_seed(self, runs: Iterable[RunSeeds] | None = None) -> list[float]:
         """Fine-tunings of one pre-trained model are no replicates of it, so they are averaged."""
         groups: dict[int, list[float]] = {}
         for run in self.values if runs is None else runs:
@@ -62,7 +62,7 @@ class Sample:
 
 
 Samples = dict[str, Sample]  # by arm
-Curves = dict[str, dict[Run, Curve]]  # by arm: over tokens or, once fine-tuned, training sizes
+Curves = dict[str, dict[RunSeeds, Curve]]  # by arm: over tokens or, once fine-tuned, training sizes
 
 
 def completed(results: pd.DataFrame) -> pd.DataFrame:
@@ -104,10 +104,10 @@ def gather(results: pd.DataFrame) -> dict[Measure, tuple[Samples, Curves]]:
         samples, curves = found.setdefault(measure, ({}, {}))
         if row.arm not in samples:
             samples[row.arm] = Sample(row.design, is_trained, is_tuned, row.floor)
-        run, place = Run(int(row.seed) if is_trained else 0), row.tokens
+        run, place = RunSeeds(int(row.seed) if is_trained else 0), row.tokens
         if is_tuned:
             repeat = int(row.finetune_seed)
-            run = Run(run.seed if is_trained else repeat // MAX_REPEATS, repeat)
+            run = RunSeeds(run.seed if is_trained else repeat // MAX_REPEATS, repeat)
             place = 0 if pd.isna(row.train_size) else int(row.train_size)
         curves.setdefault(row.arm, {}).setdefault(run, {})[place] = row.value
     return found

@@ -1,13 +1,13 @@
 """Whether a score says anything about a model, and how well it tells arms apart."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from statistics import fmean, median_low
 
 import numpy as np
 import pandas as pd
 
-from l2tlab.statistics.metrics import higher_is_better
+from l2tlab.statistics.questions import Questions
 from l2tlab.statistics.scores import Curves, Sample, Samples, final_scores, gather
 
 CLEAR = 3  # seed deviations above the floor
@@ -56,15 +56,15 @@ def clear_of_floor(samples: Samples, rises: bool) -> dict[str, bool]:
     }
 
 
-def signal_table(results: pd.DataFrame, sizes: Mapping[str, Sequence[int]]) -> pd.DataFrame:
+def signal_table(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
     """A row for each score, in falling order of signal to noise (Heineman et al. 2025)."""
     scored = results[results["level"] != "detail"]
     curves, rows = gather(scored), []
-    for measure, every in final_scores(scored, sizes):
+    for measure, every in final_scores(scored, questions.sizes):
         samples = {arm: sample for arm, sample in every.items() if sample.is_trained}
         if measure.train_size or not samples:
             continue
-        rises = higher_is_better(measure.metric)
+        rises = questions.metric(measure.metric).higher_is_better
         sign, clear = 1 if rises else -1, clear_of_floor(samples, rises)
         means = {arm: sample.mean for arm, sample in samples.items()}
         best = max(means, key=lambda arm: (clear.get(arm, False), sign * means[arm]))

@@ -1,1 +1,1 @@
-"""The study file, and the graph of jobs that it stands for. Imports no torch."""
+"""The study file, and the graph of jobs that it stands for. This imports no torch."""

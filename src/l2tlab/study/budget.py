@@ -2,7 +2,7 @@
 
 import pulp
 
-from l2tlab.artifacts.store import Store
+from l2tlab.core.store import Store
 from l2tlab.statistics.questions import TWIN
 from l2tlab.study.plan import Plan, Run
 

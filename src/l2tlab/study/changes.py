@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from l2tlab.artifacts.job import Job, flatten
+from l2tlab.core.job import Job, flatten
+from l2tlab.data.stages import STREAM
 from l2tlab.statistics.questions import viewed
-from l2tlab.study.plan import PROBE, Plan, Tested
+from l2tlab.study.plan import Plan, ResultKey
 
 
 def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]:
@@ -45,26 +46,24 @@ def _new_for(plan: Plan, previous: Plan) -> dict[str, str]:
 
 
 def _new_evaluation(name: str, previous: Plan) -> str:
-    if not (tested := Tested.of(name)):
-        return (
-            f"new evaluation {viewed(name) if viewed(name) not in previous.evaluations else name}"
-        )
-    if not (before := previous.finetunes.get(tested.evaluation)):
-        return f"new fine-tuning {tested.evaluation}"
-    if tested.test == PROBE:
-        return f"new probe of {tested.evaluation}"
-    if tested.test not in before["tests"]:
-        return f"new test set {tested.test}"
-    if tested.size and tested.size not in before["sizes"]:
-        return f"new training size {tested.size}"
-    return f"new fine-tuning seed {tested.seed}"
+    if not (key := ResultKey.of(name)):
+        return f"new evaluation {viewed(name) if viewed(name) not in previous.scores else name}"
+    if not (before := previous.scores.get(key.evaluation)):
+        return f"new fine-tuning {key.evaluation}"
+    if key.test.startswith("_"):
+        return f"new {key.test[1:]} of {key.evaluation}"
+    if key.test not in before.tests:
+        return f"new test set {key.test}"
+    if key.size and key.size not in before.sizes:
+        return f"new training size {key.size}"
+    return f"new fine-tuning seed {key.seed}"
 
 
 def _own_changes(job: Job, old: Job) -> list[str]:
     changes = [f"the {job.rule} stage has a new version"] if job.version != old.version else []
-    now, before = flatten(job.settings), flatten(old.settings)
+    now, before = flatten(job.stored_settings), flatten(old.stored_settings)
     keys = [key for key in sorted(now | before) if now.get(key) != before.get(key)]
-    if job.kind == "stream":
+    if job.stage is STREAM:
         return changes + _stream_changes(job, old, keys, now, before)
     for key in keys:
         if key.startswith(("content", "files", "paradigms")):
@@ -81,7 +80,7 @@ def _stream_changes(
     job: Job, old: Job, keys: list[str], now: dict[str, Any], before: dict[str, Any]
 ) -> list[str]:
     """A changed setting changes behaviour too. Name the setting, and code only if none did."""
-    tasks, old_tasks = (set(one.settings.get("tasks", [])) for one in (job, old))
+    tasks, old_tasks = (set(one.settings.tasks) for one in (job, old))
     changes = [f"{name} joins the tasks" for name in sorted(tasks - old_tasks)]
     changes += [f"{name} leaves the tasks" for name in sorted(old_tasks - tasks)]
     code = [key for key in keys if key.endswith((".behaviour", ".source"))]

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
 from l2tlab.statistics.questions import TWIN
 from l2tlab.study.schema import Arm
 
@@ -25,7 +25,7 @@ def name_controls(
     """One of each kind for each baseline that is trained. A study's only arm is its baseline."""
     if not kinds:
         return {}
-    trained = [name for name in baselines or (arms if len(arms) == 1 else []) if arms[name].stages]
+    trained = [name for name in baselines or (arms if len(arms) == 1 else []) if arms[name].phases]
     if not trained:
         raise UserError("a control is a copy of the `baseline`, so name one that the study trains")
     if TWIN in kinds and (shared := set(seeds) & set(twin_seeds(seeds))):

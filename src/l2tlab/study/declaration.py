@@ -7,15 +7,14 @@ that has happened. A study whose training has all been changed is a new experime
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from l2tlab.artifacts.job import fingerprint
-from l2tlab.artifacts.store import Store, read_versioned, write_versioned
+from l2tlab.core.job import fingerprint
+from l2tlab.core.store import Store, read_versioned, write_versioned
+from l2tlab.core.values import listed
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 from l2tlab.study.questions import questions_of
 
 _FILE = "declared.json"
-_LISTED = 8
-_SCORING = ("dataset", "files", "multiblimp", "limit", "convention", "pll", "tasks")
 
 
 def record_declaration(plan: Plan, store: Store) -> dict[str, Any]:
@@ -73,7 +72,8 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 def _record(plan: Plan) -> dict[str, Any]:
     runs = (plan.jobs[run.model] for run in plan.runs if run.seed is not None)
     training = {
-        fingerprint([job.settings | {"seed": 0}, job.inputs.get("tokenizer")]) for job in runs
+        fingerprint([job.stored_settings | {"seed": 0}, job.inputs.get("tokenizer")])
+        for job in runs
     }
     questions = questions_of(plan)
     margins = {endpoint.margin or questions.margin for endpoint in questions.endpoints}
@@ -82,11 +82,10 @@ def _record(plan: Plan) -> dict[str, Any]:
         "margin": sorted(filter(None, margins)),
         "estimate of variance": [questions.variance],
     }
-    for name in sorted({viewed(endpoint.evaluation) for endpoint in questions.endpoints}):
-        for key, value in plan.evaluations.get(name, {}).items():
-            if key in _SCORING:
-                values = value if isinstance(value, list) else [value] * (value is not None)
-                declared[f"key `{key}` of {name}"] = values
+    for name in sorted({viewed(e.evaluation) for e in questions.endpoints} & plan.scores.keys()):
+        for key, value in plan.scores[name].definition.items():
+            values = value if isinstance(value, list) else [value] * (value is not None)
+            declared[f"key `{key}` of {name}"] = values
     return {
         "declared": declared,
         "seeds": {
@@ -108,5 +107,4 @@ def _has_results(plan: Plan, store: Store) -> bool:
 
 
 def _listed(values: Sequence[Any]) -> str:
-    more = f" and {len(values) - _LISTED} more" * (len(values) > _LISTED)
-    return f"[{', '.join(map(str, values[:_LISTED]))}{more}]" if values else "none"
+    return f"[{listed([*map(str, values)], most=8)}]" if values else "none"

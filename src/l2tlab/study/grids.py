@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from l2tlab.errors import UserError, unknown
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.keys import OneOf
+from l2tlab.core.values import Fraction, Number
+from l2tlab.data.schema import Corpus, Tokenizer
+from l2tlab.models.schema import Model
 from l2tlab.objectives.registry import LEVELS, TASKS, Mixture
-from l2tlab.study.keys import OneOf
 from l2tlab.study.schema import Arm, Grid, Overrides
-from l2tlab.study.setup_schema import Corpus, Model, Tokenizer
-from l2tlab.values import Fraction, Number
 
 MAX_ARMS = 5000
 
@@ -141,8 +142,8 @@ def _along(axis: str, value: Any, arm: Overrides, objectives: Overrides) -> Over
         if arm.keys() & {"mix", "curriculum"}:
             raise UserError("`task_share` makes the mix, so leave the mix out of `arm`")
         return arm | {"mix": {"raw": 1 - share, "l2t": share}}
-    stages = arm.get("curriculum") if isinstance(arm.get("curriculum"), list) else [arm]
-    mixes = [stage.get("mix") for stage in stages or [] if isinstance(stage, dict)]
+    phases = arm.get("curriculum") if isinstance(arm.get("curriculum"), list) else [arm]
+    mixes = [phase.get("mix") for phase in phases or [] if isinstance(phase, dict)]
     with_l2t = [mix for mix in mixes if isinstance(mix, dict) and "l2t" in mix]
     if not with_l2t:
         raise UserError(f"`{axis}` acts on the mix's `l2t`. Add, say, `arm: {{mix: {{l2t: 1}}}}`.")

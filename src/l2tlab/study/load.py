@@ -8,17 +8,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from l2tlab.artifacts.downloads import catalogue
-from l2tlab.artifacts.job import flatten
-from l2tlab.errors import UserError, unknown
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.job import flatten
+from l2tlab.core.yaml_source import Key, Source, read_source
 from l2tlab.objectives.language import Language, load_language
 from l2tlab.objectives.registry import language_notes, senseless_tasks, tasks_of
-from l2tlab.source import Key, Source, read_source
 from l2tlab.statistics.questions import TWIN
 from l2tlab.study.controls import name_controls, twin_seeds
 from l2tlab.study.grids import MAX_ARMS, expand, merge
-from l2tlab.study.published import published_scores
-from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
+from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile, whole_schema
 
 MAX_RUNS = 20_000
 
@@ -35,6 +33,11 @@ class Study:
 
     def seeds_of(self, arm: str) -> list[int]:
         return twin_seeds(self.file.seeds) if self.controls.get(arm) == TWIN else self.file.seeds
+
+    def lineage(self, arm: str) -> list[str]:
+        """An arm, the one that it starts from, and so on back to the first."""
+        parent = self.arms[arm].start_from
+        return [arm, *(self.lineage(parent) if parent else [])]
 
     @property
     def statistics(self) -> dict[str, Any]:
@@ -54,9 +57,9 @@ def check_study(source: Source) -> Study:
     # A key whose lines are all commented out is the same as no key.
     data = {key: value for key, value in source.data.items() if value is not None}
     try:
-        file = StudyFile.model_validate(data)
+        file = whole_schema().model_validate(data)
     except ValidationError as errors:
-        raise source.explain(errors, StudyFile, []) from None
+        raise source.explain(errors, whole_schema(), []) from None
     _check_shared_keys(file, source)
 
     written: dict[str, tuple[Key, Overrides]] = {
@@ -108,7 +111,7 @@ def _check_named_arms(study: Study) -> None:
         if name not in arms:
             raise source.error(["only", name], unknown("arm", name, arms))
         allowed = study.seeds_of(name)
-        if not set(seeds) <= set(allowed) or (arms[name].stages and not seeds):
+        if not set(seeds) <= set(allowed) or (arms[name].phases and not seeds):
             own = "the study's `seeds`" if allowed == file.seeds else f"the twin's seeds, {allowed}"
             raise source.error(["only", name], f"list one or more of {own}")
     for name, arm in arms.items():
@@ -118,19 +121,9 @@ def _check_named_arms(study: Study) -> None:
             is_shared = file.tokenizer.train and file.tokenizer.train.corpus_of == other
             key = [] if is_shared else ["arms", name]
             raise source.error([*key, "tokenizer", "train", "corpus_of"], problem)
-    for name, row in file.published.items():
-        if name not in arms:
-            raise source.error(["published", name], unknown("arm", name, arms))
-        if row not in published_scores():
-            raise source.error(["published", name], unknown("result", row, published_scores()))
 
 
 def _check_shared_keys(file: StudyFile, source: Source) -> None:
-    for name, pairs in file.evaluate.items():
-        datasets = ["grammar", *catalogue("pairs")]
-        if pairs.dataset and pairs.dataset not in datasets:
-            problem = unknown("dataset", pairs.dataset, datasets)
-            raise source.error(["evaluate", name, "dataset"], problem)
     for name in file.objectives:
         try:
             tasks_of(name, file.objectives)
@@ -180,7 +173,7 @@ def _check_arm(
     if arm.corpus and file.corpus and arm.corpus.held_out != file.corpus.held_out:
         problem = "all arms hold out the same documents, so set it in the study's own `corpus`"
         raise source.error([*key, "corpus", "held_out"], problem)
-    if arm.train and arm.stages:
+    if arm.train and arm.phases:
         processes = max(1, arm.resources.gpus) * arm.resources.nodes
         if arm.train.batch_size < processes:
             problem = f"{processes} devices cannot share a batch of {arm.train.batch_size} rows"
@@ -194,7 +187,7 @@ def _check_arm(
 
 
 def _mixed(arm: Arm) -> list[str]:
-    return [name for stage in arm.stages for name in stage.mix]
+    return [name for phase in arm.phases for name in phase.mix]
 
 
 def _fit_to_languages(

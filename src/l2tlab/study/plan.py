@@ -1,32 +1,31 @@
 """A plan: the jobs of a study, and which arm each artifact belongs to."""
 
-import dataclasses
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from l2tlab.artifacts.job import KINDS, Job, fingerprint
-from l2tlab.artifacts.store import RESULTS, Store, read_versioned, write_versioned
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
+from l2tlab.core.job import Job, fingerprint
+from l2tlab.core.registry import evaluation_kinds
+from l2tlab.core.store import RESULTS, Store, read_versioned, write_versioned
+from l2tlab.core.values import Settings
 
 MAX_JOBS = 200_000
 PLAN_FILE = "plan.json"
 PLAN_FORMAT = 2
 REPORT_VERSION = 2  # raise it when the same artifacts give another report
 
-HELD_OUT = "held_out"  # the evaluation that every study with held-out text has
-PROBE = "_probe"  # stands in the place of a test set, whose name cannot start so
 
-
-class Tested(NamedTuple):
-    """One fine-tuned model on one test set. As text, it is a key of `Run.evaluations`."""
+class ResultKey(NamedTuple):
+    """As text, the key in `Run.evaluations` of a score that is one of many under one name."""
 
     evaluation: str
-    test: str
-    seed: int
+    test: str  # the subset in the results. After an underscore, the scores name their own.
+    seed: int  # of the further training
     size: int | None = None  # of the training set, where the study varies it
 
     def __str__(self) -> str:
@@ -34,7 +33,7 @@ class Tested(NamedTuple):
         return f"{self.evaluation}/{self.test}/{size}seed{self.seed}"
 
     @classmethod
-    def of(cls, key: str) -> "Tested | None":
+    def of(cls, key: str) -> "ResultKey | None":
         match = re.fullmatch(r"([^/]+)/([^/]+)/(?:size(\d+)/)?seed(\d+)", key)
         if not match:
             return None
@@ -44,8 +43,22 @@ class Tested(NamedTuple):
 class Former(NamedTuple):
     """The settings under which an earlier release stored a job, and whether that result stands."""
 
-    settings: dict[str, Any]
+    settings: Settings
     stands: Callable[[Job], bool]
+
+
+@dataclass(frozen=True)
+class PlannedScore:
+    """One name in the `evaluation` column of the results, as its kind describes it."""
+
+    name: str
+    arms: Collection[str]
+    decides: bool = True  # whether it is an endpoint of a study that names none
+    is_last_resort: bool = False  # then only where no other score is
+    tests: Sequence[str] = ()  # subsets that each decide, in place of an overall score
+    sizes: Sequence[int] = ()  # of the training set, where the study varies it
+    definition: Mapping[str, Any] = field(default_factory=dict)  # the keys that fix what it is
+    data_jobs: Sequence[str] = ()  # which its report reads, beside those of the runs
 
 
 @dataclass(frozen=True)
@@ -67,40 +80,31 @@ class Plan:
     arms: dict[str, dict[str, Any]]  # every setting of each arm
     baselines: dict[str, str]
     grids: dict[str, list[str]]
-    evaluations: dict[str, dict[str, Any]]
-    published: dict[str, str]
     runs: list[Run] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)  # inputs come before the jobs that read them
     # What each job is for, in words that outlast a change of settings: "pretrain raw seed0".
     roles: dict[str, str] = field(default_factory=dict)
     contamination: list[str] = field(default_factory=list)
-    finetunes: dict[str, dict[str, Any]] = field(default_factory=dict)  # each task, and its sets
     notes: list[str] = field(default_factory=list)  # what was left out of it, and why
     set_aside: list[str] = field(default_factory=list)  # by `only`; `gc` keeps them
     statistics: dict[str, Any] = field(default_factory=dict)  # the keys that the study gives
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
-    floors: dict[str, dict[str, str]] = field(default_factory=dict)  # the job, by pairs and arm
+    # What the evaluations keep for their reports. Each key is one of the plan's file too.
+    sections: defaultdict[str, Any] = field(default_factory=lambda: defaultdict(dict))
 
-    def add(
-        self,
-        role: str,
-        kind: str,
-        name: str,
-        settings: dict[str, Any],
-        inputs: dict[str, list[str]] | None = None,
-        former: Former | None = None,
-        **rest: Any,
-    ) -> str:
-        readable = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name).strip("_.-")[:70] or kind
-        job = Job(kind, readable, KINDS[kind].version, settings, inputs or {}, **rest)
-        if former and former.settings != settings:
-            earlier = dataclasses.replace(job, settings=former.settings)
+    def add(self, role: str, job: Job, former: Former | None = None) -> str:
+        if former and (settings := former.settings.changed()) != job.stored_settings:
+            earlier = replace(job, stored_settings=settings)
             job = earlier if former.stands(earlier) else job
         self.jobs.setdefault(job.id, job)
         self.roles[role] = job.id
         if len(self.jobs) > MAX_JOBS:
             raise UserError(f"the study has more than the limit of {MAX_JOBS:,} jobs")
         return job.id
+
+    @cached_property
+    def scores(self) -> dict[str, PlannedScore]:
+        return {score.name: score for kind in evaluation_kinds() for score in kind.scores(self)}
 
     @cached_property
     def folder(self) -> Path:
@@ -111,19 +115,9 @@ class Plan:
     def fingerprint(self) -> str:
         """Changes whenever the report would."""
         arms = {name: arm | {"resources": None} for name, arm in self.arms.items()}
-        shown: list[Any] = [
-            self.description,
-            self.baselines,
-            self.grids,
-            self.evaluations,
-            self.published,
-        ]
-        shown += [
-            self.notes,
-            [self.statistics, self.controls, self.floors],
-            self.finetunes,
-            [list(about["tests"]) for about in self.finetunes.values()],
-        ]
+        shown: list[Any] = [self.description, self.baselines, self.grids, self.notes]
+        shown += [self.statistics, self.controls, {k: v for k, v in self.sections.items() if v}]
+        shown += [score.tests for score in self.scores.values()]  # whose order counts
         runs = sorted([run.label, run.model, sorted(run.evaluations.items())] for run in self.runs)
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 
@@ -138,6 +132,10 @@ class Plan:
         for run in self.runs:
             by_arm.setdefault(run.arm, []).append(run)
         return by_arm
+
+    def corpus_of(self, job: Job) -> str:
+        """The text that a job reads, in words, such as "the corpus of raw"."""
+        return self.role_of[job.input("shards")].removeprefix("shard ")
 
     def continues(self, arm: str, other: str) -> bool:
         """Whether one arm's training starts from the other's model."""
@@ -157,9 +155,7 @@ class Plan:
     def targets(self) -> list[str]:
         """The artifacts that the report reads."""
         of_runs = [id for run in self.runs for id in (run.model, *run.evaluations.values())]
-        tests = [test for about in self.finetunes.values() for test in about["tests"].values()]
-        of_data = [*self.contamination, *(test["overlap"] for test in tests)]
-        of_data += [id for by_arm in self.floors.values() for id in by_arm.values()]
+        of_data = [*self.contamination, *(id for s in self.scores.values() for id in s.data_jobs)]
         return list(dict.fromkeys(of_runs + of_data))
 
     def missing(self, store: Store, ids: Iterable[str]) -> set[str]:
@@ -180,7 +176,8 @@ class Plan:
         write_versioned(
             self.folder / (f"{purpose}-{PLAN_FILE}" if purpose else PLAN_FILE),
             {
-                **{f.name: getattr(self, f.name) for f in dataclasses.fields(self)},
+                **{f.name: getattr(self, f.name) for f in fields(self) if f.name != "sections"},
+                **self.sections,
                 "runs": [vars(run) for run in self.runs],
                 "jobs": {id: job.record() for id, job in self.jobs.items()},
             },
@@ -191,7 +188,8 @@ class Plan:
 def read_plan(path: Path) -> Plan:
     record = read_versioned(path, PLAN_FORMAT)
     record["runs"] = [Run(**run) for run in record["runs"]]
-    record["jobs"] = {id: Job(**job) for id, job in record["jobs"].items()}
-    plan = Plan(**record)
+    record["jobs"] = {id: Job.from_record(job) for id, job in record["jobs"].items()}
+    own = {f.name: record.pop(f.name) for f in fields(Plan) if f.name in record}
+    plan = Plan(**own, sections=defaultdict(dict, record))
     plan.folder = path.parent if path.parent.name else path.parent.resolve()
     return plan

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from l2tlab.artifacts.job import fingerprint, flatten
+from l2tlab.core.job import fingerprint, flatten
+from l2tlab.core.values import abbreviate
 from l2tlab.statistics.questions import SCRAMBLED, Endpoint, Questions, Statistics
-from l2tlab.study.optimisation import Optimisation
-from l2tlab.study.plan import HELD_OUT, Plan
-from l2tlab.values import abbreviate
+from l2tlab.study.evaluation import declared_metrics
+from l2tlab.study.plan import Plan
+from l2tlab.training.schema import Optimisation
+from l2tlab.training.stages import RUN
 
 _TUNING_KEYS = {f"train.{key}" for key in [*Optimisation.model_fields, "batch_size"]}
 
@@ -14,7 +16,6 @@ _TUNING_KEYS = {f"train.{key}" for key in [*Optimisation.model_fields, "batch_si
 def questions_of(plan: Plan) -> Questions:
     stated = Statistics(**plan.statistics)
     baselines = {arm: base for arm, base in plan.baselines.items() if arm in plan.runs_by_arm}
-    about = plan.evaluations | plan.finetunes
     return Questions(
         baselines=baselines,
         endpoints=endpoints_of(plan),
@@ -22,8 +23,9 @@ def questions_of(plan: Plan) -> Questions:
         arms=stated.arms or baselines.keys() - set(sweeps_of(plan)),
         controls=plan.controls,
         margin=stated.margin,
-        takers={HELD_OUT: list(plan.arms)} | {name: own["arms"] for name, own in about.items()},
-        sizes={name: own["sizes"] for name, own in plan.finetunes.items()},
+        evaluated_arms={name: score.arms for name, score in plan.scores.items()},
+        sizes={name: score.sizes for name, score in plan.scores.items()},
+        metrics=declared_metrics(),
         continued=[
             arm
             for arm, base in baselines.items()
@@ -32,16 +34,19 @@ def questions_of(plan: Plan) -> Questions:
     )
 
 
+def default_endpoints(plan: Plan) -> list[Endpoint]:
+    scores = [score for score in plan.scores.values() if score.decides]
+    first = [score for score in scores if not score.is_last_resort]
+    return [Endpoint(evaluation=score.name) for score in first or scores]
+
+
 def endpoints_of(plan: Plan) -> list[Endpoint]:
-    """Each for one subset of the results. A fine-tuning stands for all its test sets."""
-    names = [*plan.evaluations, *plan.finetunes] or [HELD_OUT]
+    """Each for one subset of the results. A score with several test sets stands for them all."""
     endpoints = []
-    for one in Statistics(**plan.statistics).endpoints or [Endpoint(evaluation=n) for n in names]:
-        if one.evaluation in plan.finetunes and not one.subsets:
-            tests = plan.finetunes[one.evaluation]["tests"]
-            endpoints += [one.model_copy(update={"subsets": [test]}) for test in tests]
-        else:
-            endpoints.append(one)
+    for one in Statistics(**plan.statistics).endpoints or default_endpoints(plan):
+        score = None if one.subsets else plan.scores.get(one.evaluation)
+        tests = score.tests if score else []
+        endpoints += [one.model_copy(update={"subsets": [test]}) for test in tests] or [one]
     return list({(one.evaluation, one.subset.casefold()): one for one in endpoints}.values())
 
 
@@ -70,8 +75,8 @@ def designs_of(plan: Plan) -> dict[str, str]:
     for arm, runs in plan.runs_by_arm.items():
         job = plan.jobs[runs[0].model]
         designs[arm] = f"{arm} alone"
-        if job.kind == "run" and arm not in alone:
-            start = plan.arms[arm]["start_from"] or job.settings.get("model") or job.inputs["start"]
-            tokens = job.settings["train"]["tokens"]
+        if job.stage is RUN and arm not in alone:
+            start = plan.arms[arm]["start_from"] or job.settings.model or job.inputs["start"]
+            tokens = job.settings.train.tokens
             designs[arm] = f"{abbreviate(tokens)}-{fingerprint([start, tokens])[:6]}"
     return designs

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from l2tlab.study.schema import Arm, Setup, StudyFile
-from l2tlab.values import abbreviate
+from l2tlab.core.values import abbreviate
+from l2tlab.study.schema import Arm, Setup, whole_schema
 
 Model = type[BaseModel]
 _OPENING = """# The study file
@@ -77,8 +77,8 @@ def _default(field: FieldInfo) -> str:
 
 def markdown() -> str:
     sections = [_OPENING]
-    titles: dict[Model, str] = {StudyFile: "The study"}
-    waiting: list[tuple[Model, str]] = [(StudyFile, "")]
+    titles: dict[Model, str] = {whole_schema(): "The study"}
+    waiting: list[tuple[Model, str]] = [(whole_schema(), "")]
     for model, path in waiting:
         rows, known = ["| Key | Default | Meaning |", "|---|---|---|"], meanings(model)
         fields = sorted(model.model_fields.items(), key=lambda item: not item[1].is_required())
@@ -115,5 +115,5 @@ def json_schema() -> dict[str, Any]:
                     keys[name] |= {"additionalProperties": own} if _is_by_name(name, field) else own
         return {"$ref": f"#/definitions/{model.__name__}"}
 
-    draft, study = "http://json-schema.org/draft-07/schema#", reference(StudyFile)
+    draft, study = "http://json-schema.org/draft-07/schema#", reference(whole_schema())
     return {"$schema": draft, "allOf": [study], "required": ["study"], "definitions": definitions}

@@ -1,26 +1,24 @@
 """The keys of a study and of its arms. Their docstrings make docs/study-reference.md."""
 
+import functools
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
+from l2tlab.core.keys import Name
+from l2tlab.core.registry import evaluation_kinds
+from l2tlab.core.values import AnyCase, AnyCaseKeys, OneOrMore, Settings, Whole
+from l2tlab.data.pseudo_schema import Pseudo
+from l2tlab.data.schema import Corpus, Tokenizer, TokenizerTraining
+from l2tlab.models.abilities import Ability, ability_of_preset
+from l2tlab.models.schema import Model
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.statistics.questions import Statistics
-from l2tlab.study.evaluation_schema import Benchmark, Pairs, Restoration
-from l2tlab.study.finetune_schema import Finetune
-from l2tlab.study.keys import Name
-from l2tlab.study.mix import Mix, Stage
-from l2tlab.study.pseudo_schema import Pseudo
-from l2tlab.study.setup_schema import Corpus, Model, Resources, Tokenizer, TokenizerTraining, Train
-from l2tlab.values import (
-    AnyCase,
-    AnyCaseKeys,
-    OneOrMore,
-    Settings,
-    Whole,
-)
+from l2tlab.training.mix import Mix, Phase
+from l2tlab.training.schema import Resources, Train
 
 
 def _seeds(value: object) -> object:
@@ -62,10 +60,10 @@ class Arm(Setup):
 
     mix: Mix | None = None
     """`{objective: weight}`. Weights are divided by their sum."""
-    curriculum: Annotated[list[Stage], Field(min_length=2, max_length=100)] | None = None
+    curriculum: Annotated[list[Phase], Field(min_length=2, max_length=100)] | None = None
     """A [mix that changes](grids.md#curricula)."""
     transition: Annotated[Literal["steps", "linear"], AnyCase] = "steps"
-    """From one stage of a curriculum to the next."""
+    """From one phase of a curriculum to the next."""
     start_from: Name | None = None
     """Another arm, whose final weights this one starts from, seed by seed."""
     weights: Annotated[Literal["random", "cbow", "shuffled"], AnyCase] | None = None
@@ -74,9 +72,9 @@ class Arm(Setup):
     """This arm's own baseline."""
 
     @property
-    def stages(self) -> list[Stage]:
-        """The mix over time. A fixed mix is one stage, and an existing model has none."""
-        return self.curriculum or ([Stage(at=0, mix=self.mix)] if self.mix else [])
+    def phases(self) -> list[Phase]:
+        """The mix over time. A fixed mix is one phase, and an existing model has none."""
+        return self.curriculum or ([Phase(at=0, mix=self.mix)] if self.mix else [])
 
     @property
     def encoder_objective(self) -> str | None:
@@ -88,8 +86,22 @@ class Arm(Setup):
         is_chosen = "tokenizer" in self.model_fields_set or self.model.pretrained
         return self.corpus.pseudo if self.corpus and not is_chosen else None
 
+    def ability(self, arms: Mapping[str, "Arm"]) -> Ability | None:
+        """What its final model can do, or None where only that model's files can tell."""
+        if self.encoder_objective:
+            return Ability.FILLS_MASKS if self.encoder_objective == "mlm" else Ability.LABELS_TOKENS
+        return Ability.WRITES if self.phases else self.first_ability(arms)
+
+    def first_ability(self, arms: Mapping[str, "Arm"]) -> Ability | None:
+        """The same of the model that it starts from."""
+        return (
+            arms[self.start_from].ability(arms)
+            if self.start_from
+            else ability_of_preset(self.model)
+        )
+
     def _objectives(self) -> set[str]:
-        return {name for stage in self.stages for name, share in stage.mix.items() if share}
+        return {name for phase in self.phases for name, share in phase.mix.items() if share}
 
     @model_validator(mode="after")
     def _encoder_learns_one_thing(self) -> Self:
@@ -109,7 +121,7 @@ class Arm(Setup):
     def _weights_have_a_source(self) -> Self:
         if not self.weights:
             return self
-        if self.stages:
+        if self.phases:
             raise ValueError("`weights` stands in place of training, so leave the mix out")
         if (self.weights == "shuffled") != bool(self.start_from or self.model.pretrained):
             raise ValueError(
@@ -124,10 +136,10 @@ class Arm(Setup):
     def _consistent(self) -> Self:
         if self.mix and self.curriculum:
             raise ValueError("give `mix` or `curriculum`, not both")
-        if not (self.stages or self.weights) and (self.start_from or not self.model.pretrained):
+        if not (self.phases or self.weights) and (self.start_from or not self.model.pretrained):
             raise ValueError("give a `mix`, a `curriculum`, or an existing `model: {pretrained: }`")
         for key in ("corpus", "train"):
-            if self.stages and getattr(self, key) is None:
+            if self.phases and getattr(self, key) is None:
                 raise ValueError(f"the study needs a `{key}` key to train this arm")
         shares = {share for share in (self.mix or {}).values() if share}
         if (self.scenario, self.mix_unit) == ("shared", "documents") and len(shares) > 1:
@@ -136,11 +148,11 @@ class Arm(Setup):
                 "documents must be equal. For other ratios, set `mix_unit: tokens`."
             )
         if self.curriculum:
-            times = [stage.at for stage in self.curriculum]
+            times = [phase.at for phase in self.curriculum]
             if times[0] != 0 or times != sorted(set(times)):
                 raise ValueError("a curriculum's `at` starts at 0 and rises")
             if self.transition == "steps" and times[-1] == 1:
-                raise ValueError("a stage at 1 never starts. Did you mean `transition: linear`?")
+                raise ValueError("a phase at 1 never starts. Did you mean `transition: linear`?")
             if self.mix_unit == "documents":
                 raise ValueError("a curriculum counts tokens. Set `mix_unit: tokens`.")
         elif self.transition != "steps":
@@ -182,18 +194,8 @@ class StudyFile(Setup):
     """[Arms that test the study](report.md#controls): one must lose, and one must not differ."""
     statistics: Statistics = Statistics()
     """Which scores decide, and by what test."""
-    evaluate: dict[Name, Pairs] = Field(default_factory=dict)
-    """Sets of minimal pairs, by name."""
-    benchmarks: dict[Name, Benchmark] = Field(default_factory=dict)
-    """General benchmarks, by name."""
-    finetune: dict[Name, Finetune] = Field(default_factory=dict)
-    """Fine-tunings, by name."""
-    restoration: Restoration = Restoration()
-    """The test of punctuation restoration."""
     only: dict[Name, Annotated[list[Whole], OneOrMore]] | None = None
     """`{arm: [seeds]}`: run these alone. `l2tlab plan --budget` writes it."""
-    published: dict[Name, str] = Field(default_factory=dict)
-    """`{arm: result}`: show a [published result](published-studies.md) beside an arm."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -201,12 +203,17 @@ class StudyFile(Setup):
             raise ValueError("a study needs `arms` or `grids`")
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("a seed is listed twice in `seeds`, and would count twice as evidence")
-        names = ["held_out", "restoration", "synonyms", *self.evaluate, *self.benchmarks]
-        for name, finetune in self.finetune.items():
-            names += [f"{name}.{part}" for part in finetune.tasks] or [name]
+        names = [name for kind in evaluation_kinds() for name in kind.names(self)]
         for name, count in Counter(map(str.lower, names)).items():
             if count > 1:
                 raise ValueError(f"the evaluation name `{name}` is taken")
         if self.study.startswith("mlflow.db"):
             raise ValueError("the study name `mlflow.db` is taken by the tracking database")
         return self
+
+
+@functools.cache
+def whole_schema() -> type[StudyFile]:
+    """With the keys that each kind of evaluation adds."""
+    bases = (*(kind.keys for kind in reversed(evaluation_kinds()) if kind.keys), StudyFile)
+    return create_model("StudyFile", __base__=bases, __doc__=StudyFile.__doc__)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from l2tlab.artifacts.store import Store
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
+from l2tlab.core.store import Store
 
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

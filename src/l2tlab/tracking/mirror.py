@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from l2tlab.artifacts.job import Job, fingerprint, flatten
-from l2tlab.artifacts.metrics import read_metrics
-from l2tlab.artifacts.store import Store
-from l2tlab.cluster.attempts import state_of
+from l2tlab.core.attempts import state_of
+from l2tlab.core.job import Job, fingerprint, flatten
+from l2tlab.core.store import Store
+from l2tlab.core.training_log import read_metrics
 from l2tlab.statistics.questions import viewed
-from l2tlab.study.plan import Plan, Tested
+from l2tlab.study.plan import Plan, ResultKey
 from l2tlab.tracking.connection import Unreachable, database
 
 Point = tuple[str, float, int, float]  # key, value, step, time
@@ -97,9 +97,9 @@ def _owners(plan: Plan) -> dict[str, dict[str, str]]:
         for name, id in run.evaluations.items():
             if id not in own or viewed(name) == name:  # a name in the study outranks a view's
                 own[id] = {"evaluation": name}
-            if tested := Tested.of(name):
+            if tested := ResultKey.of(name):
                 tags = {"evaluation": tested.evaluation, "finetune_seed": str(tested.seed)}
-                own |= {plan.jobs[id].inputs["model"][0]: tags, id: tags | {"test": tested.test}}
+                own |= {plan.jobs[id].input("model"): tags, id: tags | {"test": tested.test}}
         for id, tags in own.items():
             arms = ", ".join(filter(None, [owners.get(id, {}).get("arm"), run.arm]))
             owners[id] = {"arm": arms, "seed": str(run.seed)} | tags
@@ -126,7 +126,7 @@ def _links(job: Job, experiment: str, run_ids: dict[str, str]) -> dict[str, str]
 
 
 def _parameters(job: Job) -> dict[str, str]:
-    settings = flatten(job.settings)
+    settings = flatten(job.stored_settings)
     return {_key(key): v if isinstance(v, str) else json.dumps(v) for key, v in settings.items()}
 
 

@@ -1,1 +1,1 @@
-"""Models, devices, checkpoints and the training loop."""
+"""Pre-training: the mix of streams, the one loop, its optimisers and its checkpoints."""

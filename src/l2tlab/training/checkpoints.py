@@ -12,12 +12,11 @@ from typing import Any
 
 import torch
 
-from l2tlab.artifacts.checksums import CHECKPOINT_SUMS
-from l2tlab.artifacts.files import files_under, flush_to_disk, sha256_of
-from l2tlab.artifacts.store import read_versioned, write_versioned
-from l2tlab.errors import Hopeless
-from l2tlab.training.devices import Team
-from l2tlab.training.parallel import placed_like, whole
+from l2tlab.core.checksums import CHECKPOINT_SUMS
+from l2tlab.core.errors import PermanentError
+from l2tlab.core.files import files_under, flush_to_disk, sha256_of
+from l2tlab.core.store import read_versioned, write_versioned
+from l2tlab.training.parallel import ProcessGroup, placed_like, whole
 
 log = logging.getLogger(__name__)
 
@@ -45,33 +44,39 @@ def is_intact(folder: Path) -> bool:
     try:
         checksums = read_versioned(folder / CHECKPOINT_SUMS)["sha256"]
         return all(sha256_of(folder / name) == digest for name, digest in checksums.items())
-    except (FileNotFoundError, Hopeless, KeyError):  # not a passing fault of the file system
+    except (FileNotFoundError, PermanentError, KeyError):  # not a passing fault of the file system
         return False
 
 
-def save_model(folder: Path, model: Any, add_files: Callable[[Path], None], team: Team) -> None:
+def save_model(
+    folder: Path, model: Any, add_files: Callable[[Path], None], group: ProcessGroup
+) -> None:
     """A folder that `from_pretrained` loads. Every process must call it."""
     # Tied weights are one parameter under two names, and must stay one tensor.
     gathered = {id(parameter): whole(parameter) for parameter in model.parameters()}
     named = model.state_dict(keep_vars=True).items()
     weights = {name: gathered[id(t)] if id(t) in gathered else whole(t) for name, t in named}
-    if team.leads:
+    if group.is_main:
         with written_whole(folder) as partial:
             model.save_pretrained(partial, state_dict=weights)
             add_files(partial)
 
 
 def save_state(
-    run: Path, model: Any, optimizer: torch.optim.Optimizer, progress: dict[str, Any], team: Team
+    run: Path,
+    model: Any,
+    optimizer: torch.optim.Optimizer,
+    progress: dict[str, Any],
+    group: ProcessGroup,
 ) -> None:
     """Every process must call it."""
     tensors = {}
     for name, parameter in model.named_parameters():
         parts = {"weight": parameter, **optimizer.state[parameter]}
         gathered = {key: whole(tensor) for key, tensor in parts.items()}
-        if team.leads:
+        if group.is_main:
             tensors[name] = gathered
-    if team.leads:
+    if group.is_main:
         with written_whole(run / "resume" / f"step{progress['step']:08}") as partial:
             buffers = {name: whole(buffer) for name, buffer in model.named_buffers()}
             # Through a Python file, a full disk is an OSError that says so.

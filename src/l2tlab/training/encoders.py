@@ -1,48 +1,30 @@
-"""Pre-training an encoder: its tokenizer with a mask, its head, and its corrupted batches."""
+"""Pre-training an encoder: its head, and its corrupted batches."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import AddedToken, processors
 from transformers import AutoModelForTokenClassification
 
-from l2tlab.artifacts.job import Job
-from l2tlab.artifacts.store import Store, write_versioned
-from l2tlab.errors import Hopeless
+from l2tlab.core.errors import PermanentError
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store, write_versioned
+from l2tlab.data.rows import PADDING
+from l2tlab.models.abilities import Ability, saved_ability
+from l2tlab.models.batches import IGNORE, MicroBatch, padded, with_mask
+from l2tlab.models.encoder_tokenizer import encoder_tokenizer, frame, vocabulary_of
+from l2tlab.models.families import family_of, new_model, saved_family
+from l2tlab.models.loading import final_model, load_backbone
+from l2tlab.objectives.behaviour import describe_encoder
 from l2tlab.objectives.encoder import UNSCORED, Lexicon
 from l2tlab.objectives.language import is_language_file, load_language
-from l2tlab.objectives.probe import describe_encoder
 from l2tlab.objectives.registry import encoder_objective
-from l2tlab.streams.batches import IGNORE, Loader
-from l2tlab.streams.rows import PADDING
-from l2tlab.training import models
-from l2tlab.training.course import Pass, padded, with_mask
+from l2tlab.training.loader import Loader
+from l2tlab.training.stages import RunSettings
 
 CLASSES_FILE = "classes.json"
 _ENTROPY_TOKENS = 2_000_000
-
-
-def encoder_tokenizer(folder: Path) -> Any:
-    """A tokenizer with a mask and a padding token, which opens each input with a special token."""
-    tokenizer = models.load_tokenizer(folder, reads_specials=True)  # as it is to be saved
-    if tokenizer.mask_token is None:
-        tokenizer.add_special_tokens({"mask_token": AddedToken("<mask>", lstrip=True)})
-    if tokenizer.pad_token_id in (None, models.start_token(tokenizer)):
-        tokenizer.add_special_tokens({"pad_token": "<pad>"})
-    if not tokenizer("")["input_ids"]:
-        id = models.start_token(tokenizer)
-        start = tokenizer.convert_ids_to_tokens(id)
-        tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
-            [start, "$A"], [start, "$A", f"{start}:1", "$B:1"], [(start, id)]
-        )
-    return tokenizer
-
-
-def vocabulary_of(tokenizer: Any) -> dict[str, Any]:
-    start, pad = models.start_token(tokenizer), tokenizer.pad_token_id
-    return {"size": max(tokenizer.get_vocab().values()) + 1, "start_id": start, "pad_id": pad}
 
 
 def lexicon_of(tokenizer: Any) -> Lexicon:
@@ -68,13 +50,13 @@ def _is_same(one: dict[str, Any], other: dict[str, Any]) -> bool:
 
 
 class EncoderBatches:
-    def __init__(self, job: Job, store: Store, loader: Loader) -> None:
+    def __init__(self, job: Job[RunSettings], store: Store, loader: Loader) -> None:
         self.job, self.store, self.loader = job, store, loader
-        planned = job.settings["encoder"]
+        self.planned = planned = job.settings.encoder or {}
         self.name, language = planned["objective"], job.local.get("language", planned["language"])
         options = {self.name: planned["settings"]}
         if not _is_same(describe_encoder(self.name, options, language), planned):
-            raise Hopeless(
+            raise PermanentError(
                 f"the code of '{self.name}' has changed since this job was planned. "
                 "Start the study again, so that it is planned anew."
             )
@@ -82,35 +64,33 @@ class EncoderBatches:
         self.tokenizer = encoder_tokenizer(store.input_folder(job, "tokenizer") / "tokenizer")
         self.lexicon = lexicon_of(self.tokenizer)
         self.classes = self.objective.classes(self.lexicon, load_language(language))
-        self.opening, self.closing = models.frame(self.tokenizer)
+        self.opening, self.closing = frame(self.tokenizer)
 
     def initial_model(self) -> Any:
         """Whatever its head, the encoder starts as the masked model of the same seed does."""
-        job, seed = self.job, self.job.settings["seed"]
-        if "start" not in job.inputs:
-            first = models.new_model(job.settings["model"], vocabulary_of(self.tokenizer), seed)
+        job, seed = self.job, self.job.settings.seed
+        if job.settings.model:
+            first = new_model(job.settings.model, vocabulary_of(self.tokenizer), seed)
             has_head = self.name == "mlm"
         else:
-            start = job.inputs["start"][0]
-            source = models.final_model(start, self.store)
-            learnt = self.store.manifest(start)["job"]["settings"].get("encoder", {})
-            saved_as = (models.load_config(source).architectures or [""])[0]
-            is_masked = saved_as.endswith(("ForMaskedLM", "ForPreTraining"))
-            has_head = _is_same(learnt, job.settings["encoder"]) or (
-                is_masked and self.name == "mlm"
-            )
-            first = models.load_encoder(source) if has_head else models.load_backbone(source)
-        if models.family_of(first.config) != models.ENCODER:
-            raise Hopeless(
+            start = job.input("start")
+            source = final_model(start, self.store)
+            learnt = getattr(self.store.finished_job(start).settings, "encoder", None) or {}
+            is_masked = saved_ability(source / "config.json") is Ability.FILLS_MASKS
+            has_head = _is_same(learnt, self.planned) or (is_masked and self.name == "mlm")
+            first = saved_family(source).load(source) if has_head else load_backbone(source)
+        family = family_of(first.config)
+        if not family.fills_masks:
+            raise PermanentError(
                 f"`{self.name}` needs an encoder, and '{first.config.model_type}' is none"
             )
         if len(self.lexicon.pieces) > first.get_input_embeddings().num_embeddings:
-            raise Hopeless("the model that this arm starts from has no mask token")
+            raise PermanentError("the model that this arm starts from has no mask token")
         if has_head:
             return first
         torch.manual_seed(seed)
         if self.name == "mlm":
-            model = models.language_model(first.config).from_config(first.config)
+            model = family.auto_class.from_config(first.config)
         else:
             first.config.id2label = dict(enumerate(self.classes.names))
             first.config.label2id = None
@@ -137,17 +117,19 @@ class EncoderBatches:
             rows.append((ids, *self.objective.corrupt(ids, self.lexicon, self.classes, rng)))
         return rows
 
-    def passes(self, step: int, rank: int, processes: int, count: int) -> list[Pass]:
-        rows, passes = self.rows(step, rank, processes), []
+    def micro_batches(self, step: int, rank: int, processes: int, count: int) -> list[MicroBatch]:
+        rows, micro_batches = self.rows(step, rank, processes), []
         for numbers in np.array_split(np.arange(len(rows)), count):
             clean, shown, labels = zip(*(rows[number] for number in numbers), strict=True)
             # Like a causal run's, the count leaves out padding and what frames a row.
             tokens = np.minimum([len(ids) for ids in clean], self.loader.train.sequence_length)
             streams = np.zeros(len(clean), np.int64)
-            passes.append(Pass(with_mask(shown), padded(labels, IGNORE), streams, tokens))
-        return passes
+            micro_batches.append(
+                MicroBatch(with_mask(shown), padded(labels, IGNORE), streams, tokens)
+            )
+        return micro_batches
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """The entropy is of the labels that the run's first two million tokens could be given."""
         train, table = self.loader.train, self.classes.of_token
         counts = np.zeros(len(self.classes.names))

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from l2tlab.streams.batches import IGNORE
-from l2tlab.training.devices import tensors
+from l2tlab.models.batches import IGNORE
+from l2tlab.models.devices import tensors
+from l2tlab.models.families import family_of
 
 # Logits in one chunk, and its fewest rows. On a CPU, a small chunk stays in the cache.
 _CHUNK_LOGITS = {"cpu": 2**19, "mps": 2**26, "cuda": 2**28}
@@ -69,10 +70,10 @@ def plain_output_layer(model: Any) -> Any:
     if type(head) is not torch.nn.Linear:
         return None
     ids = torch.ones((1, 2), dtype=torch.long, device=head.weight.device)
-    written = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+    inputs = family_of(model.config).text_inputs(ids)
     planted = torch.full((1, 2, head.out_features), 1000.0, device=ids.device)
     with head.register_forward_hook(lambda *_: planted.clone()):
-        logits = model(input_ids=ids, **written, use_cache=False).logits
+        logits = model(**inputs, use_cache=False).logits
     return head if torch.equal(logits, planted) else None
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from l2tlab.study.optimisation import Optimisation
 from l2tlab.training.parallel import gathered, placed_like
+from l2tlab.training.schema import Optimisation
 
 # Muon's constants are those of Jordan et al. (2024).
 _MOMENTUM = 0.95

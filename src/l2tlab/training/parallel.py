@@ -1,23 +1,62 @@
 """One model on several processes: a copy on each, or with FSDP, a slice on each."""
 
 import contextlib
+import os
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from l2tlab.training.devices import Team
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    """This process's place among those that train one model."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> "ProcessGroup":
+        """Meet the other processes, if torchrun started any."""
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls(device)
+        # The others wait while the first process reads or writes a large model.
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=timedelta(hours=1))
+        return cls(device, dist.get_rank(), dist.get_world_size())
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def total(self, values: torch.Tensor) -> torch.Tensor:
+        """The sum over all processes. Every process must call it at the same point."""
+        if self.size > 1:
+            values = values.to(self.device)
+            dist.all_reduce(values)
+        return values.cpu()
+
+    def wait(self) -> None:
+        self.total(torch.zeros(1))
+
+    def leave(self) -> None:
+        if self.size > 1:
+            dist.destroy_process_group()
 
 
-def distribute(model: Any, team: Team, fsdp: bool) -> torch.nn.Module:
-    if team.size == 1:
+def distribute(model: Any, group: ProcessGroup, fsdp: bool) -> torch.nn.Module:
+    if group.size == 1:
         return model
     if not fsdp:
         return DistributedDataParallel(model, broadcast_buffers=False)
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
-    mesh = init_device_mesh(team.device.type, (team.size,))
+    mesh = init_device_mesh(group.device.type, (group.size,))
     embeddings = model.get_input_embeddings()  # tied to the output layer, so sliced along with it
     for module in model.modules():
         is_block = type(module).__name__ in (model._no_split_modules or ())

@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from l2tlab.artifacts.job import Job
-from l2tlab.artifacts.store import Store
-from l2tlab.errors import UserError, as_hopeless
-from l2tlab.streams.batches import Loader
-from l2tlab.training import checkpoints, models, speed
-from l2tlab.training.course import Course, Pass, writing_pass
-from l2tlab.training.devices import Team, choose_precision
+from l2tlab.core.errors import UserError, as_permanent
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.models.batches import MicroBatch
+from l2tlab.models.devices import choose_precision
+from l2tlab.models.families import family_of, load_model, new_model, writing_family
+from l2tlab.models.loading import context_length, final_model, quieten
+from l2tlab.training import checkpoints, speed
 from l2tlab.training.encoders import EncoderBatches
-from l2tlab.training.loop import Trainer
+from l2tlab.training.loader import Loader
+from l2tlab.training.loop import Trainer, TrainingRun
+from l2tlab.training.parallel import ProcessGroup
+from l2tlab.training.stages import RunSettings
 
 log = logging.getLogger(__name__)
 
@@ -26,51 +30,53 @@ _MICRO_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
 
 
 class Pretraining:
-    def __init__(self, job: Job, store: Store, team: Team) -> None:
-        models.quieten()
-        self.job, self.store, self.team, self.folder = job, store, team, store.folder(job.id)
+    def __init__(self, job: Job[RunSettings], store: Store, group: ProcessGroup) -> None:
+        quieten()
+        self.job, self.store, self.group, self.folder = job, store, group, store.folder(job.id)
         self.loader = Loader(job, store)
         self.train = train = self.loader.train
         self.tokenizer = store.input_folder(job, "tokenizer") / "tokenizer"
-        with as_hopeless():
+        with as_permanent():
             self.encoder = None
-            if "encoder" in job.settings:
+            if job.settings.encoder:
                 self.encoder = EncoderBatches(job, store, self.loader)
-                self.model = self.encoder.initial_model().to(team.device)
+                self.model = self.encoder.initial_model().to(group.device)
             else:
-                self.model = _initial_model(job, store).to(team.device)
-                models.check_attention(self.model, within=train.attention == "within")
+                self.model = _initial_model(job, store).to(group.device)
+
+            self.family = family_of(self.model.config)
+            self.family.check_attention(self.model, within=train.attention == "within")
             framing = len(self.encoder.opening + self.encoder.closing) if self.encoder else 0
-            if train.sequence_length > (limit := models.context_length(self.model) - framing):
+            if train.sequence_length > (limit := context_length(self.model) - framing):
                 raise UserError(f"train.sequence_length is above the model's {limit} positions")
 
         default_rows = max(1, self._micro_tokens() // train.sequence_length)
-        # FSDP needs as many passes on every process. The one with the fewest rows sets the count.
-        fewest, most = train.batch_size // team.size, math.ceil(train.batch_size / team.size)
+        # FSDP needs as many micro-batches on every process, so the fewest rows set the count.
+        fewest, most = train.batch_size // group.size, math.ceil(train.batch_size / group.size)
         self.count = min(fewest, math.ceil(most / (job.resources["micro_batch"] or default_rows)))
 
     def _micro_tokens(self) -> int:
-        team, resources = self.team, self.job.resources
-        most = _MICRO_TOKENS[team.device.type]
-        if team.device.type != "cuda" or resources["activation_checkpointing"]:
+        group, resources = self.group, self.job.resources
+        most = _MICRO_TOKENS[group.device.type]
+        if group.device.type != "cuda" or resources["activation_checkpointing"]:
             return most
-        own = float(torch.cuda.get_device_properties(team.device).total_memory)
-        memory = team.total(torch.tensor([own])).item() / team.size  # alike in every process
-        precision = choose_precision(self.train.precision, team.device)
-        slices = team.size if resources["fsdp"] else 1
+        own = float(torch.cuda.get_device_properties(group.device).total_memory)
+        memory = group.total(torch.tensor([own])).item() / group.size  # alike in every process
+        precision = choose_precision(self.train.precision, group.device)
+        slices = group.size if resources["fsdp"] else 1
         return min(most, speed.tokens_per_pass(self.model, memory, slices, precision))
 
-    def run(self, stop: threading.Event) -> dict[str, Any]:
-        train, device = self.train, self.team.device
+    def run(self, stop: threading.Event) -> Summary:
+        train, device = self.train, self.group.device
         operations = speed.operations_per_token(self.model, train.sequence_length)
         is_compiled = self.job.resources.get("compile", "auto")
         if is_compiled == "auto":
             # Only packed rows keep one shape. Each other shape would be compiled anew.
-            is_packed = not self.encoder and not self.model.config.is_encoder_decoder
+            is_packed = self.family.continues_text
             is_compiled = is_packed and speed.is_worth_compiling(operations * train.tokens, device)
         if device.type == "cuda":
             speed.align_heads(self.model)
-        course = Course(
+        training = TrainingRun(
             model=self.model,
             optimisation=train,
             seed=self.loader.seed,
@@ -78,54 +84,56 @@ class Pretraining:
             steps=train.steps,
             schedule_steps=math.ceil((train.schedule_tokens or train.tokens) / train.step_tokens),
             step_tokens=train.step_tokens,
-            passes=self._passes,
+            micro_batches=self._micro_batches,
             checkpoint_steps=train.checkpoint_steps,
             at_checkpoint=self._save,
-            token_operations=0 if self.model.config.is_encoder_decoder else operations,
+            # The count is known only for a model that is one stack of layers.
+            token_operations=operations if self.family.reader(self.model) is self.model else 0,
             is_compiled=is_compiled,
         )
-        return self._summary(Trainer(course, self.job, self.store, self.team).run(stop))
+        return self._summary(Trainer(training, self.job, self.store, self.group).run(stop))
 
-    def _passes(self, step: int) -> list[Pass]:
+    def _micro_batches(self, step: int) -> list[MicroBatch]:
         if self.encoder:
-            return self.encoder.passes(step, self.team.rank, self.team.size, self.count)
-        return self._unpacked(step) if self.model.config.is_encoder_decoder else self._packed(step)
+            return self.encoder.micro_batches(step, self.group.rank, self.group.size, self.count)
+        return self._packed(step) if self.family.continues_text else self._unpacked(step)
 
-    def _packed(self, step: int) -> list[Pass]:
-        batch = self.loader.batch(step, self.team.rank, self.team.size)
+    def _packed(self, step: int) -> list[MicroBatch]:
+        batch = self.loader.batch(step, self.group.rank, self.group.size)
         arrays = {"input_ids": batch.ids, "position_ids": batch.positions}
         return [
-            Pass(
+            MicroBatch(
                 {key: array[rows] for key, array in arrays.items() if array is not None},
                 *(array[rows] for array in (batch.targets, batch.streams, batch.tokens)),
             )
             for rows in np.array_split(np.arange(len(batch.ids)), self.count)
         ]
 
-    def _unpacked(self, step: int) -> list[Pass]:
+    def _unpacked(self, step: int) -> list[MicroBatch]:
         """Each example on its own, with others of about its length."""
-        examples = self.loader.examples(step, self.team.rank, self.team.size)
+        examples = self.loader.examples(step, self.group.rank, self.group.size)
         examples.sort(key=lambda example: len(example.source) + len(example.answer))
-        config, passes = self.model.config, []
+        config, micro_batches = self.model.config, []
+        family = writing_family(config)
         for numbers in np.array_split(np.arange(len(examples)), self.count):
             some = [examples[number] for number in numbers]
-            sources = [models.as_source(example.source, config) for example in some]
+            sources = [family.prompt(example.source, config.bos_token_id) for example in some]
             answers = [[*e.answer, *[config.eos_token_id] * e.is_whole] for e in some]
-            passes.append(writing_pass(config, sources, answers, [e.stream for e in some]))
-        return passes
+            micro_batches.append(family.answer_batch(sources, answers, [e.stream for e in some]))
+        return micro_batches
 
     def _save(self, step: int) -> dict[str, float]:
         folder = checkpoints.model_folder(self.folder, step)
-        checkpoints.save_model(folder, self.model, self._save_beside_model, self.team)
+        checkpoints.save_model(folder, self.model, self._save_beside_model, self.group)
         return {}
 
     def _save_beside_model(self, folder: Path) -> None:
         if self.encoder:
             self.encoder.save_beside_model(folder)
         else:
-            models.copy_tokenizer(self.tokenizer, folder, self.model.config)
+            self.family.save_tokenizer(self.tokenizer, folder)
 
-    def _summary(self, summary: dict[str, Any]) -> dict[str, Any]:
+    def _summary(self, summary: Summary) -> Summary:
         train, earlier = self.train, self.loader.read_earlier
         rows = self.loader.schedule.rows_before(train.steps * train.batch_size)
         for name, stream in self.loader.streams.items():
@@ -140,9 +148,9 @@ class Pretraining:
                 "folder": str(checkpoints.model_folder(Path(), step)),
             }
             for step in train.checkpoint_steps
-            if step == train.steps or (self.team.leads and self._is_kept(step))
+            if step == train.steps or (self.group.is_main and self._is_kept(step))
         ]
-        return summary | (self.encoder.summary() if self.encoder and self.team.leads else {})
+        return summary | (self.encoder.summary() if self.encoder and self.group.is_main else {})
 
     def _is_kept(self, step: int) -> bool:
         """A model that was deleted to free the disk costs a point of the curve, and not the run."""
@@ -152,8 +160,7 @@ class Pretraining:
         return is_intact
 
 
-def _initial_model(job: Job, store: Store) -> Any:
-    if "start" in job.inputs:
-        return models.load_model(models.final_model(job.inputs["start"][0], store))
-    vocabulary = store.summary(job.inputs["tokenizer"][0])
-    return models.new_model(job.settings["model"], vocabulary, job.settings["seed"])
+def _initial_model(job: Job[RunSettings], store: Store) -> Any:
+    if not job.settings.model:
+        return load_model(final_model(job.input("start"), store))
+    return new_model(job.settings.model, store.summary(job.input("tokenizer")), job.settings.seed)

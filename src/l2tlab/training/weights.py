@@ -1,59 +1,51 @@
 """Models that skip pre-training: random weights, CBOW embeddings, or another model's, shuffled."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from l2tlab.artifacts.job import Job
-from l2tlab.artifacts.store import Store
-from l2tlab.corpus.shards import training_texts
-from l2tlab.training import models
-from l2tlab.training.encoders import encoder_tokenizer, vocabulary_of
+from l2tlab.core.downloads import copy_whole
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.data.shards import training_texts
+from l2tlab.models.encoder_tokenizer import encoder_tokenizer, vocabulary_of
+from l2tlab.models.families import family_of, family_to_build, new_model, saved_family
+from l2tlab.models.loading import final_model, load_tokenizer, quieten, tokenizer_files
+from l2tlab.training.stages import WeightSettings
 
 _CBOW = {"window": 5, "epochs": 15, "min_count": 1, "workers": 1}  # one worker is repeatable
 _CBOW_SPREAD = 0.03
 
 
 @torch.no_grad()
-def make_weights(job: Job, store: Store) -> dict[str, Any]:
-    models.quieten()
-    folder, seed = store.folder(job.id) / "model", job.settings["seed"]
-    if job.settings["weights"] == "shuffled":
-        source = models.final_model(job.inputs["start"][0], store)
-        is_encoder = models.family_of(models.load_config(source)) == models.ENCODER
-        model = models.load_encoder(source) if is_encoder else models.load_model(source)
+def make_weights(job: Job[WeightSettings], store: Store) -> Summary:
+    quieten()
+    folder, seed = store.folder(job.id) / "model", job.settings.seed
+    if not job.settings.model:  # the weights are those of another model, shuffled
+        source = final_model(job.input("start"), store)
+        model = saved_family(source).load(source)
         torch.manual_seed(seed)
         for weights in model.parameters():
             weights.copy_(weights.flatten()[torch.randperm(weights.numel())].view_as(weights))
-        model.save_pretrained(folder)
-        for path in models.tokenizer_files(source):
-            shutil.copyfile(path, folder / path.name)
+        for path in tokenizer_files(source):
+            copy_whole(path, folder / path.name)
     else:
-        model, tokenizer = _new(job, store, folder)
-        if job.settings["weights"] == "cbow":
-            _learn_embeddings(model, tokenizer, store.input_folder(job, "shards"), folder, seed)
-        model.save_pretrained(folder)
-    return {"checkpoints": [{"tokens": 0, "folder": folder.name}]}
-
-
-def _new(job: Job, store: Store, folder: Path) -> tuple[Any, Any]:
-    """The model that a run of this seed would start from. Its tokenizer is saved in `folder`."""
-    settings, source = job.settings, store.input_folder(job, "tokenizer") / "tokenizer"
-    if models.is_encoder(settings["model"]):
-        tokenizer = encoder_tokenizer(source)
-        tokenizer.save_pretrained(folder)
-        vocabulary = vocabulary_of(tokenizer)
-    else:
-        tokenizer, vocabulary = (
-            models.load_tokenizer(source),
-            store.summary(job.inputs["tokenizer"][0]),
+        # The model that a run of this seed would start from
+        source, vocabulary = (
+            store.input_folder(job, "tokenizer") / "tokenizer",
+            store.summary(job.input("tokenizer")),
         )
-    model = models.new_model(settings["model"], vocabulary, settings["seed"])
-    if models.family_of(model.config) != models.ENCODER:
-        models.copy_tokenizer(source, folder, model.config)
-    return model, tokenizer
+        has_mask = family_to_build(job.settings.model).fills_masks
+        tokenizer = encoder_tokenizer(source) if has_mask else load_tokenizer(source)
+        model = new_model(
+            job.settings.model, vocabulary_of(tokenizer) if has_mask else vocabulary, seed
+        )
+        family_of(model.config).save_tokenizer(source, folder)
+        if job.settings.weights == "cbow":
+            _learn_embeddings(model, tokenizer, store.input_folder(job, "shards"), folder, seed)
+    model.save_pretrained(folder)
+    return {"checkpoints": [{"tokens": 0, "folder": folder.name}]}
 
 
 def _learn_embeddings(model: Any, tokenizer: Any, shards: Path, folder: Path, seed: int) -> None:

@@ -1,1 +1,0 @@
-"""From artifacts to tables, statistics, figures and the report."""

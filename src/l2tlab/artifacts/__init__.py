@@ -1,1 +1,0 @@
-"""The store: jobs, manifests, locks and downloads. Imports no torch."""

@@ -1,0 +1,224 @@
+"""The command line. Each command imports what it needs itself, so that help appears at once."""
+
+import io
+import os
+import sys
+from enum import StrEnum
+from gc import set_threshold
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.registry import kind_packages
+from l2tlab.project import VERSION
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Study = Annotated[Path, Argument(help="A study file.", show_default=False)]
+Started = Annotated[
+    Path, Argument(help="A study file, or results/<study> for the study as it last ran.")
+]
+Jsonl = Annotated[bool, Option("--jsonl", help="Print one JSON object per line.")]
+
+
+class Variance(StrEnum):
+    pooled = "pooled"
+    paired = "paired"
+
+
+@app.callback(invoke_without_command=True)
+def about(version: Annotated[bool, Option("--version", help="Print the version.")] = False) -> None:
+    """Experiments on pre-training objectives, from one study file to a report."""
+    if version:
+        print(VERSION)
+        raise typer.Exit
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Start a project folder: a commented study, the profiles, an example objective."""
+    from l2tlab.cli.project import start_project
+
+    start_project(folder)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(study: Study, context: typer.Context) -> None:
+    """Run a study. Further options, such as --profile slurm or -n, go to Snakemake."""
+    from l2tlab.cli.project import run_snakemake
+
+    run_snakemake(study, context.args)
+
+
+@app.command()
+def plan(
+    study: Study,
+    budget: Annotated[float | None, Option(min=0, help="Choose runs for these GPU-hours.")] = None,
+    everything: Annotated[bool, Option("--all", help="List every job, however many.")] = False,
+) -> None:
+    """Show what would run and why, what is reused, and the cost."""
+    from l2tlab.cli.plan import show_plan
+
+    show_plan(study, budget, everything)
+
+
+@app.command()
+def status(study: Started) -> None:
+    """Show each run's state, progress and log."""
+    from l2tlab.cli.status import show_status
+
+    show_status(study)
+
+
+@app.command()
+def report(study: Started) -> None:
+    """Write the report from whatever has finished."""
+    from l2tlab.core.store import Store
+    from l2tlab.report.page import write_report
+    from l2tlab.study.graph import plan_at
+
+    plan = plan_at(study)
+    report = write_report(plan, Store(plan.folder.parent / Store.root.name))
+    if study.is_file():
+        plan.save("reported")
+    print(report)
+
+
+@app.command()
+def preview(
+    objective: str,
+    files: list[str],
+    seed: Annotated[int, Option(help="The data seed.")] = 0,
+    limit: Annotated[int | None, Option(min=0, help="Default: 3, or all with --jsonl.")] = None,
+    language: str | None = None,
+    study: Annotated[Path | None, Option(help="Take settings and objectives from a study.")] = None,
+    jsonl: Jsonl = False,
+) -> None:
+    """Show the examples that an objective makes of some text."""
+    from l2tlab.cli.preview import show_examples
+
+    show_examples(objective, files, seed, limit, language, study, jsonl)
+
+
+@app.command()
+def compare(
+    results: Annotated[
+        Path, Argument(help="A table with arm, seed, evaluation, subset, metric and value.")
+    ],
+    baseline: Annotated[str, Option(help="The arm that all others are compared with.")],
+    variance: Annotated[
+        Variance, Option(case_sensitive=False, help="Estimate seed noise from all arms, or two.")
+    ] = Variance.pooled,
+    margin: Annotated[
+        str | None, Option(help="A smaller difference is `equivalent`. For a share, 1% by default.")
+    ] = None,
+    endpoint: Annotated[
+        list[str] | None, Option(help="A score that decides, as EVALUATION or EVALUATION/SUBSET.")
+    ] = None,
+    arm: Annotated[
+        list[str] | None, Option(help="An arm that is asked about. Default: all.")
+    ] = None,
+    lower: Annotated[list[str] | None, Option(help="A metric of which less is better.")] = None,
+    higher: Annotated[list[str] | None, Option(help="A metric of which more is better.")] = None,
+) -> None:
+    """Print comparisons.csv for any table of results, whoever trained the models."""
+    from l2tlab.cli.compare import show_comparisons
+
+    options = {"variance": variance.value, "margin": margin, "endpoints": endpoint, "arms": arm}
+    show_comparisons(results, baseline, lower or [], higher or [], **options)
+
+
+@app.command()
+def fetch(study: Study) -> None:
+    """Download all that a study needs, and fill L2TLAB_MIRROR if it is set."""
+    from l2tlab.cli.store import fetch_study
+
+    fetch_study(study)
+
+
+@app.command()
+def sync(
+    study: Started,
+    watch: Annotated[bool, Option("--watch", help="Keep on until the study is finished.")] = False,
+    interval: Annotated[float, Option(min=0.1, help="Seconds between syncs.")] = 30,
+) -> None:
+    """Copy settings, curves and results to MLflow."""
+    from l2tlab.cli.sync import sync_study
+
+    sync_study(study, watch, interval)
+
+
+@app.command()
+def gc(
+    studies: Annotated[list[Path] | None, Argument(help="Keep what these would use, too.")] = None,
+    delete: Annotated[bool, Option("--delete", help="Delete them.")] = False,
+) -> None:
+    """List the artifacts that no study in results/ used when last run, fetched or reported."""
+    from l2tlab.cli.store import collect_garbage
+
+    collect_garbage(studies or [], delete)
+
+
+@app.command()
+def verify(
+    folders: Annotated[
+        list[Path] | None, Argument(help="Artifacts in results/_store. By default, all of them.")
+    ] = None,
+    delete: Annotated[
+        bool, Option("--delete", help="Delete the damaged ones, and a damaged model's scores.")
+    ] = False,
+) -> None:
+    """Read every file of the store, and list those that no longer match their checksums."""
+    from l2tlab.cli.store import verify_store
+
+    verify_store(folders or [], delete)
+
+
+@app.command()
+def schema(
+    markdown: Annotated[bool, Option("--markdown", help="As the page of the manual.")] = False,
+) -> None:
+    """Print the keys of a study as a JSON Schema, for editors."""
+    from l2tlab.cli.project import show_schema
+
+    show_schema(markdown)
+
+
+@app.command()
+def stage(
+    folder: Annotated[Path, Argument(help="A job's folder in results/_store.")],
+    device: str = "auto",
+    threads: int = 1,
+    processes: Annotated[int, Option(help="Training processes on each node.")] = 1,
+    nodes: int = 1,
+    gpus: Annotated[int, Option(help="Wait for this many GPUs that no other job holds.")] = 0,
+    log: Annotated[Path | None, Option(help="A further log, of this attempt alone.")] = None,
+) -> None:
+    """Run one job by hand, as Snakemake does."""
+    from l2tlab.workflow.requests import Placement
+    from l2tlab.workflow.stage import run_stage
+
+    run_stage(folder, Placement(device, gpus, processes, nodes), threads, *filter(None, [log]))
+
+
+for package in kind_packages():
+    if find_spec(f"{package}.command"):
+        app.command()(import_module(f"{package}.command").COMMAND)
+
+
+def main() -> None:
+    set_threshold(100_000)  # at its usual pace, the collector adds seconds to importing torch
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large CPU tensors
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not take all of Unicode
+    try:
+        app(prog_name="l2tlab")
+    except (UserError, OSError) as error:
+        if os.environ.get("L2TLAB_TRACEBACK"):
+            raise
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,113 @@
+"""`l2tlab plan`."""
+
+import math
+from collections import Counter
+from pathlib import Path
+
+import yaml
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.store import Store
+from l2tlab.core.terminal import print_table
+from l2tlab.core.values import abbreviate, abbreviate_bytes
+from l2tlab.study import cost, preflight
+from l2tlab.study.changes import reasons
+from l2tlab.study.graph import plan_at
+from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
+from l2tlab.training.repetition import stream_sizes, tokens_needed
+from l2tlab.training.stages import RUN
+from l2tlab.workflow.gpus import visible_gpus
+
+_LISTED = 200
+
+
+def show_plan(study: Path, budget: float | None, everything: bool) -> None:
+    if budget is not None and not math.isfinite(budget):
+        raise UserError("--budget is a number of hours")
+    plan, store = plan_at(study), Store()
+    preflight.check_data(plan, store)
+    preflight.check_before_running(plan, store)
+    for note in plan.notes:
+        print(f"Note: {note}\n")
+    to_run = plan.to_run(store)
+    saved = plan.folder / PLAN_FILE
+    why = reasons(plan, read_plan(saved) if saved.exists() else None, to_run)
+    running = Counter(plan.jobs[id].rule for id in to_run)
+    reused = Counter(job.rule for id, job in plan.jobs.items() if store.is_finished(id))
+    print(f"{plan.study}: {len(to_run)} job(s) to run, {reused.total()} reused\n")
+    rules = dict.fromkeys(job.rule for job in plan.jobs.values())
+    print_table(["stage", "to run", "reused"], ([r, running[r], reused[r]] for r in rules))
+    if to_run:
+        listed = to_run if everything else to_run[:_LISTED]
+        print_table(["job", "why"], ([plan.role_of[id], why[id]] for id in listed))
+        if len(listed) < len(to_run):
+            print(f"... and {len(to_run) - len(listed)} more, which --all lists\n")
+
+    hours, timed_on = cost.device_hours(plan, store)
+    _show_arms(plan, store, hours)
+    runs = [plan.jobs[id] for id in to_run if plan.jobs[id].stage is RUN]
+    tokens = sum(run.settings.train.tokens for run in runs)
+    costs = {id: cost.cost_of(plan.jobs[id], plan, store) for id in to_run}
+    disk = sum(one.disk_bytes for one in costs.values())
+    on_gpus = any(cost.uses_gpu(job) for job in plan.jobs.values())
+    unit = "GPU-hours" if on_gpus and timed_on != {"CPU"} else "CPU-hours"
+    basis = f"as timed on {', '.join(sorted(timed_on))}" if timed_on else "from resources.tflops"
+    print(
+        f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
+        f"and about {_hours(sum(hours[id] for id in to_run))} {unit} ({basis})."
+    )
+    if runs and unit == "GPU-hours" and not visible_gpus():
+        slow = sum(
+            cost.guessed_device_hours(plan.jobs[id], costs[id], on_cpu=True) for id in to_run
+        )
+        print(
+            f"This machine shows no NVIDIA GPU. On a CPU, expect about {_hours(slow)} core-hours."
+        )
+    if any(one.is_guess for one in costs.values()):
+        print("Some sizes are guesses until `l2tlab fetch` has downloaded the corpus or model.")
+    if budget is not None:
+        _show_choice(plan, store, hours, budget)
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}"
+
+
+def _show_arms(plan: Plan, store: Store, hours: dict[str, float]) -> None:
+    rows, warnings = [], []
+    for arm, runs in plan.runs_by_arm.items():
+        job = plan.jobs[runs[0].model]
+        if job.stage is not RUN:
+            rows.append([arm, "", "none", "", ""])
+            continue
+        sizes, known = cost.expected_stream_sizes(job, plan, store), stream_sizes(job, store)
+        passes = {name: needed / sizes[name] for name, needed in tokens_needed(job, sizes).items()}
+        shown = ", ".join(
+            f"{name} {'~' * (name not in known)}{n:.2f}" for name, n in passes.items()
+        )
+        left = sum(not store.is_finished(run.model) for run in runs)
+        tokens = abbreviate(job.settings.train.tokens)
+        rows.append([arm, f"{left} of {len(runs)}", tokens, shown, _hours(hours[job.id])])
+        if left and max(passes.values()) > job.local["max_passes"]:
+            warnings.append(arm)
+    print_table(["arm", "runs to do", "tokens each", "passes (~ estimated)", "hours each"], rows)
+    if warnings:
+        print(f"Likely to need more passes than train.max_passes allows: {', '.join(warnings)}\n")
+
+
+def _show_choice(plan: Plan, store: Store, hours: dict[str, float], budget: float) -> None:
+    from l2tlab.study.budget import choose_runs
+
+    runs = choose_runs(plan, store, hours, budget)
+    if not runs:
+        print(f"\nNo comparison with two seeds fits in {budget:g} hours.")
+        return
+    needed = plan.missing(store, (id for r in runs for id in (r.model, *r.evaluations.values())))
+    print(
+        f"\nWithin {budget:g} hours: {len(runs)} of {len(plan.runs)} runs, for about "
+        f"{_hours(sum(hours[id] for id in needed))}. To run these alone, add to the study:\n"
+    )
+    seeds: dict[str, list[int]] = {run.arm: [] for run in runs}
+    for run in runs:
+        seeds[run.arm] += [] if run.seed is None else [run.seed]
+    print(yaml.safe_dump({"only": seeds}, default_flow_style=None, sort_keys=False), end="")

@@ -1,0 +1,57 @@
+"""`l2tlab init` and `l2tlab run`: work in any folder, with no clone."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import write_json
+from l2tlab.project import WORKFLOW
+from l2tlab.study import reference
+from l2tlab.study.load import load_study
+
+_SCHEMA = "study.schema.json"
+_LINKED_PROFILES = ("slurm", "local-gpu")
+
+
+def start_project(folder: Path) -> None:
+    copies = {path.name: path for path in (WORKFLOW / "config" / "starter").glob("*.*")}
+    for path in (WORKFLOW / "profiles").glob("*/*.yaml"):
+        copies[str(path.relative_to(WORKFLOW))] = path
+    for name in [*copies, _SCHEMA, *_LINKED_PROFILES]:
+        if os.path.lexists(folder / name):
+            raise UserError(f"{folder / name} exists already. Nothing was written.")
+    for name, source in copies.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, folder / name)
+    for name in _LINKED_PROFILES:
+        (folder / name).symlink_to(f"profiles/{name}")
+    write_json(folder / _SCHEMA, reference.json_schema())
+    print(f"Started a project in {folder}. There, try: l2tlab run study.yaml")
+
+
+def show_schema(markdown: bool) -> None:
+    print(
+        reference.markdown().rstrip() if markdown else json.dumps(reference.json_schema(), indent=2)
+    )
+
+
+def run_snakemake(study: Path, options: list[str]) -> None:
+    if str(study).startswith("-"):
+        raise UserError("the study file comes first, as in: l2tlab run study.yaml --profile slurm")
+    load_study(study)  # its errors name the line, where Snakemake's own reader gives a traceback
+    options = [part for option in options for part in _split_profile(option)]
+    for position in range(1, len(options)):
+        name = options[position]
+        is_ours = name in _LINKED_PROFILES and not Path(name).exists()
+        if options[position - 1] == "--profile" and is_ours:
+            options[position] = str(WORKFLOW / "profiles" / name)
+    # The Snakefile's option comes last, as it ends the list of study files.
+    workflow = ["--configfile", str(study), "--snakefile", str(WORKFLOW / "Snakefile")]
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *workflow, *options])
+
+
+def _split_profile(option: str) -> list[str]:
+    return option.split("=", 1) if option.startswith("--profile=") else [option]

@@ -1,0 +1,104 @@
+"""`l2tlab fetch`, `l2tlab verify` and `l2tlab gc`: fill the store, check it, and empty it."""
+
+import contextlib
+from pathlib import Path
+
+from l2tlab.core.checksums import damaged_files
+from l2tlab.core.completion import complete
+from l2tlab.core.downloads import URLS, copy_whole, mirror_folder
+from l2tlab.core.errors import PermanentError, UserError
+from l2tlab.core.files import files_under
+from l2tlab.core.store import MANIFEST, RESULTS, Busy, Store
+from l2tlab.core.terminal import print_table
+from l2tlab.core.values import abbreviate_bytes
+from l2tlab.report.folder import forget
+from l2tlab.study.graph import plan_at
+from l2tlab.study.plan import PLAN_FILE, read_plan
+
+
+def fetch_study(study: Path) -> None:
+    plan, store, mirror = plan_at(study), Store(), mirror_folder()
+    plan.save("fetched")
+    for id, job in plan.jobs.items():
+        if job.rule != "download":
+            continue
+        print(f"{plan.role_of[id]}: {store.folder(id)}", flush=True)
+        store.write_job(job)
+        complete(job, store)
+        for name, sha256 in job.settings.files.items() if job.stage is URLS else []:
+            if mirror and not (mirror / sha256).exists():
+                copy_whole(store.folder(id) / "files" / name, mirror / sha256)
+    print(f"{plan.study} needs no network from here on.")
+
+
+def collect_garbage(studies: list[Path], delete: bool) -> None:
+    store = Store()
+    plans = [*map(read_plan, RESULTS.glob(f"*/*{PLAN_FILE}")), *map(plan_at, studies)]
+    used = {id for plan in plans for id in [*plan.jobs, *plan.set_aside]}
+    sizes = {
+        id: sum(path.stat().st_size for path in files_under(store.folder(id)))
+        for id in store.ids()
+        if id not in used and not store.is_being_written(id)
+    }
+    if not sizes:
+        print("Every artifact is in use.")
+        return
+    print_table(["artifact", "size"], ([id, abbreviate_bytes(n)] for id, n in sizes.items()))
+    if not delete:
+        total = abbreviate_bytes(sum(sizes.values()))
+        print(f"{len(sizes)} unused artifact(s) hold {total}. `l2tlab gc --delete` deletes them.")
+        return
+    deleted = []
+    for id, size in sizes.items():
+        with contextlib.suppress(Busy):
+            store.delete(id)
+            deleted.append(size)
+    print(f"Deleted {len(deleted)} artifact(s), {abbreviate_bytes(sum(deleted))}.")
+
+
+def verify_store(folders: list[Path], delete: bool) -> None:
+    store = Store()
+    finished = list(filter(store.is_finished, store.ids()))
+    by_folder = {store.folder(id).resolve(): id for id in finished}
+    for folder in (folder for folder in folders if folder.resolve() not in by_folder):
+        raise UserError(f"{folder} is no finished artifact of {store.root}")
+    ids = [by_folder[folder.resolve()] for folder in folders] or finished
+    cut = {id for id in finished if not _has_whole_manifest(id, store)}
+    whole = [id for id in ids if id not in cut]
+    damaged = {id: [store.folder(id) / MANIFEST] for id in ids if id in cut}
+    damaged |= {id: paths for id in whole if (paths := damaged_files(store, id, in_full=True))}
+    for path in (path for paths in damaged.values() for path in paths):
+        print(f"{'Damaged' if path.exists() else 'Missing'}: {path}")
+    if unknown := sum("sha256" not in store.manifest(id) for id in whole):
+        print(f"{unknown} artifact(s) of an earlier release have checksums of checkpoints alone.")
+    if not damaged:
+        print(f"No damage was found in {len(ids)} artifact(s).")
+        return
+    if not delete:
+        raise UserError(
+            f"{len(damaged)} artifact(s) are not whole. Restore their files from a copy, or run "
+            "this again with --delete, and then the study."
+        )
+    for id in damaged.keys() & cut:
+        (store.folder(id) / MANIFEST).unlink()  # a run then resumes from its last checkpoint
+    doomed = _with_scores(damaged.keys() - cut, set(finished) - cut, store)
+    forget(doomed)
+    for id in doomed:
+        store.delete(id)
+    print(f"Deleted {len(doomed | damaged.keys())} artifact(s). Run the study to make them again.")
+
+
+def _has_whole_manifest(id: str, store: Store) -> bool:
+    try:
+        return bool(store.manifest(id))
+    except PermanentError:
+        return False
+
+
+def _with_scores(ids: set[str], finished: set[str], store: Store) -> set[str]:
+    """On a GPU, a model that is trained again comes out a little different, as do its scores."""
+    inputs = {id: store.finished_job(id).input_ids for id in finished if id.startswith("evaluate/")}
+    stale = {id for id in ids if store.finished_job(id).stage.trainer}
+    while more := {id for id, own in inputs.items() if stale & set(own)} - stale:
+        stale |= more
+    return stale | ids

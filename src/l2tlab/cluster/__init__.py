@@ -1,1 +1,0 @@
-"""Where and how jobs run: GPUs, Slurm, retries, and what the Snakefile calls."""

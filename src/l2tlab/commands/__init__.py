@@ -1,1 +1,0 @@
-"""What the commands do. `cli.py` imports each one only when it is called."""

@@ -1,0 +1,63 @@
+"""The checksums of an artifact's files: recorded when it is made, and checked when it is read."""
+
+import shlex
+from pathlib import Path
+
+from l2tlab.core.errors import PermanentError
+from l2tlab.core.files import cached_digests, files_under, sha256_of
+from l2tlab.core.job import Job
+from l2tlab.core.store import DONE, JOB_FILE, MANIFEST, Store, read_versioned
+
+CHECKPOINT_SUMS = "checksums.json"  # a checkpoint has its own, from before its run is finished
+READS = "reads"  # in `Job.local`: the one file that a job reads of an input, by the input's role
+
+_STAMPS = ".checked.json"
+_NO_RESULT = (JOB_FILE, MANIFEST, DONE, "failure.json")
+# Past this many bytes, a file is read again only if the file system says that it was written to.
+_ALWAYS_READ = 64_000_000
+
+
+def checksums_of(folder: Path) -> dict[str, str]:
+    paths = [p for p in files_under(folder) if str(p.relative_to(folder)) not in _NO_RESULT]
+    digests = cached_digests(paths, folder / _STAMPS)
+    return {path.relative_to(folder).as_posix(): digests[str(path)] for path in paths}
+
+
+def damaged_files(store: Store, id: str, part: str = "", in_full: bool = False) -> list[Path]:
+    """Of an artifact, or of one file or folder in it. An older manifest has no checksums."""
+    folder = store.folder(id)
+    recorded = {folder / name: sha for name, sha in store.manifest(id).get("sha256", {}).items()}
+    for path in folder.glob(f"checkpoints/*/{CHECKPOINT_SUMS}"):
+        if path.is_relative_to(folder / part):
+            try:
+                own = read_versioned(path)["sha256"]
+            except PermanentError:
+                return [path]
+            recorded |= {path.parent / name: sha for name, sha in own.items()}
+    recorded = {path: sha for path, sha in recorded.items() if path.is_relative_to(folder / part)}
+    sizes = {path: path.stat().st_size for path in recorded if path.is_file()}
+    found, left = {}, _ALWAYS_READ
+    for path in sorted(sizes, key=sizes.__getitem__):
+        if in_full or (left := left - sizes[path]) >= 0:
+            found[str(path)] = sha256_of(path)
+    found |= cached_digests((p for p in sizes if str(p) not in found), folder / _STAMPS)
+    return [path for path, sha in recorded.items() if found.get(str(path)) != sha]
+
+
+def check_intact(store: Store, id: str, part: str = "") -> Path:
+    """The path of an artifact, or of a part of it, which is safe to read."""
+    for path in damaged_files(store, id, part):
+        state = "damaged: its checksum is not the recorded one" if path.exists() else "missing"
+        raise PermanentError(
+            f"{path} is {state}. Restore it from a copy or, to have it made again, run "
+            f"`l2tlab verify --delete {shlex.quote(str(store.folder(id)))}` and then the study."
+        )
+    return store.folder(id) / part
+
+
+def check_inputs(job: Job, store: Store) -> None:
+    """A run's checkpoints are checked one by one instead, since most jobs read only the last."""
+    for role, ids in job.inputs.items():
+        for id in ids:
+            if not store.finished_job(id).stage.trainer:
+                check_intact(store, id, job.local.get(READS, {}).get(role, ""))

@@ -1,0 +1,105 @@
+"""Make one artifact: check the job, run its stage under a lock, and write the manifest last."""
+
+import logging
+import os
+import pkgutil
+import platform
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.checksums import check_inputs, checksums_of
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import files_under, flush_to_disk
+from l2tlab.core.job import Job
+from l2tlab.core.store import DONE, JOB_FILE, MANIFEST, Store, write_versioned
+from l2tlab.project import VERSION, WORKFLOW
+
+log = logging.getLogger(__name__)
+
+_LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "sentencex", "numpy")
+# Long enough for a cluster to finish off the attempt that this one replaces.
+_LOCK_WAIT_SECONDS = 180
+
+
+def lock_wait() -> float:
+    return float(os.environ.get("L2TLAB_LOCK_WAIT", _LOCK_WAIT_SECONDS))
+
+
+def log_to_file(*paths: Path) -> None:
+    """Everything goes to the job's log, and what matters to the terminal too."""
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    handlers[0].setLevel(logging.INFO)
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handlers.append(logging.FileHandler(path, encoding="utf-8"))
+        handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logging.raiseExceptions = False  # a full disk is reported once, by the stage
+    logger = logging.getLogger("l2tlab")
+    logger.setLevel(logging.DEBUG)
+    logger.handlers, logger.propagate = handlers, False
+
+
+def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = None) -> None:
+    folder = store.folder(job.id)
+    with store.lock(job.id, lock_wait()):
+        if not store.is_finished(job.id):
+            if on_start:
+                on_start(folder)
+            _check_unchanged(job, store)
+            check_inputs(job, store)
+            if not job.stage.resumes:
+                _clear(folder)
+            started = time.time()
+            summary = pkgutil.resolve_name(job.stage.function)(job, store)
+            _check_unchanged(job, store)
+            flush_to_disk(folder)
+            manifest = {
+                "job": job.record(),
+                "summary": summary,
+                "started": started,
+                "finished": time.time(),
+                "bytes": sum(path.stat().st_size for path in files_under(folder)),
+                "sha256": checksums_of(folder),
+                "provenance": _provenance(),
+            }
+            write_versioned(folder / MANIFEST, manifest)
+            log.debug("finished in %.1f s", time.time() - started)
+        (folder / DONE).touch()
+
+
+def _check_unchanged(job: Job, store: Store) -> None:
+    again = "Start the study again, so that it is planned anew."
+    if job.version != job.stage.version:
+        raise UserError(
+            f"the job was planned for version {job.version} of its stage, but the code here is "
+            f"version {job.stage.version}. {again}"
+        )
+    for id in job.input_ids:
+        if not store.is_finished(id):
+            raise UserError(f"its input {store.folder(id)} is not finished. {again}")
+    digests = store.digests(path for path in map(Path, job.files) if path.exists())
+    for path, digest in job.files.items():
+        if digests.get(path) != digest:
+            raise UserError(f"{path} has changed or gone since the job was planned. {again}")
+
+
+def _clear(folder: Path) -> None:
+    """Remove what a killed attempt left."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != JOB_FILE:
+            path.unlink()
+
+
+def _provenance() -> dict[str, Any]:
+    versions = {"l2tlab": VERSION} | {name: metadata.version(name) for name in _LIBRARIES}
+    if (WORKFLOW / ".git").exists() and shutil.which("git"):
+        describe = ["git", "-C", str(WORKFLOW), "describe", "--always", "--dirty", "--abbrev=12"]
+        versions["commit"] = subprocess.run(describe, capture_output=True, text=True).stdout.strip()
+    return {"python": platform.python_version(), "host": platform.node(), **versions}

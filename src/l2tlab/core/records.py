@@ -1,0 +1,281 @@
+"""The one reader of users' files: text, JSONL, CSV, TSV and Parquet, compressed or not."""
+
+import csv
+import glob
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.cells import quotes_are_text
+from l2tlab.core.errors import UserError
+
+MAX_TEXT_CHARACTERS = 20_000_000
+
+_COMPRESSIONS = {".gz", ".bz2", ".xz", ".zst"}
+_FORMATS = {
+    ".txt": "text",
+    ".text": "text",
+    ".md": "text",
+    ".train": "text",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "table",
+    ".tsv": "table",
+    ".parquet": "parquet",
+}
+# Undecodable bytes arrive as surrogates, so that the error can give their line.
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
+_PAST_JSON_LIMITS = "a value is nested too deeply to be read, or a number has too many digits"
+
+Record = tuple[str, dict[str, Any]]  # where it was found, and its values by lower-case column
+
+
+def user_path(text: str) -> Path:
+    # Path.expanduser raises for `~nobody`, which is better reported as a missing file.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def find_files(patterns: Iterable[str]) -> list[Path]:
+    """The files that names or glob patterns stand for, each once. No pattern may come up empty."""
+    found: dict[Path, Path] = {}
+    for pattern in patterns:
+        path = user_path(pattern)
+        if path.is_dir():
+            raise UserError(f"{pattern} is a folder. Name its files, as in '{path}/*.jsonl'.")
+        names = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+        files = [Path(name) for name in names if not Path(name).is_dir()]
+        if not files:
+            raise UserError(f"no file matches '{pattern}' (looked from {Path.cwd()})")
+        for file in files:
+            if not file.exists():
+                raise UserError(f"{file} is a link to a file that is missing")
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _COMPRESSIONS
+
+
+def plain_name(path: Path) -> str:
+    """In lower case, and without the ending of its compression."""
+    return (path.stem if is_compressed(path) else path.name).lower()
+
+
+def format_of(path: Path) -> str:
+    suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in _COMPRESSIONS]
+    if not suffixes or suffixes[-1] not in _FORMATS:
+        raise UserError(
+            f"{path}: the name does not tell the format. It must end in one of "
+            f"{', '.join(_FORMATS)}, then {', '.join(sorted(_COMPRESSIONS))} if compressed."
+        )
+    return _FORMATS[suffixes[-1]]
+
+
+def read_lines(path: Path, longest: int | None = MAX_TEXT_CHARACTERS) -> Iterator[str]:
+    """The lines of a UTF-8 file, with `\\n` for every kind of line ending."""
+    from xopen import xopen
+
+    number = 0
+    try:
+        with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="surrogateescape") as file:
+            while line := file.readline(longest + 1 if longest else -1):
+                number += 1
+                check_text(line, f"{path}, line {number}", longest)
+                if "\0" in line and line.count("\0") > max(3, len(line) / 3):
+                    raise UserError(
+                        f"{path}, line {number}: this is full of NUL characters, as UTF-16 text or "
+                        "a damaged file is. Save the file as UTF-8."
+                    )
+                yield line
+    except UserError:
+        raise
+    except Exception as error:  # each decompressor has a class of its own
+        raise UserError(f"{path} cannot be read past line {number}: {error}") from None
+
+
+def check_text(text: str, where: str, longest: int | None = MAX_TEXT_CHARACTERS) -> None:
+    if longest and len(text) > longest:
+        raise UserError(f"{where}: longer than the limit of {longest:,} characters")
+    if not text.isascii() and _NOT_TEXT.search(text):
+        raise UserError(f"{where}: this is not UTF-8 text. Save the file as UTF-8.")
+
+
+def read_records(
+    path: Path, wanted: Sequence[str], format: str | None = None, has_header: bool = True
+) -> Iterator[Record]:
+    """The rows of a JSON, CSV, TSV or Parquet file, which has one of any `wanted` columns."""
+    format = format or format_of(path)
+    if format == "table" and not has_header:
+        return _read_numbered(path)
+    readers = {
+        "jsonl": _read_jsonl,
+        "json": _read_json,
+        "table": _read_table,
+        "parquet": _read_parquet,
+    }
+    if format not in readers:
+        raise UserError(f"{path}: expected a file with named columns (JSONL, CSV, TSV or Parquet)")
+    return readers[format](path, [name.lower() for name in wanted])
+
+
+def _column(record: Record, names: Sequence[str]) -> str:
+    where, values = record
+    name = next((name for name in map(str.lower, names) if name in values), None)
+    if name is None:
+        raise _no_column(where, names, values)
+    return name
+
+
+def column_value(record: Record, names: Sequence[str]) -> Any:
+    """The value in the first of `names` that the record has."""
+    return record[1][_column(record, names)]
+
+
+def text_field(record: Record, names: Sequence[str]) -> str:
+    """The text in the first of `names` that the record has. A null is an empty text."""
+    where, name = record[0], _column(record, names)
+    value = record[1][name]
+    if not isinstance(value, str | None):
+        raise UserError(f"{where}: '{name}' should hold text, not {type(value).__name__}")
+    check_text(value or "", where)
+    return value or ""
+
+
+def _no_column(where: str, wanted: Sequence[str], found: Iterable[str]) -> UserError:
+    columns = ", ".join(name[:40] for name in itertools.islice(found, 12))
+    return UserError(f"{where}: no column '{' or '.join(wanted)}'. Found: {columns}")
+
+
+def _column_names(names: Iterable[str], wanted: Sequence[str], where: str) -> list[str]:
+    cleaned = [name.strip().lower() for name in names]
+    for name in wanted:
+        if cleaned.count(name) > 1:
+            raise UserError(f"{where}: more than one column is called '{name}'")
+    return cleaned
+
+
+def _read_jsonl(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
+    for number, line in enumerate(read_lines(path), start=1):
+        where = f"{path}, line {number}"
+        if not line.strip():
+            continue
+        try:
+            values = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"{where}: not valid JSON ({error.msg}, column {error.colno}). "
+                "Each line must hold one whole JSON object."
+            ) from None
+        except (RecursionError, ValueError):
+            raise UserError(f"{where}: {_PAST_JSON_LIMITS}") from None
+        if not isinstance(values, dict):
+            raise UserError(f"{where}: each line must hold one JSON object, {{...}}")
+        yield where, dict(zip(_column_names(values, wanted, where), values.values(), strict=True))
+
+
+def _read_json(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
+    """JSON lines, or one array of objects, which may be on a single line of any length."""
+    if not next(filter(str.strip, read_lines(path, None)), "").lstrip().startswith("["):
+        yield from _read_jsonl(path, wanted)
+        return
+    try:
+        rows = json.loads("".join(read_lines(path, None)))
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON ({error.msg}, column {error.colno})"
+        raise UserError(f"{path}, line {error.lineno}: {problem}") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path}: {_PAST_JSON_LIMITS}") from None
+    for number, values in enumerate(rows, start=1):
+        where = f"{path}, item {number}"
+        if not isinstance(values, dict):
+            raise UserError(f"{where}: each item must be a JSON object, {{...}}")
+        yield where, dict(zip(_column_names(values, wanted, where), values.values(), strict=True))
+
+
+def _read_numbered(path: Path) -> Iterator[Record]:
+    """Tab-separated rows with no header and no quoting. Columns are named from "1"."""
+    width = 0
+    for number, line in enumerate(read_lines(path), start=1):
+        if line.strip():
+            where, cells = f"{path}, line {number}", line.rstrip().split("\t")
+            width = width or max(2, len(cells))
+            if len(cells) != width:
+                raise UserError(f"{where}: expected {width} fields, with tabs between them")
+            yield where, {str(n): cell for n, cell in enumerate(cells, start=1)}
+
+
+def _read_table(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
+    csv.field_size_limit(MAX_TEXT_CHARACTERS)
+    lines = read_lines(path)
+    first = next(((n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;\n")), None)
+    if first is None:
+        return
+    header_line, header_text = first
+    where = f"{path}, line {header_line}"
+    # With one column the header holds no separator, and the file's name decides.
+    separators = "\t,;|" if ".tsv" in map(str.lower, path.suffixes) else ",\t;|"
+    separator = max(separators, key=header_text.count)
+    header = _column_names(next(csv.reader([header_text], delimiter=separator)), wanted, where)
+    is_literal = separator == "\t" and quotes_are_text(read_lines(path))
+    if wanted and not set(wanted) & set(header):
+        raise _no_column(f"{where} (the header)", wanted, header)
+    quoting = 'Put "..." around a text that holds the separator or a quote, and double its quotes.'
+    rows = csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if is_literal else csv.QUOTE_MINIMAL,
+        strict=True,
+        skipinitialspace=True,
+    )
+    start = header_line + 1
+    widths: dict[int, str] = {}  # where a row of each width was first found
+    try:
+        for row in rows:
+            where = f"{path}, line {start}"
+            start = header_line + rows.line_num + 1
+            if not any(cell.strip() for cell in row):
+                continue
+            widths.setdefault(len(row), where)
+            # Empty cells past the header may have been pushed there by a separator in the text.
+            # Only a separator at the end of every row is harmless.
+            surplus = row[len(header) :]
+            is_fitting = (
+                len(row) >= len(header) and not surplus[1:] and not "".join(surplus).strip()
+            )
+            if not is_fitting or len(widths) > 1:
+                width, place = max(widths.items()) if is_fitting else (len(row), where)
+                raise UserError(
+                    f"{place}: {width} fields, but the header has {len(header)}. {quoting}"
+                )
+            if separator == "\t" and _joins_rows(row):
+                raise UserError(f"{where}: a quotation mark joins this row to the next. {quoting}")
+            yield where, dict(zip(header, row, strict=False))
+    except csv.Error as error:
+        raise UserError(f"{path}, line {start}: {error}. {quoting}") from None
+
+
+def _joins_rows(cells: list[str]) -> bool:
+    lines = "\t".join(cells).split("\n")
+    return min(len(lines), len(cells)) > 1 and all(x.count("\t") == len(cells) - 1 for x in lines)
+
+
+def _read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
+    import pyarrow
+    import pyarrow.parquet
+    from xopen import xopen
+
+    try:
+        with xopen(path, "rb", threads=0) as file:
+            table = pyarrow.parquet.ParquetFile(file)
+            names = _column_names(table.schema_arrow.names, wanted, str(path))
+            rows = (row for batch in table.iter_batches(256) for row in batch.to_pylist())
+            for number, row in enumerate(rows, start=1):
+                yield f"{path}, row {number}", dict(zip(names, row.values(), strict=True))
+    except (pyarrow.ArrowException, OSError, EOFError) as error:
+        raise UserError(f"{path}: not a readable Parquet file ({error})") from None

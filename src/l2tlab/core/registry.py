@@ -1,0 +1,34 @@
+"""Finds the stages and the evaluations, which the layers below them may not import by name."""
+
+import functools
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, TypeVar
+
+_Declared = TypeVar("_Declared")
+_STAGE_MODULES = ("core.downloads", "core.hub", "data.stages", "training.stages")
+
+
+def kind_packages(package: str = "l2tlab.evaluations") -> Iterator[str]:
+    """The folder of each kind of evaluation. One that builds on another lies within it."""
+    for kind in getattr(import_module(package), "KINDS", []):
+        yield f"{package}.{kind}"
+        yield from kind_packages(f"{package}.{kind}")
+
+
+def declared(record: type[_Declared]) -> list[_Declared]:
+    """Every record of one class that the core's modules and the kinds' `spec.py` files hold."""
+    names = [*(f"l2tlab.{name}" for name in _STAGE_MODULES), *_specs()]
+    values = (value for name in names for value in vars(import_module(name)).values())
+    return [value for value in values if isinstance(value, record)]
+
+
+@functools.cache
+def evaluation_kinds() -> list[Any]:
+    """Their `Evaluation` classes, in order. One that extends another stands in for it."""
+    kinds = [import_module(name).EVALUATION for name in _specs()]
+    return [kind for kind in kinds if not any(kind in other.__mro__[1:] for other in kinds)]
+
+
+def _specs() -> list[str]:
+    return [f"{package}.spec" for package in kind_packages()]

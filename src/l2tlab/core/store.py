@@ -1,0 +1,145 @@
+"""The store that all studies share: one folder per artifact, finished once it has a manifest."""
+
+import contextlib
+import errno
+import shlex
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from l2tlab.core.errors import PermanentError, UserError
+from l2tlab.core.files import cached_digests, files_under, read_json, write_json
+from l2tlab.core.job import RULES, Job, Summary, fingerprint
+
+FORMAT = 1  # of job.json, manifest.json, and every other record that has no number of its own
+
+RESULTS = Path("results")
+JOB_FILE = "job.json"
+MANIFEST = "manifest.json"
+# Snakemake deletes a job's declared output before it runs the job. Declaring this marker, and
+# not the manifest, means that no slip of Snakemake's can cost a finished artifact.
+DONE = "done"
+
+
+def read_versioned(path: Path, newest: int = FORMAT) -> dict[str, Any]:
+    record = None
+    with contextlib.suppress(PermanentError):
+        record = read_json(path)
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise PermanentError(
+            f"{path} is damaged: it is no whole record. To have it made again, delete it with "
+            f"`rm {shlex.quote(str(path))}`, and run the study."
+        )
+    if record.pop("format") > newest:
+        raise UserError(f"{path} was written by a newer l2tlab. Upgrade l2tlab to read it.")
+    return record
+
+
+def write_versioned(path: Path, record: dict[str, Any], format: int = FORMAT) -> None:
+    write_json(path, {"format": format, **record})
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path = RESULTS / "_store"
+
+    def folder(self, id: str) -> Path:
+        return self.root / id
+
+    def input_folder(self, job: Job, role: str) -> Path:
+        return self.folder(job.input(role))
+
+    def source_files(self, job: Job, role: str) -> list[Path]:
+        """A job's local files or, if it has none, those that one of its inputs has downloaded."""
+        return job.paths or files_under(self.input_folder(job, role) / "files")
+
+    def log_file(self, id: str) -> Path:
+        return self.root / "logs" / f"{id}.log"
+
+    def is_finished(self, id: str) -> bool:
+        return (self.root / id / MANIFEST).exists()
+
+    def manifest(self, id: str) -> dict[str, Any]:
+        return read_versioned(self.folder(id) / MANIFEST)
+
+    def summary(self, id: str) -> Summary:
+        return dict(self.manifest(id)["summary"])
+
+    def text(self, id: str, name: str) -> str:
+        return (self.folder(id) / name).read_text(encoding="utf-8")
+
+    def job(self, id: str) -> Job:
+        return Job.from_record(read_versioned(self.folder(id) / JOB_FILE))
+
+    def finished_job(self, id: str) -> Job:
+        return Job.from_record(self.manifest(id)["job"])
+
+    def write_job(self, job: Job) -> None:
+        write_versioned(self.folder(job.id) / JOB_FILE, job.record())
+
+    def ids(self) -> list[str]:
+        paths = (path for rule in RULES for path in (self.root / rule).glob("*") if path.is_dir())
+        return sorted(f"{path.parent.name}/{path.name}" for path in paths)
+
+    def digests(self, paths: Iterable[Path]) -> dict[str, str]:
+        return cached_digests(paths, self.root / "digests.json")
+
+    def remembered(self, question: object, answer: Callable[[], Any]) -> Any:
+        """For an answer that takes long to find, and that depends on the question alone."""
+        path = self.root / "remembered" / f"{fingerprint(question)}.json"
+        with contextlib.suppress(FileNotFoundError, PermanentError):
+            return read_versioned(path)["answer"]
+        found = answer()
+        with contextlib.suppress(OSError):  # a read-only project can still be planned
+            write_versioned(path, {"answer": found})
+        return found
+
+    def delete(self, id: str) -> None:
+        # Moved first: a deletion that is cut short must not leave a manifest without its files.
+        trash = self.root / "trash"
+        trash.mkdir(exist_ok=True)
+        with self.lock(id):
+            self.folder(id).rename(trash / uuid.uuid4().hex)
+            for ending in (".log", ".last.log"):
+                self.log_file(id).with_suffix(ending).unlink(missing_ok=True)
+        shutil.rmtree(trash, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def lock(self, id: str, wait: float = 0, part: str = "") -> Iterator[None]:
+        """Be the artifact's only writer. The lock goes when its process ends, in whatever way."""
+        path = self.root / "locks" / f"{id}{part}.lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(path, fallback_to_soft=False).acquire(timeout=wait)
+        except Timeout:
+            raise Busy(f"another process is writing {self.folder(id)}") from None
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+            raise UserError(f"the file system of {self.root} does not support flock") from None
+        with held:
+            yield
+
+    def is_being_written(self, id: str) -> bool:
+        if not (self.root / "locks" / f"{id}.lock").exists():
+            return False
+        try:
+            with self.lock(id):
+                return False
+        except Busy:
+            return True
+
+
+def job_in(folder: Path) -> tuple[Job, Store]:
+    if not (folder / JOB_FILE).is_file():
+        raise UserError(f"{folder} is not the folder of a job: it has no {JOB_FILE}")
+    return Job.from_record(read_versioned(folder / JOB_FILE)), Store(folder.absolute().parents[1])
+
+
+class Busy(UserError):
+    """Another process holds the lock."""

@@ -1,0 +1,31 @@
+"""A run's `metrics.jsonl`, which the job appends to and others read while it runs."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.files import write_text
+
+_FILE = "metrics.jsonl"
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    if not (run / _FILE).exists():
+        return []
+    records = []
+    for line in (run / _FILE).read_bytes().splitlines():
+        with contextlib.suppress(ValueError):  # still being written, or torn by a node's crash
+            records.append(json.loads(line))
+    return records
+
+
+def append_metrics(run: Path, record: dict[str, Any]) -> None:
+    with (run / _FILE).open("a") as file:
+        file.write(json.dumps(record) + "\n")
+
+
+def roll_back_metrics(run: Path, step: int) -> None:
+    """Forget the steps after `step`, which are about to be trained again."""
+    kept = [record for record in read_metrics(run) if record["step"] <= step]
+    write_text(run / _FILE, "".join(json.dumps(record) + "\n" for record in kept))

@@ -1,0 +1,99 @@
+"""Types for settings as people type them: `1.5M`, `3e-4`, `25MB`, `15%`, `Disjoint`."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+_SCALED = re.compile(r"(\d[\d_]*\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*([a-z]*)")
+_COUNT_UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_BYTE_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+
+
+class Settings(BaseModel):
+    """A validated record in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def with_defaults(self, *keys: str) -> Self:
+        """A copy in which these keys have their defaults, and so stay out of a fingerprint."""
+        return self.model_copy(update={key: type(self).model_fields[key].default for key in keys})
+
+    def changed(self, *without: str) -> dict[str, Any]:
+        """The settings that differ from their defaults, which is all that a fingerprint holds."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
+
+
+def _whole_number(value: object, units: dict[str, int], example: str) -> int:
+    match = _SCALED.fullmatch(str(value).strip().lower())
+    if match and match[2] in units:
+        number = Decimal(match[1].replace("_", "")) * units[match[2]]
+        if number == int(number):
+            return int(number)
+    raise ValueError(f"expected a whole number such as {example}, not {value!r}")
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    return value
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("a range is written [lowest, highest]")
+    return bounds
+
+
+def _lower_case_keys(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    lowered = {str(key).strip().lower(): item for key, item in value.items()}
+    if len(lowered) < len(value):
+        raise ValueError("two names here differ only in case")
+    return lowered
+
+
+AnyCaseKeys = BeforeValidator(_lower_case_keys)
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+Whole = Annotated[int, BeforeValidator(lambda v: _whole_number(v, _COUNT_UNITS, "2048 or 1.5M"))]
+Count = Annotated[Whole, Field(gt=0)]
+Bytes = Annotated[
+    int, BeforeValidator(lambda v: _whole_number(v, _BYTE_UNITS, "25MB or 1.5GB")), Field(gt=0)
+]
+Number = Annotated[float, BeforeValidator(_number), Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0)]
+Fraction = Annotated[Number, Field(le=1)]
+_Share = Annotated[Fraction, Field(gt=0)]
+Rate = Annotated[
+    tuple[_Share, _Share],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value)),
+    AfterValidator(_ordered),
+]
+
+
+def abbreviate(number: float) -> str:
+    """1_500_000 becomes `1.5M`."""
+    for suffix, size in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(number) >= size * 0.9995:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.3g}"
+
+
+def abbreviate_bytes(size: float) -> str:
+    """1_500_000_000 becomes `1.5 GB`."""
+    return re.sub(r"([kMGT]?)$", r" \1B", abbreviate(size).replace("B", "G"), count=1)
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

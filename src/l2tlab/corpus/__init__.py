@@ -1,1 +1,0 @@
-"""From sources to de-duplicated shards, and the tokenizer."""

@@ -1,0 +1,37 @@
+"""Contamination: which of an evaluation's test items occur in the training documents."""
+
+import pkgutil
+from collections.abc import Callable
+
+import ahocorasick
+
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.data.shards import training_texts
+from l2tlab.data.words import plain_words
+
+
+def _comparable(text: str) -> str:
+    """With a space on each side, so that a match starts at a word and ends at one."""
+    return f" {' '.join(plain_words(text))} "
+
+
+def search(job: Job, store: Store) -> Summary:
+    """The stage. The evaluation names a function that knows its items, and counts those found."""
+    return dict(pkgutil.resolve_name(job.local["search"])(job, store))
+
+
+def found_in_corpus(
+    passages: list[str], job: Job, store: Store, plain: Callable[[str], str] = _comparable
+) -> set[str]:
+    """Those of the passages that the training documents hold."""
+    if not passages:
+        return set()
+    automaton = ahocorasick.Automaton()
+    for comparable in map(plain, passages):
+        automaton.add_word(comparable, comparable)
+    automaton.make_automaton()
+    found: set[str] = set()
+    for text in training_texts(store.input_folder(job, "shards")):
+        found.update(match for _, match in automaton.iter(plain(text)))
+    return {passage for passage in passages if plain(passage) in found}

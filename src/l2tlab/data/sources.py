@@ -1,0 +1,122 @@
+"""Documents from files, and from Hugging Face datasets."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import regex
+from xopen import xopen
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.hub import hub_errors, pinned_revision
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read_records, text_field
+from l2tlab.core.store import Store
+from l2tlab.data.stages import DatasetSettings
+from l2tlab.objectives.segmenters import UNSPACED
+
+# About two pages: long enough to hold a scene, and short enough that every book is on both sides of
+# a split by hash.
+_PASSAGE_CHARACTERS = 4000
+_WRAPPED_ANYWHERE = rf"(?:{UNSPACED}|[。、，！？「」『』])"
+_BREAK_WITHOUT_SPACE = regex.compile(rf"(?<={_WRAPPED_ANYWHERE})\n\s*(?={_WRAPPED_ANYWHERE})")
+
+
+def read_documents(path: Path, column: str = "text", split: str = "file") -> Iterator[str]:
+    """A file's documents, trimmed and with `\\n` line ends. Empty ones stay, to be counted."""
+    if format_of(path) == "text":
+        texts = _split_text(path, split)
+    else:
+        texts = (text_field(record, [column]) for record in read_records(path, [column]))
+    for text in texts:
+        yield text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").strip()
+
+
+def _split_text(path: Path, split: str) -> Iterator[str]:
+    lines = read_lines(path)
+    if split == "line":
+        yield from filter(str.strip, lines)
+    elif split == "file":
+        yield _joined(lines, path)
+    else:
+        groups = itertools.groupby(lines, key=str.isspace)
+        paragraphs = (_joined(group, path) for is_blank, group in groups if not is_blank)
+        yield from _passages(paragraphs) if split == "book" else paragraphs
+
+
+def _passages(paragraphs: Iterator[str]) -> Iterator[str]:
+    """A book as documents of whole paragraphs, each on one line, with an empty line between."""
+    passage, size = [], 0
+    for paragraph in paragraphs:
+        passage.append(unwrapped(paragraph))
+        size += len(passage[-1])
+        if size >= _PASSAGE_CHARACTERS:
+            yield "\n\n".join(passage)
+            passage, size = [], 0
+    if passage:
+        yield "\n\n".join(passage)
+
+
+def unwrapped(paragraph: str) -> str:
+    """A line break becomes a space, except between two characters of a script that has none."""
+    return " ".join(_BREAK_WITHOUT_SPACE.sub("", paragraph).split())
+
+
+def _joined(lines: Iterator[str], path: Path) -> str:
+    kept, size = [], 0
+    for line in lines:
+        size += len(line)
+        if size > MAX_TEXT_CHARACTERS:
+            raise UserError(
+                f"{path}: a document is longer than the limit of {MAX_TEXT_CHARACTERS:,} "
+                "characters. Set corpus.text_split to `book`, `paragraph` or `line`."
+            )
+        kept.append(line)
+    return "".join(kept)
+
+
+def download_dataset(job: Job[DatasetSettings], store: Store) -> Summary:
+    """Stream a dataset into one file, and stop at the size limit."""
+    import datasets
+
+    settings = job.settings
+    column, limit = settings.text_column, settings.max_bytes or float("inf")
+    name, commit = job.local.get("folder") or settings.name, None
+    if "folder" not in job.local:
+        commit = pinned_revision(store, "dataset", name, settings.revision)
+    target = store.folder(job.id) / "files" / "documents.jsonl.zst"
+    target.parent.mkdir()
+
+    def rows() -> Iterator[dict[str, Any]]:
+        split = settings.split or "train"
+        with hub_errors(name):
+            dataset = datasets.load_dataset(
+                name, settings.config, split=split, revision=commit, streaming=True
+            )
+            kinds = dataset.features or {}
+            for row in dataset:
+                yield {key: _named(value, kinds.get(key)) for key, value in row.items()}
+
+    documents = size = 0
+    with xopen(target, "wt", threads=0, encoding="utf-8") as file:
+        for row in rows():
+            if not settings.whole_rows:
+                values = {key.lower(): value for key, value in row.items()}
+                row = {column: text_field((f"{name}, row {documents + 1}", values), [column])}
+                if size + len(row[column].encode()) > limit:
+                    break
+                size += len(row[column].encode())
+            file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
+            documents += 1
+    return {"documents": documents, "bytes": size, "revision": commit}
+
+
+def _named(value: Any, kind: Any) -> Any:
+    """Class numbers become their names. The hub marks a withheld label with -1."""
+    if isinstance(value, list) and hasattr(kind, "feature"):
+        return [_named(item, kind.feature) for item in value]
+    if isinstance(value, int) and hasattr(kind, "names"):
+        return kind.names[value] if value >= 0 else None
+    return value

@@ -1,0 +1,183 @@
+"""The stages from a source of text to streams of tokens: their settings and their costs."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict
+
+from l2tlab.core.job import Cost, Job, Jobs, Stage
+from l2tlab.core.records import format_of, is_compressed
+from l2tlab.core.store import Store
+from l2tlab.core.values import Settings
+from l2tlab.data.pseudo_schema import Pseudo
+from l2tlab.data.schema import Sharding, TokenizerTraining
+from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.objectives.language import load_language
+
+BYTES_PER_TOKEN = 4
+SAMPLES_FILE, SAMPLED_SHARDS = "samples.json", 4  # the examples that the report shows
+_COMPRESSION = 3
+_GRAMMAR_DOCUMENT_BYTES = 550
+_UNKNOWN_CORPUS_BYTES = 10**10
+# Tokens out for each token in. Tasks that answer with the whole chunk double it.
+_GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0}
+_GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering", "punctuation"], 2.0)
+
+Content = list[list[str]]  # the sha256 and the format of each local file, sorted
+
+
+class DatasetSettings(Settings):
+    name: str = ""  # on the hub
+    content: dict[str, str] | None = None  # of a local folder: each file's sha256
+    config: str | None = None
+    split: str | None = None
+    revision: str | None = None
+    whole_rows: bool = False  # or else the text alone
+    text_column: str = "text"
+    max_bytes: int | None = None
+
+
+class GrammarSettings(Settings):
+    """One of three things to write."""
+
+    documents: int = 0
+    pairs: int = 0  # of each paradigm
+    tagged: str = ""  # a split
+
+
+class LabelledSequences(Settings):
+    cells: dict[str, float]
+    items: int
+    split: str
+
+
+class PseudoSettings(Settings):
+    """Of the job that writes the language's corpus or, given a `task`, a labelled set."""
+
+    pseudo: Pseudo
+    task: LabelledSequences | None = None
+
+
+class ShardSettings(Sharding):
+    content: Content | None = None
+
+
+class TokenizerSettings(TokenizerTraining):
+    pseudo: Pseudo | None = None  # the language whose words are the tokens
+
+
+class StreamSettings(Settings):
+    objective: str
+    shard: int
+    part: tuple[float, float]  # the interval of the documents' hashes that it reads
+    sequence_length: int
+    source_tokens: int | None = None
+    scrambled: bool = False
+    packing: str = "run_on"
+    # The rest is for text that is cut into chunks, as all is but raw text that runs on.
+    tasks: dict[str, Any] = {}  # the behaviour and the settings of each
+    examples: ExampleSettings | None = None
+    language: str | None = None
+    seed: int | None = None
+    sentences: int = 1  # the version of the rules that split sentences
+
+
+class SearchSettings(Settings):
+    """Those of the test set, which only the evaluation that it belongs to can read."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+def corpus_bytes(job: Job, jobs: Jobs) -> float:
+    """The size of the training text that a job reads, if it reads any."""
+    return float(sum(jobs[id].resources["text_bytes"] for id in job.inputs.get("shards", [])))
+
+
+def stream_tokens(stream: Job[StreamSettings], text_bytes: float) -> float:
+    return text_bytes / BYTES_PER_TOKEN * _GROWTH.get(stream.settings.objective, 1.1)
+
+
+def _source_bytes(shards: Job, jobs: Jobs, store: Store) -> float | None:
+    """About how much text a corpus has, or None until it is downloaded."""
+    if not shards.files:
+        source = jobs[shards.input("source")]
+        if source.stage is GRAMMAR:
+            return float(source.settings.documents * _GRAMMAR_DOCUMENT_BYTES)
+        if source.stage is PSEUDO:
+            language = source.settings.pseudo
+            tokens = 2 * language.sequences * language.length
+            return float(BYTES_PER_TOKEN * tokens * (1 if language.spelling == "single" else 2))
+        if not store.is_finished(source.id):
+            return None
+        if source.stage is DATASET:
+            return float(store.summary(source.id)["bytes"])
+    paths = store.source_files(shards, "source")
+    return sum(path.stat().st_size * (_COMPRESSION if is_packed(path) else 1) for path in paths)
+
+
+def is_packed(path: Path) -> bool:
+    return is_compressed(path) or format_of(path) == "parquet"
+
+
+def _shards_cost(job: Job[ShardSettings], jobs: Jobs, store: Store) -> Cost:
+    if store.is_finished(job.id):
+        known, limit = store.summary(job.id)["training_bytes"], None
+    else:
+        known, limit = _source_bytes(job, jobs, store), job.settings.max_bytes
+    size = min(filter(None, [known, limit]), default=_UNKNOWN_CORPUS_BYTES)
+    disk = size / _COMPRESSION * (1 if job.files else 2)  # with the download that it is made from
+    is_guess = known is None and not limit
+    return Cost(text_bytes=size, hours=size / 5e10, disk_bytes=disk, is_guess=is_guess)
+
+
+def _tokenizer_cost(job: Job[TokenizerSettings], jobs: Jobs, store: Store) -> Cost:
+    size = min(corpus_bytes(job, jobs), job.settings.max_bytes)
+    return Cost(text_bytes=size, hours=size / 2e9)
+
+
+def _stream_cost(job: Job[StreamSettings], jobs: Jobs, store: Store) -> Cost:
+    (low, high), limit = job.settings.part, job.settings.source_tokens
+    size = corpus_bytes(job, jobs) * (high - low) / jobs[job.input("shards")].settings.shards
+    size = size if limit is None else min(size, BYTES_PER_TOKEN * limit)
+    is_segmented = job.settings.language and load_language(job.local["language"]).segmenter
+    hours = size / (2e8 if is_segmented else 2e9)
+    return Cost(text_bytes=size, hours=hours, disk_bytes=3 * stream_tokens(job, size))
+
+
+def _search_cost(job: Job[SearchSettings], jobs: Jobs, store: Store) -> Cost:
+    return Cost(text_bytes=corpus_bytes(job, jobs), hours=corpus_bytes(job, jobs) / 1e10)
+
+
+DATASET = Stage("dataset", "download", DatasetSettings, "l2tlab.data.sources:download_dataset")
+GRAMMAR = Stage("grammar", "download", GrammarSettings, "l2tlab.data.grammar.stage:write_grammar")
+PSEUDO = Stage("pseudo", "download", PseudoSettings, "l2tlab.data.pseudo.stage:write_pseudo")
+SHARDS = Stage(
+    "shards",
+    "shard",
+    ShardSettings,
+    "l2tlab.data.shards:make_shards",
+    _shards_cost,
+    check="l2tlab.data.shards:check_files",
+    memory_per_byte=0.01,  # for an index of the documents
+)
+TOKENIZER = Stage(
+    "tokenizer",
+    "tokenizer",
+    TokenizerSettings,
+    "l2tlab.data.tokenizer:make_tokenizer",
+    _tokenizer_cost,
+    is_parallel=True,
+    memory_per_byte=8,  # for the text's distinct words
+)
+STREAM = Stage(
+    "stream",
+    "generate",
+    StreamSettings,
+    "l2tlab.data.streams:generate",
+    _stream_cost,
+    is_parallel=True,
+    report_files=lambda settings: [SAMPLES_FILE] * (settings.shard < SAMPLED_SHARDS),
+)
+SEARCH = Stage(
+    "contamination", "evaluate", SearchSettings, "l2tlab.data.contamination:search", _search_cost
+)

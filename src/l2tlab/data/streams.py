@@ -1,0 +1,171 @@
+"""The `generate` stage: one objective's rows from one part of one shard."""
+
+import functools
+import itertools
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import sha256_of, write_json
+from l2tlab.core.fresh_process import call_in_fresh_process
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.core.user_code import files_read, watch_files
+from l2tlab.data.encoding import Encoded
+from l2tlab.data.packing import cut_into_rows, pack_whole
+from l2tlab.data.rows import ANSWER, LEAD_IN, START, Tokens, write_rows
+from l2tlab.data.shards import read_shard, shard_file, side_of
+from l2tlab.data.stages import SAMPLES_FILE, StreamSettings
+from l2tlab.data.tokenizer import TokenPieces, Vocabulary, load_vocabulary
+from l2tlab.objectives.behaviour import described, has_users_code
+from l2tlab.objectives.documents import in_blocks, scrambled
+from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings, TokenExample
+from l2tlab.objectives.language import load_language
+from l2tlab.objectives.registry import chunked_tasks_of
+
+_SAMPLE_CHARACTERS = 1200
+_vocabulary = functools.lru_cache(maxsize=1)(load_vocabulary)
+
+
+def generate(job: Job[StreamSettings], store: Store) -> Summary:
+    listed = _check_behaviour(job)
+    if has_users_code(job.settings.tasks):
+        return call_in_fresh_process(_generate, job, store, listed)
+    return _generate(job, store, listed)
+
+
+def _generate(job: Job[StreamSettings], store: Store, listed: set[Path]) -> dict[str, Any]:
+    opened: set[Path] = set()
+    tokenizer_folder = store.input_folder(job, "tokenizer").resolve()
+    vocabulary = _vocabulary(tokenizer_folder)
+    counts: Counter[str] = Counter()
+    samples: dict[str, dict[str, str]] = {}
+
+    def sequences() -> Iterator[Tokens]:
+        blocks = in_blocks(source_texts(job, store, vocabulary))
+        workers = job.resources.get("threads") or 1
+        with joblib.Parallel(workers, return_as="generator", batch_size=1) as parallel:
+            # A few blocks at a time, so that results cannot pile up ahead of the disk.
+            while some := list(itertools.islice(blocks, 8 * workers)):
+                work = (joblib.delayed(_encode_block)(job, tokenizer_folder, b) for b in some)
+                for encoded, block_counts, block_samples, files in parallel(work):
+                    opened.update(files)
+                    counts.update(block_counts)
+                    for task, sample in block_samples.items():
+                        samples.setdefault(task, sample)
+                    yield from encoded
+
+    pack = pack_whole if job.settings.tasks else cut_into_rows
+    rows = pack(sequences(), job.settings.sequence_length, vocabulary.start_id)
+    summary = write_rows(store.folder(job.id), rows, vocabulary.size)
+    write_json(store.folder(job.id) / SAMPLES_FILE, samples)
+    if unlisted := sorted(opened - listed):
+        summary["unlisted_files"] = {os.path.relpath(path): sha256_of(path) for path in unlisted}
+    return summary | {"counts": dict(sorted(counts.items()))}
+
+
+def source_texts(job: Job[StreamSettings], store: Store, vocabulary: Vocabulary) -> Iterator[str]:
+    """The documents of this stream. They depend on the scenario, and never on the objective."""
+    low, high = job.settings.part
+    documents = read_shard(shard_file(store.input_folder(job, "shards"), job.settings.shard))
+    texts = (text for id, text in documents if low <= side_of(id) < high)
+    if job.settings.source_tokens is not None:
+        return _first_tokens(texts, job.settings.source_tokens, vocabulary)
+    return texts
+
+
+def _first_tokens(texts: Iterable[str], limit: int, vocabulary: Vocabulary) -> Iterator[str]:
+    for text in texts:
+        encoding = vocabulary.tokenizer.encode(text, add_special_tokens=False)
+        if len(encoding) + 1 > limit:
+            if limit > 0 and (beginning := text[: encoding.offsets[limit - 1][0]].strip()):
+                yield beginning
+            return
+        limit -= len(encoding) + 1
+        yield text
+
+
+def _check_behaviour(job: Job[StreamSettings]) -> set[Path]:
+    """Gives the files of the user's that the job's fingerprint covers."""
+    settings = job.settings
+    if not job.settings.tasks:
+        return set()
+    examples = settings.examples or ExampleSettings()
+    options = job.local["objectives"]
+    found, files = described(settings.objective, options, examples, job.local["language"])
+    changed = [name for name, task in found.items() if task != settings.tasks.get(name)]
+    if changed:
+        raise UserError(
+            f"the code of '{changed[0]}' has changed since this job was planned, or a file that it "
+            "reads has. Start the study again, so that it is planned anew. If the objective "
+            "changes that file itself, list it under the objective's key `caches`."
+        )
+    return set(files)
+
+
+def _encode_block(
+    job: Job[StreamSettings], tokenizer_folder: Path, texts: list[str]
+) -> tuple[list[Tokens], Counter[str], dict[str, dict[str, str]], set[Path]]:
+    vocabulary = _vocabulary(tokenizer_folder)
+    settings = job.settings
+    if is_users := has_users_code(settings.tasks):
+        watch_files()
+
+    # The maker measures each example to see that it fits. The cache saves encoding it again.
+    encode = functools.lru_cache(maxsize=1024)(vocabulary.encoder)
+
+    language = load_language(job.local["language"])
+    if settings.scrambled:
+        texts = [scrambled(text, language) for text in texts]
+    tasks = chunked_tasks_of(settings.objective, job.local["objectives"], language)
+    maker = ExampleMaker(
+        tasks if job.settings.tasks else [],
+        settings.examples or ExampleSettings(),
+        language,
+        settings.seed or 0,
+        settings.sequence_length,
+        count_tokens=lambda text: len(encode(text).ids) + 1,
+        pieces=TokenPieces(vocabulary),
+        cuts_alike=settings.packing == "whole",
+    )
+    encoded, samples = [], {}
+    for example in maker.examples(texts):
+        if isinstance(example, TokenExample):
+            tokens = _from_pieces(example, vocabulary)
+        else:
+            tokens = _with_flags(example, encode(example.text), vocabulary)
+        encoded.append(tokens)
+        maker.counts[f"tokens/{example.objective}"] += len(tokens.ids)
+        unknown = vocabulary.unknown_id is not None and tokens.ids == vocabulary.unknown_id
+        maker.counts["unknown_tokens"] += int(np.count_nonzero(unknown))
+        if example.objective not in samples:
+            texts_of = {key: text for key, text in vars(example).items() if isinstance(text, str)}
+            samples[example.objective] = {k: t[:_SAMPLE_CHARACTERS] for k, t in texts_of.items()}
+    return encoded, maker.counts, samples, files_read() if is_users else set()
+
+
+def _with_flags(example: Example, encoded: Encoded, vocabulary: Vocabulary) -> Tokens:
+    ids = np.empty(1 + len(encoded.ids), np.uint32)
+    ids[0], ids[1:] = vocabulary.start_id, encoded.ids
+    flags = np.full(len(ids), ANSWER, np.uint8)
+    if answer_start := len(example.text) - len(example.target):
+        places = len(example.input), answer_start
+        begun, before = vocabulary.encoder.boundaries(example.text, encoded, *places)
+        of_input = min(before, begun)
+        flags[: 1 + of_input] = 0
+        flags[1 + of_input : 1 + before] = LEAD_IN
+    flags[0] |= START
+    return Tokens(ids, flags)
+
+
+def _from_pieces(example: TokenExample, vocabulary: Vocabulary) -> Tokens:
+    source, target = example.tokens
+    ids = [vocabulary.start_id, *map(vocabulary.tokenizer.token_to_id, source + target)]
+    flags = [START, *[0] * len(source), *[ANSWER] * len(target)]
+    return Tokens(np.array(ids, np.uint32), np.array(flags, np.uint8))

@@ -1,0 +1,132 @@
+"""The tokenizer: trained on the training documents, or taken from a pretrained model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import read_json, write_json
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.data.encoding import Encoder
+from l2tlab.data.pseudo.language import PseudoLanguage
+from l2tlab.data.schema import TokenizerTraining
+from l2tlab.data.shards import training_texts, up_to
+from l2tlab.data.stages import TokenizerSettings
+from l2tlab.objectives.exercise import Pieces
+
+START = "<|endoftext|>"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A tokenizer artifact, loaded without transformers."""
+
+    tokenizer: Tokenizer
+    size: int
+    start_id: int  # opens every document and example
+    unknown_id: int | None
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.tokenizer)
+
+
+@dataclass(frozen=True)
+class TokenPieces(Pieces):
+    vocabulary: Vocabulary
+
+    def split(self, text: str) -> list[str]:
+        # By id: `Encoding.tokens` would give an unknown token as the text that it stands for.
+        ids = self.vocabulary.encoder(text).ids.tolist()
+        return [str(self.vocabulary.tokenizer.id_to_token(id)) for id in ids]
+
+    def whole(self, special: str) -> list[str]:
+        is_known = self.vocabulary.tokenizer.token_to_id(special) is not None
+        return [special] if is_known else self.split(special)
+
+    def join(self, tokens: list[str]) -> str:
+        tokenizer: Any = self.vocabulary.tokenizer
+        return str(
+            tokenizer.decode([*map(tokenizer.token_to_id, tokens)], skip_special_tokens=False)
+        )
+
+
+def load_vocabulary(folder: Path) -> Vocabulary:
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer" / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a document is text
+    return Vocabulary(tokenizer, **read_json(folder / "vocabulary.json"))
+
+
+def make_tokenizer(job: Job[TokenizerSettings], store: Store) -> Summary:
+    folder = store.folder(job.id) / "tokenizer"
+    if "source" in job.inputs:
+        facts = _adopt(store.input_folder(job, "source") / "model", folder)
+    elif job.settings.pseudo:
+        facts = _of_words(PseudoLanguage(job.settings.pseudo), folder)
+    else:
+        facts = _train(job.settings, store.input_folder(job, "shards"), folder)
+    write_json(folder.parent / "vocabulary.json", facts)
+    return facts
+
+
+def _train(settings: TokenizerTraining, shards: Path, folder: Path) -> dict[str, Any]:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=settings.vocab_size,
+        special_tokens=[START],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(up_to(settings.max_bytes, training_texts(shards)), trainer)
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    _write_config(folder, {"bos_token": START, "eos_token": START, "pad_token": START})
+    start_id = tokenizer.token_to_id(START)
+    return {"size": tokenizer.get_vocab_size(), "start_id": start_id, "unknown_id": None}
+
+
+def _of_words(language: PseudoLanguage, folder: Path) -> dict[str, Any]:
+    words = dict.fromkeys([START, "<unk>", *language.alphabets[0], *language.alphabets[1]])
+    tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens([START, "<unk>"])
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    _write_config(folder, {"bos_token": START, "eos_token": START, "unk_token": "<unk>"})
+    return {"size": len(words), "start_id": 0, "unknown_id": 1}
+
+
+def _adopt(source: Path, folder: Path) -> dict[str, Any]:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source)
+        backend = tokenizer.backend_tokenizer
+    except (OSError, ValueError, AttributeError) as error:
+        raise UserError(f"{source} holds no tokenizer that `tokenizers` can run: {error}") from None
+    start = tokenizer.bos_token or tokenizer.eos_token or tokenizer.cls_token
+    if start is None:
+        raise UserError(f"the tokenizer in {source} has no token to start a document with")
+    folder.mkdir()
+    backend.save(str(folder / "tokenizer.json"))
+    special = {"eos_token": start, **tokenizer.special_tokens_map, "bos_token": start}
+    _write_config(folder, special)
+    start_id, unknown_id = backend.token_to_id(start), tokenizer.unk_token_id
+    return {
+        "size": max(backend.get_vocab().values()) + 1,
+        "start_id": start_id,
+        "unknown_id": None if unknown_id == start_id else unknown_id,
+    }
+
+
+def _write_config(folder: Path, special_tokens: dict[str, Any]) -> None:
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
+    write_json(folder / "tokenizer_config.json", config | special_tokens)

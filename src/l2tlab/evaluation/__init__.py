@@ -1,1 +1,0 @@
-"""Scores of a model: minimal pairs and held-out text."""

@@ -1,0 +1,11 @@
+"""One folder for each kind of evaluation. docs/development.md walks through adding one."""
+
+# In the order of their rows in the results.
+KINDS = [
+    "minimal_pairs",
+    "benchmarks",
+    "held_out",
+    "synonyms",
+    "restoration",
+    "finetuning",
+]

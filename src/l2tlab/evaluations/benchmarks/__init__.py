@@ -1,0 +1,1 @@
+"""General benchmarks, run by lm-eval."""

@@ -1,0 +1,53 @@
+"""The stage that gathers a benchmark's harness tasks, and takes their plain mean."""
+
+from statistics import fmean
+from typing import Any
+
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.evaluations.benchmarks.schema import MEAN, MeanSettings
+from l2tlab.statistics.metrics import guess_metric
+
+
+def gather_tasks(job: Job[MeanSettings], store: Store) -> Summary:
+    tasks = [store.summary(id) for id in job.inputs["tasks"]]
+    metrics = list(map(_chosen, tasks, job.settings.metrics))
+    if len(tasks) > 1 and (
+        odd := [metric for metric in metrics if not guess_metric(metric).is_percent]
+    ):
+        raise UserError(f"{odd[0]} is no share of right answers, and so cannot go into a mean")
+    for task in tasks:
+        _check_scale(task)
+    scores = []
+    for checkpoint in zip(*(task["checkpoints"] for task in tasks), strict=True):
+        rows = [
+            {"subset": task["task"], "level": "task" if metric == chosen else "detail"}
+            | {"metric": metric, "value": value, "items": task["items"]}
+            for task, chosen, own in zip(tasks, metrics, checkpoint, strict=True)
+            for metric, value in own["values"].items()
+        ]
+        overall = {"subset": "overall", "level": "overall", "items": sum(t["items"] for t in tasks)}
+        overall["metric"] = MEAN.name if len(tasks) > 1 else metrics[0]
+        overall["value"] = fmean(row["value"] for row in rows if row["level"] == "task")
+        scores += [{"tokens": checkpoint[0]["tokens"], **row} for row in [overall, *rows]]
+    return {"shots": {task["task"]: task["shots"] for task in tasks}, "scores": scores}
+
+
+def _check_scale(task: dict[str, Any]) -> None:
+    """A few tasks, such as SQuAD, count F1 from 0 to 100."""
+    for metric, value in (pair for one in task["checkpoints"] for pair in one["values"].items()):
+        if guess_metric(metric).is_percent and value > 1 + 1e-6:
+            raise UserError(
+                f"{task['task']} gives {metric} as {value:.4g}, and the report would read it as a "
+                "share from 0 to 1. Copy the task to your `folder`, and divide its scores by 100."
+            )
+
+
+def _chosen(task: dict[str, Any], wanted: str | None) -> str:
+    known = list(task["checkpoints"][0]["values"])
+    name = (wanted or task["first_metric"] or known[0]).removesuffix(",none")
+    fitting = [metric for metric in known if name in (metric, metric.partition(",")[0])]
+    if not fitting:
+        raise UserError(f"{task['task']}: {unknown('metric', name, known)}")
+    return str(name if name in fitting else fitting[0])

@@ -1,0 +1,72 @@
+"""What benchmarks add to the report: their settings, and what an arm trades for its other gains."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from l2tlab.report.context import HARNESS
+from l2tlab.report.formats import Table, unit
+from l2tlab.report.general import Findings, Report, Sections
+from l2tlab.report.plots import COLOURS, MARKERS, Plot, new_figure, scale_of, short
+from l2tlab.statistics.questions import OVERALL
+from l2tlab.statistics.scores import AREA
+
+_MOST_ARMS = len(COLOURS) * len(MARKERS)
+
+
+class BenchmarksReport(Report):
+    def sections(self, found: Findings) -> Sections:
+        scores = self.plan.scores.values()
+        others = [
+            s.name
+            for s in scores
+            if s.decides and not s.is_last_resort and s.name not in self.names
+        ]
+        yield "Differences", _trade_offs(found.comparisons, self.names, others)
+        yield from super().sections(found)
+
+    def score_table(self, found: Findings, name: str, level: str) -> Table:
+        table, finals = super().score_table(found, name, level), found.finals(name)
+        tasks = finals[finals["level"] == "task"].drop_duplicates("subset").itertuples()
+        shots = self.store.summary(finals["artifact"].iloc[0])["shots"]
+        each = (f"{t.subset}: {t.metric}, {shots[t.subset]}-shot, {t.items:,} items" for t in tasks)
+        return replace(table, caption=f"{table.caption} By lm-eval. {'; '.join(each)}.")
+
+    def citations(self) -> list[str]:
+        return [HARNESS]
+
+
+def _trade_offs(comparisons: pd.DataFrame, general: list[str], others: list[str]) -> Iterator[Plot]:
+    is_final = ~comparisons["metric"].astype(str).str.endswith(AREA)
+    overall = comparisons[(comparisons["level"] == OVERALL) & is_final].set_index("arm")
+    for names in itertools.product(general, others):
+        x, y = (overall[overall["evaluation"] == name] for name in names)
+        arms = [arm for arm in x.index if arm in y.index]
+        if not arms:
+            continue
+        figure = new_figure(max(3.6, 0.5 + 0.18 * min(len(arms), _MOST_ARMS)))
+        axes = figure.subplots()
+        axes.axhline(0, color="black", linewidth=0.8)
+        axes.axvline(0, color="black", linewidth=0.8)
+        for number, arm in enumerate(arms[:_MOST_ARMS]):
+            turn, place = divmod(number, len(COLOURS))
+            colour, marker = COLOURS[place], MARKERS[(place + turn) % len(MARKERS)]
+            (across, *wide), (up, *tall) = (
+                scale_of(side.loc[arm, "metric"]) * side.loc[arm, ["difference", "low", "high"]]
+                for side in (x, y)
+            )
+            axes.plot(wide, [up, up], [across, across], tall, color=colour, linewidth=1, alpha=0.6)
+            axes.plot(across, up, marker, color=colour, label=short(arm, 28))
+        units = [unit(side["metric"].iloc[0]) for side in (x, y)]
+        axes.set_xlabel(f"{names[0]}: difference from baseline ({units[0]})")
+        axes.set_ylabel(f"{names[1]}: difference from baseline ({units[1]})")
+        axes.grid(alpha=0.25)
+        figure.legend(loc="outside right upper")
+        caption = (
+            f"Each arm's final difference on {names[1]} against that on {names[0]}, with their 95% "
+            "intervals. A point with no line has no interval."
+        )
+        caption += f" The first {_MOST_ARMS} arms are shown." * (len(arms) > _MOST_ARMS)
+        yield Plot(f"trade-off-{names[1]}-{names[0]}", caption, figure)

@@ -1,0 +1,116 @@
+"""The jobs of a study's `benchmarks`: one for each harness task and model, and their mean."""
+
+from collections.abc import Iterator
+from importlib import metadata
+
+from l2tlab.core.errors import require_extra
+from l2tlab.core.hub import MODEL
+from l2tlab.core.job import Job
+from l2tlab.core.store import Store
+from l2tlab.evaluations.benchmarks.schema import (
+    DOWNLOAD,
+    GATHER,
+    MEAN,
+    SCORE,
+    Benchmark,
+    DownloadSettings,
+    Keys,
+    MeanSettings,
+    ScoringSettings,
+)
+from l2tlab.evaluations.benchmarks.task_files import task_files
+from l2tlab.models.abilities import Ability
+from l2tlab.statistics.metrics import Metric, guess_metric
+from l2tlab.statistics.questions import OVERALL, Endpoint
+from l2tlab.study.evaluation import Evaluation
+from l2tlab.study.plan import Plan, PlannedScore, Run
+from l2tlab.study.planner import Planner
+
+
+class Benchmarks(Evaluation):
+    keys = Keys
+    accepts = (Ability.WRITES,)
+    metrics = (MEAN,)  # and whichever the harness has, which are read by their names
+    report = f"{__package__}.report:BenchmarksReport"
+
+    def __init__(self, planner: Planner) -> None:
+        super().__init__(planner)
+        self._benchmarks: dict[str, Benchmark] = self.file.benchmarks
+        self._data: dict[tuple[str, str], Job] = {}
+        self._about = self.plan.sections["evaluations"]
+        for name, benchmark in self._benchmarks.items():
+            with self.study.source.blaming(["benchmarks", name]):
+                require_extra("harness", "lm_eval", "accelerate")
+                arms = self.arms_that_take(name, benchmark.arms)
+                self._add_downloads(name, benchmark)
+            tasks = [task.changed() for task in benchmark.all_tasks]
+            self._about[name] = {"arms": arms, "tasks": tasks, "folder": benchmark.folder}
+
+    def _add_downloads(self, name: str, benchmark: Benchmark) -> None:
+        named = task_files(benchmark.folder) if benchmark.folder else {}
+        files = self.store.digests(dict.fromkeys(named.values()))
+        content = sorted([name, files[str(path)]] for name, path in named.items()) or None
+        for task in benchmark.all_tasks:
+            settings = DownloadSettings(
+                task=task.name, harness=metadata.version("lm_eval"), content=content
+            )
+            job = DOWNLOAD.job(task.name, settings, files=files, local={"folder": benchmark.folder})
+            self.plan.add(f"download {task.name} for {name}", job)
+            self._data[name, task.name] = job
+
+    def add_to_run(self, run: Run) -> None:
+        model = self.plan.jobs[run.model]
+        for name, benchmark in self._benchmarks.items():
+            if run.arm not in self._about[name]["arms"]:
+                continue
+            role, tasks = f"evaluate {run.label} on {name}", []
+            shared = benchmark.model_dump(include={"checkpoints", "max_length"})
+            shared["start_token"] = model.stage is not MODEL
+            for task in benchmark.all_tasks:
+                data, settings = (
+                    self._data[name, task.name],
+                    ScoringSettings(**task.changed("metric"), **shared),
+                )
+                job = SCORE.job(
+                    task.name, settings, {"data": [data.id]}, files=data.files, local=data.local
+                )
+                tasks.append(
+                    self.plan.add(f"{role} {task.name}", self.on_model(run.model, run.arm, job))
+                )
+            metrics = MeanSettings(metrics=[task.metric for task in benchmark.all_tasks])
+            mean = GATHER.job(f"mean-{model.name}", metrics, {"tasks": tasks, "model": [run.model]})
+            run.evaluations[name] = self.plan.add(role, mean)
+
+    @classmethod
+    def names(cls, file: Keys) -> list[str]:
+        return list(file.benchmarks)
+
+    @classmethod
+    def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
+        for name, about in plan.sections["evaluations"].items():
+            if "tasks" in about:
+                yield PlannedScore(name, about["arms"], definition={"tasks": about["tasks"]})
+
+    @classmethod
+    def check_before_running(cls, plan: Plan, store: Store) -> None:
+        """That the harness has each task, with its metric. Only then is it imported."""
+        if any(plan.jobs[id].stage is SCORE for id in plan.to_run(store)):
+            from l2tlab.evaluations.benchmarks.run import check_tasks
+
+            for score in cls.scores(plan):
+                about = plan.sections["evaluations"][score.name]
+                check_tasks(score.name, about["tasks"], about["folder"])
+
+    def subsets(self, name: str) -> list[str]:
+        return [OVERALL, *(task.name for task in self._benchmarks[name].all_tasks)]
+
+    def metrics_of(self, endpoint: Endpoint) -> list[Metric]:
+        every, subsets = (
+            self._benchmarks[endpoint.evaluation].all_tasks,
+            [s.casefold() for s in endpoint.subsets],
+        )
+        tasks = [task for task in every if task.name.casefold() in subsets]
+        return [guess_metric(task.metric or "acc") for task in tasks or every]
+
+
+EVALUATION = Benchmarks

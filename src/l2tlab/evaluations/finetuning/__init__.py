@@ -1,0 +1,5 @@
+"""Fine-tuning on labelled sets, with a model that writes its answer or with a head."""
+
+KINDS = [
+    "probe",
+]

@@ -1,0 +1,109 @@
+"""The generative setting: the model reads `task: text`, and writes its answer."""
+
+from pathlib import Path
+
+import torch
+
+from l2tlab.evaluations.finetuning.labelled.items import Item
+from l2tlab.evaluations.finetuning.labelled.tasks import (
+    STRUCTURE_TASKS,
+    TAG_TASKS,
+    with_words,
+    without_words,
+)
+from l2tlab.evaluations.finetuning.learner import (
+    Answer,
+    Encoded,
+    Lost,
+    Part,
+    shortened_pair,
+    unknown_characters,
+)
+from l2tlab.models.batches import MicroBatch
+from l2tlab.models.generation import TextGenerator
+from l2tlab.models.loading import context_length
+
+_LEAD_IN = "\n\nAnswer:"  # tells a causal model where its input ends
+
+
+class Generative:
+    def __init__(
+        self,
+        source: Path,
+        parts: list[Part],
+        longest: int,
+        device: torch.device,
+        echo: bool = False,
+    ) -> None:
+        self._echoes = [echo and part.task in TAG_TASKS for part in parts]
+        self.generator, self.parts = TextGenerator(source, device), parts
+        self.model, self.tokenizer = self.generator.model, self.generator.tokenizer
+        # A causal model holds the input and the answer in one row.
+        self.longest = min(
+            longest, context_length(self.model) // (1 + self.generator.continues_text)
+        )
+
+    def encode(self, part: int, items: list[Item]) -> tuple[list[Encoded], Lost]:
+        generator, task = self.generator, STRUCTURE_TASKS[self.parts[part].task]
+
+        def shown(item: Item) -> str:
+            return f"{self.parts[part].name}: {task.source(item)}"
+
+        def encoded(item: Item) -> list[int]:
+            return generator.encode([shown(item)])[0]
+
+        sources = list(map(shown, items))
+        targets = [task.target(item) for item in items]
+        if self._echoes[part]:
+            targets = list(map(with_words, items, targets))
+        lead_in = generator.encode([_LEAD_IN])[0] if generator.continues_text else []
+        room = self.longest - len(generator.prompt(lead_in))
+        answers = generator.encode([" " * generator.continues_text + target for target in targets])
+        lost, rows = Lost(characters=unknown_characters(self.tokenizer, sources + targets)), []
+        each = zip(items, generator.encode(sources), targets, answers, strict=True)
+        for item, source, target, answer in each:
+            if len(source) > room:
+                lost.inputs_cut += 1
+                source = encoded(shortened_pair(item, lambda pair: len(encoded(pair)) <= room))
+            lost.inputs_with_unknown += self.tokenizer.unk_token_id in source
+            lost.targets_cut += len(answer) >= self.longest
+            lost.targets_changed += generator.decode(answer).split() != target.split()
+            prompt = generator.prompt(source[:room] + lead_in)
+            rows.append(
+                Encoded(part, {"input_ids": prompt}, [*answer, generator.end][: self.longest])
+            )
+        best = [
+            self._parsed(part, i, row.targets).facts for i, row in zip(items, rows, strict=True)
+        ]
+        lost.ceiling = task.score(items, best, generated=True)[task.metric]
+        return rows, lost
+
+    def collate(self, rows: list[Encoded]) -> MicroBatch:
+        sources = [row.inputs["input_ids"] for row in rows]
+        answers = [row.targets for row in rows]
+        return self.generator.family.answer_batch(sources, answers, [row.part for row in rows])
+
+    def answer(
+        self, part: int, items: list[Item], rows: list[Encoded], beams: int = 1
+    ) -> list[Answer]:
+        written = self.generator.write(
+            [row.inputs["input_ids"] for row in rows], self.longest, beams
+        )
+        known = {label.casefold() for label in self.parts[part].classes}
+        answers = [self._parsed(part, item, ids) for item, ids in zip(items, written, strict=True)]
+        return [
+            Answer(a.facts, a.output, a.is_whole and all(f[0].casefold() in known for f in a.facts))
+            if known
+            else a
+            for a in answers
+        ]
+
+    def _parsed(self, part: int, item: Item, ids: list[int]) -> Answer:
+        text = self.generator.text_of(ids)
+        facts, is_whole = STRUCTURE_TASKS[self.parts[part].task].parse(
+            item, without_words(text) if self._echoes[part] else text
+        )
+        return Answer(facts, text, is_whole and ids[-1] == self.generator.end)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)

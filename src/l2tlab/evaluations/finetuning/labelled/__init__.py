@@ -1,0 +1,1 @@
+"""Labelled sets: their readers, structure tasks and metrics. This imports no torch."""

@@ -1,0 +1,62 @@
+"""Which reader a labelled file needs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.records import plain_name
+from l2tlab.evaluations.finetuning.labelled.items import Sentence
+from l2tlab.evaluations.finetuning.labelled.readers.columns import read_columns
+from l2tlab.evaluations.finetuning.labelled.readers.conll2012 import read_conll2012
+from l2tlab.evaluations.finetuning.labelled.readers.conllu import read_conllu
+from l2tlab.evaluations.finetuning.labelled.readers.rows import has_header, read_rows
+from l2tlab.evaluations.finetuning.labelled.readers.semeval import read_semeval
+from l2tlab.evaluations.finetuning.labelled.readers.tuples import read_tuple_tags, read_tuples
+from l2tlab.evaluations.finetuning.labelled.settings import Reading
+from l2tlab.evaluations.finetuning.labelled.tasks import SPAN_TASKS, STRUCTURE_TASKS
+
+
+class _Format(NamedTuple):
+    read: Callable[[Path, str, Reading], Iterator[Sentence]]
+    tasks: Sequence[str]
+    endings: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()  # of those that not every format has a use for
+
+
+_OF_ROWS = ("column", "text_column", "second_column", "names")
+# A file whose name does not tell its format has the first that serves its task.
+_FORMATS = {
+    "columns": _Format(read_columns, ["ner", "chunking", "pos", "sbd"], (), _OF_ROWS[:2]),
+    "conll2012": _Format(read_conll2012, ["srl", "ner", "pos", "sbd"], ("_conll",)),
+    "conllu": _Format(read_conllu, [*SPAN_TASKS, "pos", "sbd"], (".conllu",), _OF_ROWS[:1]),
+    "tuples": _Format(read_tuples, ["oie"], (".oie",)),
+    "tuple_tags": _Format(read_tuple_tags, ["oie"], (".conll",)),
+    "semeval": _Format(read_semeval, ["re"]),
+    "table": _Format(read_rows, list(STRUCTURE_TASKS), (".csv",), _OF_ROWS),
+    "json": _Format(read_rows, list(STRUCTURE_TASKS), (".json", ".jsonl", ".ndjson"), _OF_ROWS),
+    "parquet": _Format(read_rows, list(STRUCTURE_TASKS), (".parquet",), _OF_ROWS),
+}
+
+
+def format_for(path: Path, task: str, reading: Reading) -> str:
+    name = plain_name(path)
+    fitting = [format for format, about in _FORMATS.items() if task in about.tasks]
+    named = [
+        format
+        for format, about in _FORMATS.items()
+        if name.endswith(about.endings) and (format != "tuple_tags" or task == "oie")
+    ]
+    if name.endswith(".tsv") and (task == "re" or has_header(path)):
+        named.append("table")
+    format = reading.format or [*named, *fitting][0]
+    if format not in fitting:
+        raise UserError(f"{path}: the format '{format}' holds no {task} labels")
+    for key in (k for k in reading.changed() if k in _OF_ROWS and k not in _FORMATS[format].keys):
+        raise UserError(f"{path}: `{key}` means nothing in the format '{format}'")
+    return format
+
+
+def read_sentences(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
+    format = format_for(path, task, reading)
+    return _FORMATS[format].read(path, task, reading.model_copy(update={"format": format}))

@@ -1,0 +1,199 @@
+"""Rows with named columns: JSON, JSONL, CSV, TSV and Parquet. TACRED and CrossRE are such rows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.cells import as_list
+from l2tlab.core.errors import UserError
+from l2tlab.core.records import Record, check_text, column_value, read_lines, read_records
+from l2tlab.evaluations.finetuning.labelled.items import Item, Sentence, Span
+from l2tlab.evaluations.finetuning.labelled.readers.conll2012 import PREDICATE, VERB_LABELS
+from l2tlab.evaluations.finetuning.labelled.readers.semeval import marked_item
+from l2tlab.evaluations.finetuning.labelled.readers.tagged import tagged_sentence
+from l2tlab.evaluations.finetuning.labelled.readers.tuples import triple
+from l2tlab.evaluations.finetuning.labelled.readers.word_rows import (
+    WORD,
+    as_sentences,
+    has_word_rows,
+)
+from l2tlab.evaluations.finetuning.labelled.settings import Reading, as_label
+from l2tlab.evaluations.finetuning.labelled.tags import with_prefixes
+from l2tlab.evaluations.finetuning.labelled.tasks import SPAN_TASKS
+
+_RUNNING_TEXT = ("sentence", "text", "verse_text")
+_TEXT = ("tokens", "token", "words", *_RUNNING_TEXT, *WORD)
+_FIRST = ("sentence1", "premise", "sentence_a", "question1", "question", "text1", "text")
+_SECOND = ("sentence2", "hypothesis", "sentence_b", "question2", "sentence", "text2")
+_LABEL = ("label", "gold_label", "entailment_judgment")
+_ANSWER = {
+    "pos": ("upos", "pos_tags", "pos", "tags", "labels", "tag", "label"),
+    "ner": ("ner_tags", "ner", "tags", "labels", "ner_tag", "tag", "label"),
+    "chunking": ("chunk_tags", "tags", "labels", "chunk", "tag", "label"),
+    "srl": ("srl_tags", "tags", "labels"),
+    "oie": ("tuples",),
+    "re": ("relation", "relations", "label"),
+}
+_UNLABELLED = (None, "", "-")
+_BY_WORD = (*SPAN_TASKS, "pos", "sbd")
+_TACRED = ("subj_start", "subj_end", "obj_start", "obj_end")
+
+
+def has_header(path: Path) -> bool:
+    """Whether a tab-separated file names its columns, as column CoNLL never does."""
+    first = next(filter(str.strip, read_lines(path)), "")
+    cells = {cell.strip(' "\n').lower() for cell in first.split("\t")}
+    answers = {name for names in _ANSWER.values() for name in names}
+    return bool(cells & set(_TEXT)) and bool(cells & answers)
+
+
+def read_rows(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
+    def names(chosen: int | str | None, usual: Sequence[str]) -> Sequence[str]:
+        return usual if chosen is None else [str(chosen)]
+
+    text = names(reading.text_column, _FIRST if task == "pair" else _TEXT)
+    second = names(reading.second_column, _SECOND)
+    answer = names(reading.column, _ANSWER.get(task, _LABEL))
+    is_named = not isinstance(reading.column, int)
+    records: Iterable[Record] = read_records(path, text, reading.format, is_named)
+    scheme = {}
+    if task in _BY_WORD:
+        records = list(records)
+        word = names(reading.text_column, [*WORD, *_TEXT])
+        # Without tags, only the column's name tells a word from a sentence with no spaces.
+        single = [name for name in word if name not in _RUNNING_TEXT] if task == "sbd" else answer
+        if has_word_rows(records, single):
+            records = list(as_sentences(records, [word] if task == "sbd" else [word, answer]))
+        if task in SPAN_TASKS:
+            scheme = with_prefixes(t for one in records for t in _tags(one, answer, reading) or [])
+    for number, record in enumerate(records):
+        where, values = record
+        words = _words(record, text)
+        document = str(values.get("document", values.get("docid", "")))
+        if task == "sbd":
+            yield Sentence(words, [], document)
+            continue
+        value = column_value(record, answer)
+        if not is_named and not number and str(value).strip().lower() in _LABEL:
+            raise UserError(f"{where}: this is a header, so give columns by name, not by number")
+        if value in _UNLABELLED:
+            items = []
+        elif task == "re":
+            items = _relations(record, words, _listed(record, answer), reading)
+        elif task == "oie":
+            tuples = _lists(_listed(record, answer), 3, where, "[subject, predicate, object]")
+            facts = [triple(str(p), [str(s), *map(str, rest)]) for s, p, *rest in tuples]
+            items = [Item(words, facts)]
+        elif task in ("classification", "pair"):
+            other = " ".join(_words(record, second)) if task == "pair" else ""
+            items = [Item(words, [(_label(value, where, reading),)], second=other)]
+        else:
+            items = [_tagged(task, words, record, answer, reading, scheme)]
+        yield Sentence(words, items, document)
+
+
+def _listed(record: Record, names: Sequence[str], numbers: bool = True) -> Any:
+    try:
+        return as_list(column_value(record, names), numbers)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise UserError(
+            f"{record[0]}: a list is not whole, or cannot be read. Save the set as JSONL, which "
+            "keeps lists as they are."
+        ) from None
+
+
+def _words(record: Record, names: Sequence[str]) -> list[str]:
+    where, value = record[0], _listed(record, names, numbers=False)
+    words = value.split() if isinstance(value, str) else value
+    if not words or not isinstance(words, list) or not all(isinstance(w, str) and w for w in words):
+        raise UserError(f"{where}: expected a text or a list of words, not {str(value)[:60]!r}")
+    check_text(" ".join(words), where)
+    return words
+
+
+def _label(value: Any, where: str, reading: Reading) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, str | int):
+        raise UserError(f"{where}: a label is a name or a whole number, not {str(value)[:60]}")
+    label = as_label(value)
+    check_text(label, where)
+    if reading.names is None or (label == "-1" and label in reading.labels):
+        return label
+    if label == "-1":
+        raise UserError(
+            f"{where}: `names` counts from 0, and has no entry for -1. If that marks a row with no "
+            "label, add `labels: {-1: null}`. If it is a class, name all classes in `labels` alone."
+        )
+    if not label.isdecimal() or int(label) >= len(reading.names):
+        raise UserError(f"{where}: `names` has no entry for the label '{label[:40]}'")
+    return reading.names[int(label)]
+
+
+def _lists(value: Any, shortest: int, where: str, layout: str) -> list[list[Any]]:
+    if not isinstance(value, list) or any(
+        not isinstance(entry, list) or len(entry) < shortest for entry in value
+    ):
+        raise UserError(f"{where}: expected a list of {layout}")
+    return value
+
+
+def _span(label: str, first: Any, last: Any, words: list[str], where: str) -> Span:
+    """From the positions of its first and last word, counted from 0."""
+    numbers = [int(n) for n in map(str, (first, last)) if n.isdecimal()]
+    if len(numbers) != 2 or not numbers[0] <= numbers[1] < len(words):
+        raise UserError(f"{where}: words {first} to {last} are no span of its {len(words)} words")
+    return Span(label, numbers[0], numbers[1] + 1)
+
+
+def _tags(record: Record, names: Sequence[str], reading: Reading) -> list[str] | None:
+    """None for a row with no tags, such as one that lists its spans."""
+    value = _listed(record, names)
+    entries = value.split() if isinstance(value, str) and value not in _UNLABELLED else value
+    if not isinstance(entries, list) or all(isinstance(entry, list) for entry in entries):
+        return None
+    return [_label(entry, record[0], reading) for entry in entries]
+
+
+def _tagged(
+    task: str,
+    words: list[str],
+    record: Record,
+    names: Sequence[str],
+    reading: Reading,
+    scheme: Mapping[str, str],
+) -> Item:
+    where, entries, tags = record[0], _listed(record, names), _tags(record, names, reading)
+    if task == "ner" and tags is None and isinstance(entries, list):
+        spans = [
+            _span(_label(label, where, reading), first, last, words, where)
+            for first, last, label, *_ in _lists(entries, 3, where, "[first, last, label]")
+        ]
+        return Item(words, sorted(spans, key=lambda span: span[1:]))
+    if tags is None or len(tags) != len(words):
+        raise UserError(f"{where}: expected one tag for each of its {len(words)} words")
+    (item,) = tagged_sentence(task, words, tags, [where] * len(words), "", scheme).items
+    if task != "srl":
+        return item
+    verbs = [Span(*span) for span in item.gold if span[0] == PREDICATE]
+    if not verbs:
+        raise UserError(f"{where}: no word is tagged B-V, as the predicate")
+    return Item(words, [span for span in item.gold if span[0] not in VERB_LABELS], verbs[:1])
+
+
+def _relations(record: Record, words: list[str], value: Any, reading: Reading) -> list[Item]:
+    where, values = record
+    if isinstance(value, list):
+        found = _lists(value, 5, where, "[first, last, first, last, label]")
+    elif _TACRED[0] in values:
+        found = [[*(column_value(record, [name]) for name in _TACRED), value]]
+    else:
+        return [marked_item(" ".join(words), _label(value, where, reading), where)]
+    return [
+        Item(
+            words,
+            [(_label(label, where, reading),)],
+            [_span("E1", a, b, words, where), _span("E2", c, d, words, where)],
+        )
+        for a, b, c, d, label, *_ in found
+    ]

@@ -1,0 +1,70 @@
+"""Between spans and one tag per word."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from l2tlab.evaluations.finetuning.labelled.items import Fact, Span
+
+OUTSIDE = "O"
+# IO, IOB1, IOB2, BIOES and BILOU.
+_PREFIXED = re.compile(r"([BIESLU])[-_](\S+)", re.IGNORECASE)
+# As files have them. BMES calls the middle of a span M.
+_PLACE = "(?P<place>[BIMESLU])"
+_SCHEMES = [
+    re.compile(scheme, re.IGNORECASE)
+    for scheme in (rf"{_PLACE}[-_](?P<label>\S+)", rf"(?P<label>\S+)[-_]{_PLACE}", _PLACE)
+]
+_ONLY_LABEL = "SPAN"  # of bare tags
+
+
+def is_span_tag(tag: str) -> bool:
+    return tag.upper() == OUTSIDE or bool(_PREFIXED.fullmatch(tag))
+
+
+def in_any_scheme(tag: str) -> bool:
+    return tag.upper() == OUTSIDE or any(scheme.fullmatch(tag) for scheme in _SCHEMES)
+
+
+def with_prefixes(tags: Iterable[str]) -> dict[str, str]:
+    """For the tags of a whole file, such as `PER-B`, `B` or `PER`: each as `spans_of` reads it."""
+    every = set(tags)
+    inner = {tag for tag in every if tag.upper() != OUTSIDE}
+    for scheme in _SCHEMES:
+        matches = {tag: match for tag in inner if (match := scheme.fullmatch(tag))}
+        places = {tag: match["place"].upper().replace("M", "I") for tag, match in matches.items()}
+        # `S`, `M_STAGE` and `HEPATITIS_B` may be labels, so a scheme must show in more than that.
+        shows = "B" in places.values() and (len(matches) == len(inner) or "I" in places.values())
+        if shows or (scheme is _SCHEMES[0] and any(map(_PREFIXED.fullmatch, inner))):
+            labels = {t: m.groupdict().get("label", _ONLY_LABEL) for t, m in matches.items()}
+            return {tag: f"{places[tag]}-{labels[tag]}" for tag in matches}
+    return {tag: f"I-{tag}" for tag in inner} if inner != every else {}
+
+
+def spans_of(tags: Sequence[str]) -> list[Span]:
+    """As conlleval reads tags: an `I-` that continues nothing opens a span."""
+    spans: list[Span] = []
+    is_open = False
+    for position, tag in enumerate(tags):
+        match = _PREFIXED.fullmatch(tag)
+        if not match:
+            is_open = False
+            continue
+        prefix, label = match[1].upper(), match[2]
+        if is_open and prefix in "IEL" and spans[-1].label.casefold() == label.casefold():
+            spans[-1] = spans[-1]._replace(end=position + 1)
+        else:
+            spans.append(Span(label, position, position + 1))
+        is_open = prefix in "BI"
+    return spans
+
+
+def tags_of(spans: Iterable[Fact], length: int) -> list[str]:
+    """IOB2."""
+    tags = [OUTSIDE] * length
+    for label, start, end in spans:
+        tags[start:end] = [f"B-{label}", *[f"I-{label}"] * (end - start - 1)]
+    return tags[:length]
+
+
+def one_span_each(tags: Iterable[str]) -> list[Span]:
+    return [Span(tag, position, position + 1) for position, tag in enumerate(tags) if tag]

@@ -1,0 +1,142 @@
+"""The words and phrases of a text that can be paraphrased: from Penn trees, or from a parser."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.records import plain_name, read_lines, read_records
+from l2tlab.evaluations.finetuning.probe.table import CATEGORIES
+
+_OF_PHRASE = {tag: category for category, tag in CATEGORIES.items()}
+_OF_WORD = {"NN": "noun", "VB": "verb", "JJ": "adjective"}
+_TABLES = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+_PARSE_COLUMNS = (
+    "parse",
+    "premise_parse",
+    "hypothesis_parse",
+    "sentence1_parse",
+    "sentence2_parse",
+)
+_BRACKET = re.compile(r"^-[LR][RSC]B-$")
+
+
+class Constituent(NamedTuple):
+    category: str
+    start: int  # in characters
+    end: int
+    tag: str = ""  # the Penn tag of a single word
+    leads: bool = False  # an NP that is its parent's first child
+
+
+def letters(text: str) -> str:
+    """A tree's words are tokenised and escaped, so its text is found by letters and digits."""
+    return "".join(char.lower()[0] for char in text if char.isalnum())
+
+
+class Trees:
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._by_letters: dict[str, list[Constituent]] = {}
+        for path in paths:
+            trees = dict(map(_in_letters, _read_trees(path)))
+            if not trees:
+                raise UserError(f"{path} holds no trees")
+            self._by_letters |= trees
+
+    def __call__(self, text: str) -> list[Constituent]:
+        places = [n for n, char in enumerate(text) if char.isalnum()]
+        found = self._by_letters.get(letters(text), [])
+        return [c._replace(start=places[c.start], end=places[c.end - 1] + 1) for c in found]
+
+
+def _read_trees(path: Path) -> Iterator[list[Any]]:
+    if not plain_name(path).endswith(_TABLES):
+        yield from _parse((f"{path}, line {n}", line) for n, line in enumerate(read_lines(path), 1))
+        return
+    for where, values in read_records(path, _PARSE_COLUMNS):
+        yield from _parse((where, str(values[name])) for name in _PARSE_COLUMNS if values.get(name))
+
+
+def _parse(lines: Iterable[tuple[str, str]]) -> Iterator[list[Any]]:
+    """Each tree as nested lists: [label, child, ...]."""
+    open_nodes: list[list[Any]] = []
+    began = ""
+    for where, line in lines:
+        for token in re.findall(r"[()]|[^\s()]+", line):
+            if token == "(":
+                began = began if open_nodes else where
+                open_nodes.append([])
+            elif not open_nodes:
+                raise UserError(f"{where}: '{token[:30]}' stands outside any tree's brackets")
+            elif token != ")":
+                open_nodes[-1].append(token)
+            elif len(open_nodes) > 1:
+                closed = open_nodes.pop()
+                open_nodes[-1].append(closed)
+            else:
+                yield open_nodes.pop()
+            if len(open_nodes) > 200:
+                raise UserError(f"{began}: this tree's brackets are never closed")
+    if open_nodes:
+        raise UserError(f"{began}: this tree's brackets are never closed")
+
+
+def _in_letters(tree: list[Any]) -> tuple[str, list[Constituent]]:
+    """The tree's letters, and its constituents by their places in those."""
+    text, found = "", []
+
+    def walk(node: list[Any], is_first: bool) -> None:
+        nonlocal text
+        label, start = (node[0].upper() if node and isinstance(node[0], str) else ""), len(text)
+        children = [child for child in node if isinstance(child, list)]
+        for child in children:
+            walk(child, child is children[0])
+        if not children and label != "-NONE-":
+            text += letters("".join(_BRACKET.sub("", word) for word in node[1:]))
+        category = (
+            _OF_PHRASE.get(re.split("[-=]", label)[0]) if children else _OF_WORD.get(label[:2])
+        )
+        if category and len(text) > start:
+            leads = bool(children) and is_first and category == "noun"
+            found.append(Constituent(category, start, len(text), "" if children else label, leads))
+
+    walk(tree, False)
+    return text, found
+
+
+class Parser:
+    """spaCy gives dependencies, so a phrase is a word with its dependants, less any subject."""
+
+    def __init__(self, name: str) -> None:
+        import spacy
+
+        try:
+            self._pipeline = spacy.load(name)
+        except OSError:
+            raise UserError(
+                f"spaCy has no '{name}'. Try: python -m spacy download {name}"
+            ) from None
+
+    def __call__(self, text: str) -> list[Constituent]:
+        found = []
+        for word in self._pipeline(text):
+            if not (category := _OF_WORD.get(word.tag_[:2])):
+                continue
+            found.append(Constituent(category, word.idx, word.idx + len(word), word.tag_))
+            under = [
+                w for w in (_after(word) if category == "verb" else word.subtree) if not w.is_punct
+            ]
+            if under and word.dep_ not in ("aux", "auxpass", "amod", "compound"):
+                leads = category == "noun" and word.dep_.startswith("nsubj")
+                found.append(
+                    Constituent(category, under[0].idx, under[-1].idx + len(under[-1]), "", leads)
+                )
+        return found
+
+
+def _after(verb: Any) -> list[Any]:
+    """A verb and its complements, up to any clause that is joined to its own."""
+    own = itertools.takewhile(lambda w: w.dep_ not in ("cc", "conj", "parataxis"), verb.rights)
+    return [verb, *(word for child in own for word in child.subtree)]

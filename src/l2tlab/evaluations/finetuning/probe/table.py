@@ -1,0 +1,113 @@
+"""The table of paraphrase pairs, which a stage writes and a user may edit or supply."""
+
+import csv
+import re
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from l2tlab.core.cells import as_text, from_text
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.job import Job
+from l2tlab.core.records import Record, read_records, text_field
+from l2tlab.core.values import Whole
+from l2tlab.evaluations.finetuning.probe.schema import ProbeSettings
+
+PAIRS_FILE = "pairs.csv"
+LEVELS = ("word", "short", "long")
+# The level of the pairs that each probe reads.
+PROBES = {level: level for level in LEVELS} | dict.fromkeys(["with", "means", "task"], "long")
+CATEGORIES = {"noun": "NP", "verb": "VP", "adjective": "ADJP"}
+
+
+@dataclass(frozen=True)
+class Replacement:
+    level: str
+    category: str
+    original: str
+    paraphrase: str
+    text: str
+    second: str
+    side: int  # 1 if it is made in `text`, and 2 if in `second`
+    start: int  # of the original, in characters from 0
+
+    def texts(self, words: str) -> tuple[str, str]:
+        """Both texts, with these words in the original's place."""
+        texts, end = [self.text, self.second], self.start + len(self.original)
+        own = texts[self.side - 1]
+        texts[self.side - 1] = own[: self.start] + words + own[end:]
+        return texts[0], texts[1]
+
+
+def write_table(path: Path, pairs: Iterable[Replacement]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(field.name for field in fields(Replacement))
+        table.writerows(map(as_text, astuple(pair)) for pair in pairs)
+
+
+def read_table(paths: Iterable[Path], is_pair: bool) -> list[Replacement]:
+    pairs = []
+    for path in paths:
+        found = [_replacement(record, is_pair) for record in read_records(path, ["original"])]
+        if not found:
+            raise UserError(f"{path} holds no pairs")
+        pairs += found
+    return pairs
+
+
+def _replacement(record: Record, is_pair: bool) -> Replacement:
+    where, values = record
+
+    def text(name: str) -> str:
+        if not (value := text_field(record, [name]).replace("\r\n", "\n").strip()):
+            raise UserError(f"{where}: '{name}' is empty")
+        return from_text(value)
+
+    def choice(name: str, options: dict[str, str]) -> str:
+        if (value := text(name).lower()) not in options:
+            raise UserError(f"{where}: {unknown(name, value, options)}")
+        return options[value]
+
+    def number(name: str) -> str:
+        given = "" if values.get(name) is None else str(values[name]).strip()
+        try:
+            return given and str(TypeAdapter(Whole).validate_python(given))
+        except ValidationError:
+            raise UserError(f"{where}: '{name}' is a whole number, not '{given[:20]}'") from None
+
+    level = choice("level", {level: level for level in LEVELS})
+    category = choice("category", {k.lower(): c for c, tag in CATEGORIES.items() for k in (c, tag)})
+    texts, original = [text("text"), text("second") if is_pair else ""], text("original")
+    if number("side") not in ("", "1", *["2"] * is_pair):
+        raise UserError(
+            f"{where}: 'side' is 1 for `text` or, in a pair of sentences, 2 for `second`"
+        )
+    places = [
+        (side, match.start())
+        for side, own in enumerate(texts, start=1)
+        for match in re.finditer(f"(?={re.escape(original)})", own)
+        if number("side") in ("", str(side))
+        and (number("start") == str(match.start()) or not number("start"))
+        and (number("start") or _is_whole(own, match.start(), match.start() + len(original)))
+    ]
+    if number("start") and not places:
+        raise UserError(f"{where}: '{original[:40]}' does not start at character {number('start')}")
+    if len(places) != 1:
+        raise UserError(
+            f"{where}: '{original[:40]}' stands in {len(places)} places. Write it as the text "
+            "does, and if it recurs, give its 'side' and its 'start' (in characters, from 0)."
+        )
+    return Replacement(
+        level, category, original, text("paraphrase"), texts[0], texts[1], *places[0]
+    )
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    return not (text[:start][-1:].isalnum() or text[end : end + 1].isalnum())
+
+
+def check_files(job: Job[ProbeSettings]) -> None:
+    read_table(job.paths, job.settings.is_pair)

@@ -1,0 +1,64 @@
+"""The sections, the notices and the citations of fine-tuning."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from l2tlab.core.values import listed
+from l2tlab.evaluations.finetuning.labelled.catalogue import labelled_sets
+from l2tlab.evaluations.finetuning.report import figures, set_tables, tables
+from l2tlab.evaluations.finetuning.report.complexity import complexity
+from l2tlab.evaluations.finetuning.report.set_tables import NOTABLE
+from l2tlab.evaluations.finetuning.stages import FINETUNE
+from l2tlab.report.context import MUON
+from l2tlab.report.general import Findings, Report, Sections, cited
+
+
+class FinetuningReport(Report):
+    searched = "the sentences of a fine-tuning's test item that have 25 letters or more"
+
+    def floor(self, row: Mapping[str, Any]) -> float | None:
+        tests = self.plan.sections["finetunes"][row["evaluation"]]["tests"]
+        return (
+            tables.trivial_score(tests[row["subset"]], self.store)
+            if row["level"] == "test"
+            else None
+        )
+
+    def sections(self, found: Findings) -> Sections:
+        plan, store, tuned = self.plan, self.store, found.results.query("level == 'test'")
+        yield "Fine-tuning", tables.task_tables(tuned, plan, store)
+        yield (
+            "Fine-tuning",
+            [*figures.size_curves(tuned, plan, store), tables.size_table(tuned, plan)],
+        )
+        yield (
+            "Fine-tuning",
+            [*figures.spread_plots(tuned, plan), tables.stability_table(tuned, plan)],
+        )
+        yield "Task complexity", complexity(tuned, plan, store)
+        yield "Labelled sets", set_tables.set_tables(plan, store)
+
+    def notices(self, found: Findings) -> Iterator[str]:
+        plan = self.plan
+        arms = dict.fromkeys(arm for name in self.names for arm in plan.scores[name].arms)
+        if lone := [arm for arm in arms if len(plan.runs_by_arm.get(arm, [])) == 1]:
+            yield (
+                f"{listed(lone)}: one pre-trained model, so the spread and the intervals of its "
+                "fine-tuned scores cover fine-tuning alone."
+            )
+        for job, summary in self.finished(plan.contamination):
+            if "labelled" in job.inputs and summary["found"] > NOTABLE * summary["items"]:
+                yield (
+                    f"{summary['found']:,} of {summary['items']:,} test items of "
+                    f"{plan.role_of[job.id].rpartition(' for ')[2]} stand in "
+                    f"{plan.corpus_of(job)}, so the arms that read it have seen those sentences, "
+                    "without their labels."
+                )
+        yield from set_tables.notices(plan, self.store)
+        yield from tables.unlearnt(found.results.query("level == 'test'"), plan, self.store)
+
+    def citations(self) -> Iterator[str]:
+        for about in self.plan.sections["finetunes"].values():
+            yield from (cited(labelled_sets()[name]) for name in about["catalogue"])
+        tunings = (job.settings.tuning for job in FINETUNE.among(self.plan.jobs))
+        yield from (MUON for tuning in tunings if tuning.optimizer == "muon")

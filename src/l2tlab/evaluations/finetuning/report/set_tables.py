@@ -1,0 +1,137 @@
+"""What the labelled sets hold, what they share, and what the models could not read or write."""
+
+from collections.abc import Iterator
+from operator import itemgetter
+from statistics import fmean
+from typing import Any
+
+from l2tlab.core.store import Store
+from l2tlab.evaluations.finetuning.labelled.stages import READ_SET, READER
+from l2tlab.evaluations.finetuning.stages import TEST
+from l2tlab.report.formats import MISSING, Table, amount, percent
+from l2tlab.study.plan import Plan, ResultKey
+
+NOTABLE = 0.05  # of a test set
+_LOSSES = ("inputs_cut", "targets_cut", "inputs_with_unknown", "targets_changed")
+_TRAINING = "(training)"
+
+
+def set_tables(plan: Plan, store: Store) -> list[Any]:
+    return [_read_table(plan, store), _overlap_table(plan, store), _loss_table(plan, store)]
+
+
+def _read_table(plan: Plan, store: Store) -> Table:
+    keys = ["sentences", "other_documents", "without_items", "label_left_out", "past_limit"]
+    rows = [
+        [
+            role.removeprefix("read "),
+            *(f"{store.summary(id)[k]:,}" for k in [*keys, "items", "facts"]),
+        ]
+        for role, id in plan.roles.items()
+        if plan.jobs[id].stage is READ_SET and store.is_finished(id)
+    ]
+    headers = ["Set", "Sentences", "Other documents", "No item", "Label left out", "Past the limit"]
+    caption = (
+        "What was read, and left out. An item is one input, and a fact one thing to find in it."
+    )
+    return Table("sets", caption, [*headers, "Items", "Facts"], rows)
+
+
+def _overlaps(plan: Plan, store: Store) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    for name, about in plan.sections["finetunes"].items():
+        for test, ids in about["tests"].items():
+            if store.is_finished(ids["overlap"]):
+                yield name, test, store.summary(ids["overlap"])
+
+
+def _overlap_table(plan: Plan, store: Store) -> Table:
+    def listed(labels: list[str]) -> str:
+        return ", ".join(labels[:6]) + ", …" * (len(labels) > 6) or MISSING
+
+    counts = ("unseen_facts", "items", "in_train", "in_dev", "in_others")
+    rows = [
+        [name, test, listed(found["unseen_labels"]), listed(found["absent_labels"])]
+        + [f"{found[key]:,}" for key in counts]
+        for name, test, found in _overlaps(plan, store)
+    ]
+    headers = ["Task", "Test set", "Labels never trained", "Labels the test lacks"]
+    headers += ["Facts never trained", "Items", "In training", "In development", "In other tasks"]
+    caption = (
+        "Each test set against what its model learnt from. Items are compared by their letters and "
+        "digits alone, and passages by most of their sentences. A fact whose label was never "
+        "trained counts as missed."
+    )
+    return Table("overlap", caption, headers, rows, labels=4)
+
+
+def _tested(plan: Plan, store: Store) -> dict[tuple[str, str], dict[str, list[dict[str, Any]]]]:
+    """By task, set and arm: what each fine-tuning lost, and how much it wrote unparsably."""
+    found: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
+    for run in plan.runs:
+        for key, id in run.evaluations.items():
+            tested = ResultKey.of(key)
+            if not tested or plan.jobs[id].stage is not TEST or not store.is_finished(id):
+                continue
+            about, summary = plan.sections["finetunes"][tested.evaluation], store.summary(id)
+            if tested.size == max(about["sizes"], default=None):
+                training = store.summary(plan.jobs[id].input("model"))["lost"][about["part"]]
+                testing = summary["lost"] | {"unparsable": summary["unparsable"]}
+                for name, lost in ((_TRAINING, training), (tested.test, testing)):
+                    by_arm = found.setdefault((tested.evaluation, name), {})
+                    by_arm.setdefault(run.arm, []).append(lost)
+    return found
+
+
+def _loss_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for (name, test), by_arm in _tested(plan, store).items():
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for arm, each in by_arm.items():
+            lost = each[0]
+            unparsable = fmean(one.get("unparsable", 0) for one in each)
+            unknown = (c if c.isprintable() else f"U+{ord(c):04X}" for c in lost["characters"])
+            cells = [" ".join(unknown) or MISSING, f"{lost['items']:,}"]
+            cells += [f"{lost[key]:,}" for key in _LOSSES] + [amount(lost["ceiling"], "f1")]
+            cells += [MISSING if test == _TRAINING else percent(unparsable, lost["items"])]
+            alike.setdefault(tuple(cells), []).append(arm)
+        for shared, arms in alike.items():
+            rows.append([name, test, "all" if len(alike) == 1 else ", ".join(arms), *shared])
+    headers = ["Task", "Set", "Arms", "Unknown characters", "Items", "Inputs cut", "Answers cut"]
+    headers += ["Inputs with unknowns", "Answers changed", "Ceiling", "Unparsable"]
+    caption = (
+        "What `max_length` and the tokenizer cost. Ceiling: the score of the gold answers once cut "
+        "and tokenised. Every gold fact still counts, and what cannot be parsed is wrong."
+    )
+    return Table("lost", caption, headers, rows, labels=4)
+
+
+def notices(plan: Plan, store: Store) -> Iterator[str]:
+    shared = [
+        f"{name} {test} ({percent(count, found['items'])})"
+        for name, test, found in _overlaps(plan, store)
+        if (count := max(found[f"in_{role}"] for role in ("train", "dev", "others")))
+        > NOTABLE * found["items"]
+    ]
+    if shared:
+        yield f"Test items that also stand in a training or development set: {', '.join(shared)}."
+    own = (job.id for job in READ_SET.among(plan.jobs) if job.settings.reader == READER)
+    doubtful = [i for i in own if store.is_finished(i) and "labelled_minus_one" in store.summary(i)]
+    if doubtful:
+        sets = ", ".join(plan.role_of[id].removeprefix("read ") for id in doubtful)
+        yield (
+            f"The label -1 is taken for a class in {sets}. If it marks rows that have no label, "
+            "write `labels: {-1: null}`. If it is a class, `labels: {-1: -1}` says so."
+        )
+    capped, cut = [], []
+    for (name, test), by_arm in _tested(plan, store).items():
+        losses = [each[0] for each in by_arm.values()]
+        ceiling = min(lost["ceiling"] for lost in losses)
+        if ceiling < 1 - NOTABLE and test != _TRAINING:
+            capped.append(f"{name} {test} ({amount(ceiling, 'f1')})")
+        worst = max(losses, key=itemgetter("inputs_cut"))
+        if worst["inputs_cut"] > NOTABLE * worst["items"]:
+            cut.append(f"{name} {test} ({percent(worst['inputs_cut'], worst['items'])})")
+    if capped:
+        yield f"`max_length` or the tokenizer caps the best possible score on {', '.join(capped)}."
+    if cut:
+        yield f"`max_length` cuts off the end of many inputs, in {', '.join(cut)}."

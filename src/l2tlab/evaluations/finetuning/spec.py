@@ -1,0 +1,271 @@
+"""The jobs of a study's `finetune` key."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from l2tlab.core.downloads import URLS, UrlSettings
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.job import Inputs, Job
+from l2tlab.core.records import find_files, user_path
+from l2tlab.core.yaml_source import Key
+from l2tlab.data.pseudo_schema import ITEMS
+from l2tlab.data.stages import GRAMMAR, PSEUDO, GrammarSettings, LabelledSequences, PseudoSettings
+from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC, labelled_sets
+from l2tlab.evaluations.finetuning.labelled.formats import format_for
+from l2tlab.evaluations.finetuning.labelled.settings import Reading
+from l2tlab.evaluations.finetuning.labelled.stages import (
+    OVERLAP,
+    READ_SET,
+    READER,
+    OverlapSettings,
+    SetSettings,
+)
+from l2tlab.evaluations.finetuning.schema import Finetune, Keys, LabelledSet, TaskSets
+from l2tlab.evaluations.finetuning.stages import (
+    FINETUNE,
+    PAIRS_CUT,
+    TEST,
+    FinetuneSettings,
+    TestingSettings,
+    no_pair_cut,
+    same_items,
+)
+from l2tlab.models.abilities import Ability
+from l2tlab.statistics.metrics import F_METRICS, Metric
+from l2tlab.statistics.questions import MAX_REPEATS
+from l2tlab.study.cost import resources_of
+from l2tlab.study.downloads import dataset_job
+from l2tlab.study.evaluation import Evaluation, accepting
+from l2tlab.study.plan import Plan, PlannedScore, ResultKey, Run
+from l2tlab.study.planner import Planner
+
+_USUAL_ITEMS = {"train": 10_000, "dev": 2000, "test": 2000}  # for estimates, before a set is read
+
+
+class Finetuning(Evaluation):
+    keys = Keys
+    metrics = (*F_METRICS, Metric("accuracy"), Metric("macro_f1"), Metric("exact_f1"))
+    report = f"{__package__}.report.sections:FinetuningReport"
+
+    def __init__(self, planner: Planner) -> None:
+        super().__init__(planner)
+        self.finetunes: dict[str, Finetune] = self.file.finetune
+        self.about = self.plan.sections["finetunes"]  # by the name in the results
+        self._inputs: dict[str, Inputs] = {}
+        self._arms: dict[str, list[str]] = {}
+        for name, finetune in self.finetunes.items():
+            with self.study.source.blaming(["finetune", name, "arms"]):
+                self._arms[name] = self.arms_that_take(name, finetune.arms, _accepted(finetune))
+            self._inputs[name] = {}
+            for part, sets in finetune.parts.items():
+                self._add_training_sets(name, part, sets)
+            for part, sets in finetune.parts.items():
+                self._add_test_sets(name, part, sets)
+            if any(one.pseudo for sets in finetune.parts.values() for one in _every(sets)):
+                for arm in self._arms[name]:
+                    self._check_language(name, arm)
+
+    def _check_language(self, name: str, arm: str) -> None:
+        """Every pseudo-language has the same words, so a model of another would run unnoticed."""
+        settings = self.study.arms[arm]
+        study, own = (c and c.pseudo for c in (self.study.file.corpus, settings.corpus))
+        if study and own and own.part("task") != study.part("task"):
+            raise self.study.source.error(
+                ["arms", arm],
+                f"`{name}` is made from the study's own `corpus.pseudo`, of which {arm} may change "
+                "`property`, `sequences` and `length` alone. Give another language its own study.",
+            )
+        if settings.start_from:
+            self._check_language(name, settings.start_from)
+
+    def _place(self, name: str, part: str) -> tuple[str, Key]:
+        """The name of a task in the results, and its key in the study."""
+        if self.finetunes[name].tasks:
+            return f"{name}.{part}", ["finetune", name, "tasks", part]
+        return name, ["finetune", name]
+
+    def _add_training_sets(self, name: str, part: str, sets: TaskSets) -> None:
+        evaluation, key = self._place(name, part)
+        for role, labelled in (("train", sets.train), ("dev", sets.dev)):
+            if labelled:
+                id = self._add_set(f"{evaluation} {role}", labelled, sets.task, role, [*key, role])
+                self._inputs[name][f"{role}:{part}"] = [id]
+
+    def _add_test_sets(self, name: str, part: str, sets: TaskSets) -> None:
+        (evaluation, key), inputs = self._place(name, part), self._inputs[name]
+        seen = {role: inputs.get(f"{role}:{part}", []) for role in ("train", "dev")}
+        seen["others"] = sorted(ids[0] for r, ids in inputs.items() if r.split(":")[1] != part)
+        tests = {}
+        for test, labelled in sets.test.items():
+            what, own_key = f"{evaluation} test {test}", [*key, "test", test]
+            id = self._add_set(what, labelled, sets.task, "test", own_key)
+            if id in seen["dev"]:
+                problem = "this is the development set too, and would select its own best score"
+                raise self.study.source.error(own_key, problem)
+            settings = OverlapSettings(task=sets.task, predictions=labelled.predictions)
+            overlap = self.plan.add(
+                f"check {what}", OVERLAP.job("overlap", settings, seen | {"test": [id]})
+            )
+            tests[test] = {"distribution": sets.distribution(test), "set": id, "overlap": overlap}
+        finetune = self.finetunes[name]
+        named = (labelled.entry for labelled in _every(sets))
+        self.about[evaluation] = {
+            "task": sets.task,
+            "mode": finetune.mode,
+            "part": part,
+            "arms": self._arms[name],
+            "tests": tests,
+            "sizes": finetune.sizes,
+            "target": finetune.target,
+            "catalogue": sorted(set(filter(None, named)) - {SYNTHETIC}),
+        }
+
+    def _add_set(self, what: str, labelled: LabelledSet, task: str, role: str, key: Key) -> str:
+        entry, own = (
+            labelled_sets().get(labelled.entry or ""),
+            labelled.changed(*labelled.choices, "predictions", "distribution"),
+        )
+        reading, files, inputs = (entry.reading if entry else {}) | own, {}, {}
+        items = labelled.limit or (ITEMS if labelled.pseudo else _USUAL_ITEMS)[role]
+        with self.study.source.blaming(key):
+            if labelled.files:
+                name, files = "files", self.store.digests(_find(labelled.files))
+            else:
+                source = self._download(labelled, role, items)
+                name, inputs = source.name, {"source": [self.plan.add(f"download {what}", source)]}
+            formats = [[d, format_for(Path(p), task, Reading(**reading))] for p, d in files.items()]
+        settings = SetSettings(
+            task=task,
+            reading=reading,
+            content=sorted(formats) or None,
+            member=next(iter(entry.splits[labelled.split(role)][2:]), None) if entry else None,
+            reader=READER if labelled.files or labelled.dataset else 1,
+        )
+        job = READ_SET.job(
+            f"{task}-{name}", settings, inputs, files=files, resources={"items": items}
+        )
+        return self.plan.add(f"read {what}", job, same_items(settings, self.store))
+
+    def _download(self, labelled: LabelledSet, role: str, items: int) -> Job:
+        split, corpus = labelled.split(role), self.study.file.corpus
+        if labelled.dataset:
+            return dataset_job(self.store, labelled.dataset, split=split, whole_rows=True)
+        if labelled.pseudo:
+            if not corpus or not corpus.pseudo:
+                raise UserError("the study's own `corpus` is not `pseudo`")
+            task = LabelledSequences(cells=labelled.pseudo, items=items, split=role)
+            return PSEUDO.job(
+                f"pseudo-{role}", PseudoSettings(pseudo=corpus.pseudo.part("task"), task=task)
+            )
+        if entry := labelled_sets().get(labelled.entry or ""):
+            file, sha256, *_ = entry.splits[split]
+            name, urls = Path(file).name, {Path(file).name: entry.base_url + file}
+            return URLS.job(name, UrlSettings(files={name: sha256}), local={"urls": urls})
+        return GRAMMAR.job(f"grammar-{split}", GrammarSettings(tagged=split))
+
+    def add_to_run(self, run: Run) -> None:
+        """Fine-tuning seeds are nested: no two pre-training seeds share one."""
+        chosen = (self.study.file.only or {}).get(run.arm) or self.study.file.seeds
+        for name, finetune in self.finetunes.items():
+            seeds = chosen if run.seed is None else [run.seed]
+            for seed, repeat in itertools.product(seeds, range(finetune.repeats)):
+                if run.arm in self._arms[name]:
+                    self.add_seed(run, name, MAX_REPEATS * seed + repeat)
+
+    def add_seed(self, run: Run, name: str, seed: int) -> dict[int, str]:
+        """Gives the fine-tuned models by the size of their training set, or 0 for all of it."""
+        return {
+            size: self._add_one(run, name, seed, size) for size in self.finetunes[name].sizes or [0]
+        }
+
+    def _add_one(self, run: Run, name: str, seed: int, size: int) -> str:
+        finetune, arm = self.finetunes[name], self.study.arms[run.arm]
+        parts = finetune.parts
+        pairs = [part for part, sets in parts.items() if sets.task == "pair"]
+        settings = FinetuneSettings(
+            seed=seed,
+            tasks={part: sets.task for part, sets in parts.items()},
+            tuning=finetune.tuning,
+            predictions={
+                p: s.dev.predictions for p, s in parts.items() if s.dev and s.dev.predictions
+            },
+            size=size,
+            pairs_cut=PAIRS_CUT * bool(pairs),
+        )
+        which = f"{size} items, " * bool(size) + f"fine-tuning seed {seed}"
+        label, inputs = (
+            f"{run.label} on {name}, {which}",
+            {"start": [run.model], **self._inputs[name]},
+        )
+        folder = f"{'+'.join(sorted(parts))[:24]}-{seed}-{self.plan.jobs[run.model].name}"
+        local = {"label": label, **accepting(_accepted(finetune))}
+        job: Job = FINETUNE.job(folder, settings, inputs, local=local, resources=resources_of(arm))
+        tuned = self.plan.add(f"finetune {label}", job, no_pair_cut(settings, pairs, self.store))
+        for part, sets in parts.items():
+            evaluation = self._place(name, part)[0]
+            for test, about in self.about[evaluation]["tests"].items():
+                mapping, cut = sets.test[test].predictions, PAIRS_CUT * (part in pairs)
+                testing = TestingSettings(
+                    part=part, beams=finetune.beams, predictions=mapping, pairs_cut=cut
+                )
+                # A set whose labels the check refuses must not be scored.
+                inputs = {"model": [tuned], "test": [about["set"]], "check": [about["overlap"]]}
+                run.evaluations[str(ResultKey(evaluation, test, seed, size or None))] = (
+                    self.plan.add(
+                        f"evaluate {run.label} on {evaluation} {test}, {which}",
+                        TEST.job(folder, testing, inputs, resources=resources_of(arm)),
+                        no_pair_cut(testing, [part], self.store),
+                    )
+                )
+        return tuned
+
+    def add_to_corpus(self, arm: str) -> None:
+        function = f"{__package__}.labelled.contamination:search_items"
+        for name, about in self.about.items():
+            for test, ids in about["tests"].items():
+                settings, inputs = OverlapSettings(task=about["task"]), {"labelled": [ids["set"]]}
+                self.add_search(arm, f"{name} {test}", function, settings, inputs)
+
+    @classmethod
+    def names(cls, file: Keys) -> list[str]:
+        each = (
+            [f"{name}.{part}" for part in one.tasks] or [name]
+            for name, one in file.finetune.items()
+        )
+        return [name for names in each for name in names]
+
+    @classmethod
+    def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
+        for name, about in plan.sections["finetunes"].items():
+            tests, checks = (
+                list(about["tests"]),
+                [test["overlap"] for test in about["tests"].values()],
+            )
+            yield PlannedScore(
+                name, about["arms"], tests=tests, sizes=about["sizes"], data_jobs=checks
+            )
+
+    def subsets(self, name: str) -> list[str]:
+        return list(self.about[name]["tests"])
+
+
+def _accepted(finetune: Finetune) -> Collection[Ability]:
+    """A head can be put on any model."""
+    return [Ability.WRITES] if finetune.mode == "generative" else list(Ability)
+
+
+def _every(sets: TaskSets) -> list[LabelledSet]:
+    return [one for one in (sets.train, sets.dev, *sets.test.values()) if one]
+
+
+def _find(patterns: list[str]) -> list[Path]:
+    name = patterns[0].partition(":")[0]
+    if name.isidentifier() and not user_path(patterns[0]).exists():
+        raise UserError(
+            f"no such file, and an {unknown('set', name, [SYNTHETIC, *labelled_sets()])}"
+        )
+    return find_files(patterns)
+
+
+EVALUATION = Finetuning

@@ -1,0 +1,101 @@
+"""The stages that fine-tune a model and test it, and which results of the first release stand."""
+
+import math
+from collections.abc import Sequence
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.job import DECODING, TRAINING, Cost, Job, Jobs, Stage
+from l2tlab.core.store import Store
+from l2tlab.core.values import Settings
+from l2tlab.evaluations.finetuning.labelled.items import read_items
+from l2tlab.evaluations.finetuning.labelled.sets import set_of
+from l2tlab.evaluations.finetuning.labelled.stages import (
+    READER,
+    TOKENS_PER_ITEM,
+    SetSettings,
+    labelled_tokens,
+)
+from l2tlab.evaluations.finetuning.schema import Tuning
+from l2tlab.models.abilities import reads_segments
+from l2tlab.study.plan import Former
+from l2tlab.training.stages import model_bytes
+
+PAIRS_CUT = "longer sentence first"  # the first release cut a pair of sentences at its end
+
+
+class FinetuneSettings(Settings):
+    seed: int
+    tasks: dict[str, str]  # the structure task of each part
+    tuning: Tuning
+    predictions: dict[str, dict[str, str | None]]  # the map of each part's development set
+    size: int = 0  # of the training set, if it is not taken whole
+    pairs_cut: str = ""
+
+
+class TestingSettings(Settings):
+    part: str
+    beams: int = 1
+    predictions: dict[str, str | None] = {}
+    pairs_cut: str = ""
+
+
+def _finetuning_cost(job: Job[FinetuneSettings], jobs: Jobs, store: Store) -> Cost:
+    settings, tuning = job.settings, job.settings.tuning
+    most = TOKENS_PER_ITEM * (settings.size or math.inf) * len(settings.tasks)
+    tokens = tuning.epochs * min(most, labelled_tokens(job, jobs, store))
+    if tuning.updates:
+        tokens = TOKENS_PER_ITEM * tuning.updates * tuning.batch_size
+    return Cost(tokens, TRAINING, disk_bytes=model_bytes(job))
+
+
+def _testing_cost(job: Job[TestingSettings], jobs: Jobs, store: Store) -> Cost:
+    return Cost(labelled_tokens(job, jobs, store), DECODING)
+
+
+FINETUNE = Stage(
+    "finetune",
+    "finetune",
+    FinetuneSettings,
+    "l2tlab.training.launch:train_model",
+    _finetuning_cost,
+    trainer=f"{__package__}.training:FinetuningRun",
+    resumes=True,
+)
+TEST = Stage(
+    "structure",
+    "evaluate",
+    TestingSettings,
+    f"{__package__}.testing:evaluate_structure",
+    _testing_cost,
+    follows="model",
+)
+
+
+def same_items(settings: SetSettings, store: Store) -> Former:
+    """A labelled set stands if today's reader makes the same items of its files."""
+
+    def is_same(job: Job) -> bool:
+        try:
+            return set_of(job, store)[0] == read_items(store.folder(job.id))
+        except UserError:
+            return False
+
+    def stands(job: Job) -> bool:
+        can_tell = all(map(store.is_finished, [job.id, *job.input_ids]))
+        return can_tell and store.remembered([{"reader": READER}, job.id], lambda: is_same(job))
+
+    return Former(settings.with_defaults("reader"), stands)
+
+
+def no_pair_cut(settings: Settings, parts: Sequence[str], store: Store) -> Former:
+    """A fine-tuning or its test stands if no pair was too long, or an encoder has read them."""
+
+    def stands(job: Job) -> bool:
+        if not store.is_finished(job.id):
+            return False
+        if reads_segments(job.id if job.stage is FINETUNE else job.input("model"), store):
+            return True
+        lost = store.summary(job.id)["lost"]
+        return not any(lost.get(part, lost)["inputs_cut"] for part in parts)
+
+    return Former(settings.with_defaults("pairs_cut"), stands)

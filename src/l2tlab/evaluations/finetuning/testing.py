@@ -1,0 +1,42 @@
+"""The stage that scores a fine-tuned model on one test set."""
+
+import json
+from dataclasses import asdict
+
+from xopen import xopen
+
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.evaluations.finetuning.labelled.items import read_items
+from l2tlab.evaluations.finetuning.labelled.sets import renamed
+from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS
+from l2tlab.evaluations.finetuning.stages import TestingSettings
+from l2tlab.evaluations.finetuning.training import load_finetuned
+
+PREDICTIONS = "predictions.jsonl.gz"
+
+
+def evaluate_structure(job: Job[TestingSettings], store: Store) -> Summary:
+    learner, tuning = load_finetuned(job.input("model"), store, job.resources["device"])
+    number = [part.name for part in learner.parts].index(job.settings.part)
+    name, task = learner.parts[number].task, STRUCTURE_TASKS[learner.parts[number].task]
+    items = read_items(store.input_folder(job, "test"))
+    rows, lost = learner.encode(number, items)
+    answers = learner.answer(number, items, rows, job.settings.beams)
+    predicted = [renamed(a.facts, name, job.settings.predictions) for a in answers]
+    with xopen(store.folder(job.id) / PREDICTIONS, "wt", threads=0, encoding="utf-8") as file:
+        for item, answer, facts in zip(items, answers, predicted, strict=True):
+            row = {"input": task.source(item), "output": answer.output, "parsed": answer.is_whole}
+            row |= {"words": item.words, "gold": item.gold, "predicted": facts}
+            file.write(json.dumps(row, ensure_ascii=False) + "\n")
+
+    scores = task.score(items, predicted, generated=tuning.mode == "generative")
+    known = {"tokens": 0, "subset": "overall", "items": len(items)}
+    return {
+        "unparsable": sum(not answer.is_whole for answer in answers),
+        "lost": {"items": len(items), **asdict(lost)},
+        "scores": [
+            known | {"level": "test" if m == task.metric else "detail", "metric": m, "value": value}
+            for m, value in scores.items()
+        ],
+    }

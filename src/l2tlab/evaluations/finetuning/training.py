@@ -1,0 +1,180 @@
+"""Fine-tuning: a learner and its labelled sets for the loop, and the choice of an epoch."""
+
+import functools
+import itertools
+import math
+import shutil
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from l2tlab.core.errors import PermanentError, as_permanent
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store, read_versioned, write_versioned
+from l2tlab.evaluations.finetuning.discriminative import Discriminative
+from l2tlab.evaluations.finetuning.generative import Generative
+from l2tlab.evaluations.finetuning.labelled.items import Item, read_items
+from l2tlab.evaluations.finetuning.labelled.overlap import compare_labels
+from l2tlab.evaluations.finetuning.labelled.sets import labels_of, renamed
+from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS
+from l2tlab.evaluations.finetuning.learner import Encoded, Learner, Part
+from l2tlab.evaluations.finetuning.order import epoch_batches, less_padded, sample
+from l2tlab.evaluations.finetuning.schema import Tuning
+from l2tlab.evaluations.finetuning.stages import FinetuneSettings
+from l2tlab.models.batches import MicroBatch
+from l2tlab.models.devices import choose_device
+from l2tlab.models.loading import final_model, quieten, tokenizer_files
+from l2tlab.training import checkpoints
+from l2tlab.training.loop import Trainer, TrainingRun
+from l2tlab.training.parallel import ProcessGroup
+
+RECORD = "finetuning.json"  # beside a fine-tuned model: its tasks, classes and development scores
+_MOST_SELECTIONS = 10  # where `updates` makes for many short epochs
+_PASS_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+_PASS_COST = 128  # tokens that a CPU computes in the time that one more pass takes
+
+
+def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.device) -> Learner:
+    quieten()
+    if tuning.mode == "generative":
+        return Generative(source, parts, tuning.max_length, device, tuning.echo)
+    return Discriminative(source, parts, tuning.max_length, device)
+
+
+def load_finetuned(id: str, store: Store, device: str) -> tuple[Any, Tuning]:
+    folder = final_model(id, store)
+    record = read_versioned(folder / RECORD)
+    tuning, parts = Tuning(**record["tuning"]), [Part(**part) for part in record["parts"]]
+    learner = load_learner(folder, tuning, parts, choose_device(device))
+    if isinstance(learner, Discriminative):
+        learner.load_head(folder)
+    learner.model.eval()
+    return learner, tuning
+
+
+class FinetuningRun:
+    def __init__(self, job: Job[FinetuneSettings], store: Store, group: ProcessGroup) -> None:
+        self.job, self.store, self.group, self.folder = job, store, group, store.folder(job.id)
+        self.tuning, self.seed = job.settings.tuning, job.settings.seed
+        self.source = final_model(job.input("start"), store)
+        tasks = dict(sorted(job.settings.tasks.items()))
+        train = [read_items(store.input_folder(job, f"train:{name}")) for name in tasks]
+        self.parts = [
+            Part(name, task, self._classes(task, items))
+            for (name, task), items in zip(tasks.items(), train, strict=True)
+        ]
+        dev = {n: self._dev_set(part, train[n]) for n, part in enumerate(self.parts)}
+        train = [self._sampled(items) for items in train]
+        torch.manual_seed(self.seed)  # of the head, which so starts alike in every arm
+        with as_permanent():
+            self.learner = load_learner(self.source, self.tuning, self.parts, group.device)
+        self.rows: list[Encoded] = []
+        self.lost: dict[str, Any] = {}
+        self.dev: dict[int, tuple[list[Item], list[Encoded]]] = {}
+        for number, (name, items) in enumerate(zip(tasks, train, strict=True)):
+            rows, lost = self.learner.encode(number, items)
+            self.rows += rows
+            self.lost[name] = {"items": len(items), **asdict(lost)}
+            if dev[number]:
+                self.dev[number] = dev[number], self.learner.encode(number, dev[number])[0]
+        words = [len(item.words) + len(item.second.split()) for items in train for item in items]
+        self.batches = functools.lru_cache(maxsize=1)(
+            functools.partial(epoch_batches, words, self.tuning.batch_size, self.seed)
+        )
+        self.epoch_steps = math.ceil(len(words) / self.tuning.batch_size)
+
+    def _classes(self, task: str, items: list[Item]) -> list[str]:
+        if self.tuning.mode == "generative":
+            return sorted(labels_of(items, task))
+        return sorted({name for item in items for name in STRUCTURE_TASKS[task].classes(item)})
+
+    def _dev_set(self, part: Part, train: list[Item]) -> list[Item]:
+        if f"dev:{part.name}" not in self.job.inputs:
+            return []
+        items = read_items(self.store.input_folder(self.job, f"dev:{part.name}"))
+        mapping = self.job.settings.predictions.get(part.name, {})
+        with as_permanent():
+            compare_labels(part.task, train, items, mapping, "the development set")
+        return items
+
+    def _sampled(self, items: list[Item]) -> list[Item]:
+        size = self.job.settings.size or len(items)
+        if size > len(items):
+            raise PermanentError(
+                f"`sizes` asks for {size:,} items, of a training set of {len(items):,}"
+            )
+        return [items[n] for n in sample(len(items), size, self.seed)]
+
+    def run(self, stop: threading.Event) -> Summary:
+        steps = self.tuning.updates or self.tuning.epochs * self.epoch_steps
+        every = math.ceil(steps / _MOST_SELECTIONS) if self.tuning.updates else self.epoch_steps
+        selections = [*range(every, steps, every), steps]
+        training = TrainingRun(
+            model=self.learner.model,
+            optimisation=self.tuning,
+            seed=self.seed,
+            names=[part.name for part in self.parts],
+            steps=steps,
+            schedule_steps=steps,
+            step_tokens=round(sum(row.size for row in self.rows) / self.epoch_steps),
+            micro_batches=self._micro_batches,
+            checkpoint_steps=selections if self.dev and self.tuning.select == "best" else [steps],
+            at_checkpoint=self._keep_if_best,
+        )
+        summary = Trainer(training, self.job, self.store, self.group).run(stop)
+        best = self._kept()[-1]
+        record = read_versioned(best / RECORD)
+        return summary | {
+            "epoch": record["epoch"],
+            "dev": record["dev"],
+            "lost": self.lost,
+            "checkpoints": [{"tokens": 0, "folder": str(best.relative_to(self.folder))}],
+        }
+
+    def _micro_batches(self, step: int) -> list[MicroBatch]:
+        epoch, number = divmod(step, self.epoch_steps)
+        rows = sorted((self.rows[n] for n in self.batches(epoch)[number]), key=lambda row: row.size)
+        fitting = max(1, _PASS_TOKENS[self.group.device.type] // rows[-1].size)
+        count = math.ceil(len(rows) / (self.job.resources["micro_batch"] or fitting))
+        size = math.ceil(len(rows) / count)
+        cuts = {*range(0, len(rows), size), len(rows)}
+        if self.group.device.type == "cpu":  # a GPU has room to spare for padding
+            inputs = [len(row.inputs["input_ids"]) for row in rows]
+            lengths = [(n, row.size - n) for n, row in zip(inputs, rows, strict=True)]
+            cuts.update(less_padded(np.array(lengths), _PASS_COST))
+        return [self.learner.collate(rows[a:b]) for a, b in itertools.pairwise(sorted(cuts))]
+
+    def _kept(self) -> list[Path]:
+        """The best model so far is the last. An earlier one is left only by a killed attempt."""
+        return sorted(filter(checkpoints.is_intact, (self.folder / "checkpoints").glob("step*")))
+
+    def _keep_if_best(self, step: int) -> dict[str, float]:
+        self.learner.model.eval()
+        dev = {self.parts[number].name: self._dev_score(number) for number in self.dev}
+        self.learner.model.train()
+        folder, kept = checkpoints.model_folder(self.folder, step), self._kept()
+        # Of equal scores, the earlier epoch's stands.
+        best = read_versioned(kept[-1] / RECORD)["dev"] if kept else {}
+        if not best or fmean(dev.values()) > fmean(best.values()):
+            with checkpoints.written_whole(folder) as partial:
+                self.learner.save(partial)
+                for path in tokenizer_files(self.source):
+                    shutil.copyfile(path, partial / path.name)
+                parts = [asdict(part) for part in self.parts]
+                record = {"parts": parts, "epoch": step / self.epoch_steps, "dev": dev}
+                write_versioned(partial / RECORD, record | {"tuning": self.tuning.changed()})
+            for old in set(kept) - {folder}:
+                shutil.rmtree(old)
+        return {f"dev_{name}": score for name, score in dev.items()}
+
+    def _dev_score(self, number: int) -> float:
+        part, (items, rows) = self.parts[number], self.dev[number]
+        mapping, task = self.job.settings.predictions.get(part.name, {}), STRUCTURE_TASKS[part.task]
+        given = self.learner.answer(number, items, rows)
+        answers = [renamed(answer.facts, part.task, mapping) for answer in given]
+        return task.score(items, answers, self.tuning.mode == "generative")[task.metric]

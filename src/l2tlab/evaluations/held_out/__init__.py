@@ -1,0 +1,1 @@
+"""The loss on held-out text, in bits per byte so that tokenizers compare."""

@@ -1,0 +1,34 @@
+"""The ways in which a held-out loss can be too low."""
+
+from collections.abc import Iterator
+
+from l2tlab.core.values import listed
+from l2tlab.report.general import Findings, Report
+
+
+class HeldOutReport(Report):
+    searched = "30 words from the middle of a held-out document"
+
+    def notices(self, found: Findings) -> Iterator[str]:
+        name, plan = self.kind.name, self.plan
+        reason = "a tokenizer lower-cases or drops part of the text, which makes the loss lower"
+        yield from self.not_compared(found, reason)
+        for job, summary in self.finished(plan.contamination):
+            if (
+                job.inputs.get(name, job.inputs["shards"]) != job.inputs["shards"]
+                and summary["found"]
+            ):
+                yield (
+                    f"{summary['found']:,} of {summary['items']:,} held-out documents recur in "
+                    f"{plan.corpus_of(job)}, so the held-out loss of the arms that read it is too "
+                    "low. Do not compare them by it."
+                )
+        first = {
+            arm: self.finished([runs[0].evaluations.get(name)])
+            for arm, runs in plan.runs_by_arm.items()
+        }
+        if lossy := [arm for arm, own in first.items() if any(s["unknown_tokens"] for _, s in own)]:
+            yield (
+                f"The tokenizer of {listed(lossy)} turns some held-out text into its unknown "
+                "token, which makes the held-out loss too low."
+            )

@@ -1,0 +1,44 @@
+"""The stage that scores each checkpoint of a model on the held-out documents."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from l2tlab.core.job import Job, Summary, fingerprint
+from l2tlab.core.store import Store
+from l2tlab.data.shards import held_out_texts
+from l2tlab.evaluations.held_out.spec import HeldOutSettings
+from l2tlab.models.families import load_scorer, saved_family
+from l2tlab.models.loading import checkpoints_of, final_model
+
+_MOST_LOST = 0.001  # of the characters. Composing a few accents changes no comparison.
+
+
+def evaluate_held_out(job: Job[HeldOutSettings], store: Store) -> Summary:
+    if not saved_family(final_model(job.input("model"), store)).continues_text:
+        return {"unknown_tokens": 0, "scores": []}  # it has no probability for plain text
+    texts = held_out_texts(store.input_folder(job, "shards"), job.settings.max_bytes)
+    size = sum(len(text.encode()) for text in texts)
+    windows: list[list[int]] = []
+    scores, unknown, tested_on = [], 0, ""
+    for tokens, folder in checkpoints_of(job.input("model"), store):
+        scorer = load_scorer(folder, job.resources["device"])
+        if not windows:
+            # Every token is scored once, in windows that each begin with the start token.
+            length = min(job.settings.sequence_length, scorer.context) - 1
+            encoded = scorer.encode(texts)
+            windows = [ids[n : n + length] for ids in encoded for n in range(0, len(ids), length)]
+            unknown = sum(ids.count(scorer.tokenizer.unk_token_id) for ids in encoded)
+            if job.settings.round_trip:
+                tested_on = _as_read(texts, encoded, scorer.tokenizer)
+        bits = -math.fsum(scorer.log_probabilities(windows)) / math.log(2)
+        score = {"subset": "overall", "level": "overall", "metric": "bits_per_byte"}
+        scores.append({"tokens": tokens, **score, "value": bits / size, "items": len(texts)})
+    return {"bytes": size, "unknown_tokens": unknown, "tested_on": tested_on, "scores": scores}
+
+
+def _as_read(texts: list[str], encoded: list[list[int]], tokenizer: Any) -> str:
+    """Nothing if the tokens spell the text, and else a hash of the easier text that they spell."""
+    read = [tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in encoded]
+    lost = sum((Counter(a) - Counter(b)).total() for a, b in zip(texts, read, strict=True))
+    return fingerprint(read) if lost > _MOST_LOST * sum(map(len, texts)) else ""

@@ -1,0 +1,78 @@
+"""What `l2tlab score` does: it scores any model on pairs, outside a study."""
+
+import json
+import sys
+from pathlib import Path
+
+from l2tlab.core.checksums import check_intact
+from l2tlab.core.completion import complete
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import files_under
+from l2tlab.core.records import find_files
+from l2tlab.core.store import Store
+from l2tlab.core.terminal import print_table
+from l2tlab.data.sources import read_documents
+from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, neutral_sentences
+from l2tlab.evaluations.minimal_pairs.pairs import METRICS, read_pairs, subset_scores
+from l2tlab.evaluations.minimal_pairs.schema import sets_of_pairs
+from l2tlab.objectives.language import load_language
+from l2tlab.statistics.questions import CONTEXT
+
+
+def show_scores(
+    model: str,
+    names: list[str],
+    columns: dict[str, str],
+    convention: str,
+    pll: str,
+    limit: int | None,
+    jsonl: bool,
+    texts: list[str],
+    language: str,
+) -> None:
+    repairs: dict[str, str] = {}
+    pairs = read_pairs([path for name in names for path in _files(name)], limit, columns, repairs)
+    for repair in repairs.values():
+        print(f"Note: {repair}.", file=sys.stderr)
+    if texts and convention != CONTEXT:
+        raise UserError("--context goes with --convention context")
+    contexts = draw_contexts(pairs, _sentences(texts, language)) if convention == CONTEXT else []
+    from l2tlab.evaluations.minimal_pairs.run import PairScorer  # the files' errors need no torch
+
+    logps, convention = PairScorer(pairs, convention, pll, contexts)(model)
+    if jsonl:
+        for n, (pair, (good, bad)) in enumerate(zip(pairs, logps, strict=True)):
+            scores = {"good": pair.good, "bad": pair.bad, "logp_good": good, "logp_bad": bad}
+            print(json.dumps(scores | ({"context": contexts[n]} if contexts else {})))
+        return
+    overall, *subsets = (
+        [
+            both[0]["subset"],
+            both[0]["level"],
+            both[0]["items"],
+            *(f"{r['value']:.1%}" for r in both),
+        ]
+        for both in zip(*(subset_scores(pairs, logps, metric) for metric in METRICS), strict=True)
+    )
+    print_table(["subset", "level", "pairs", *METRICS], [*subsets, overall])
+    ties = sum(good == bad for good, bad in logps)
+    print(f"Convention: {convention}. Ties, each worth half: {ties}.")
+
+
+def _sentences(patterns: list[str], language: str) -> list[str]:
+    known = load_language(language)
+    known.require_segmenter()
+    texts = (text for path in find_files(patterns) for text in read_documents(path, split="book"))
+    sentences = neutral_sentences(texts, known)
+    if patterns and not sentences:
+        raise UserError(f"{', '.join(patterns)} hold(s) no text")
+    return sentences
+
+
+def _files(name: str) -> list[Path]:
+    if name.lower() not in sets_of_pairs() or Path(name).exists():
+        return find_files([name])
+    job, store = sets_of_pairs()[name.lower()].download(name.lower()), Store()
+    store.write_job(job)
+    complete(job, store)
+    return files_under(check_intact(store, job.id, "files"))

@@ -1,0 +1,105 @@
+# Sets of minimal pairs that a study can name. Each file is pinned by the sha256 of its bytes.
+blimp:
+  licence: CC BY 4.0
+  citation: >-
+    Warstadt, Parrish, Liu, Mohananey, Peng, Wang and Bowman (2020). BLiMP: The Benchmark of
+    Linguistic Minimal Pairs for English. TACL 8.
+  base_url: https://raw.githubusercontent.com/alexwarstadt/blimp/3e56b06fcabca9b30822fc66435fca6b1aa40bb1/data/
+  files:
+    adjunct_island.jsonl: ecc71c452516de03deeb9262b4203e45220dc52727327a08eef07c79c01eac8b
+    anaphor_gender_agreement.jsonl: fd7d6e47196fa1310a251d3aa88ae9a62bb64d3cec35fc02617229d5799767e1
+    anaphor_number_agreement.jsonl: 05c16b8bfe4feb5b3552dc2c53d1742ce0c91d9a1c896684335bdddd4373cc9b
+    animate_subject_passive.jsonl: 245e91961cf597150244c3945c6d0033e691b27ba6cf298c62920d355426e70c
+    animate_subject_trans.jsonl: a7bffeda200f648c33dd215d91d8f5756fcd1e3f410bab467f1ed9235f215850
+    causative.jsonl: 2e1006cc24094a3049586888105b22181d77e09e11dea65a326b49977bb366f1
+    complex_NP_island.jsonl: 1c92472731dd9a21eb222d64bee756042a3763c3797b5283d5b84ab8e3cbb74c
+    coordinate_structure_constraint_complex_left_branch.jsonl: 47e0e04efeb320449a8eb2ac722b895041a8609580fec2880dbc719f50fba194
+    coordinate_structure_constraint_object_extraction.jsonl: d01c27a7a893f3ec071a7913efa504d297671d86a987f26ddb565de914db2fd7
+    determiner_noun_agreement_1.jsonl: f48065fd760d0fd1a895012860d38bdf3c2ac115cd221e521684cc430c0f1855
+    determiner_noun_agreement_2.jsonl: 8ae7eff7c7bd384ff5ef3113984834f4d78b34559203aa9d5cb14ea8394291a9
+    determiner_noun_agreement_irregular_1.jsonl: 4f350e88db9e29e53ae96f1f0b5991c7809fd4fd403190907330b721e1e6e264
+    determiner_noun_agreement_irregular_2.jsonl: d688af0ccd0614d24a936e0929276784f37554f3ad3e247c3bade8dcaa9099df
+    determiner_noun_agreement_with_adj_2.jsonl: 8d2828d7dfbfc3f7191024514060fedb033ea2e232304f63448c33051a85d2b3
+    determiner_noun_agreement_with_adj_irregular_1.jsonl: 1f4c6e42a48f4220afec629679641479feac3883cd7fa346d9e9e129cd7e8f55
+    determiner_noun_agreement_with_adj_irregular_2.jsonl: aa3f297a7ce0c03b5fc00458834f89e54eb855973be098497f766a390b4bc669
+    determiner_noun_agreement_with_adjective_1.jsonl: 2c3de4e7b7aea499fb7cf1b23b9c3b63662289880f991b9ffabe5ceb94cf7430
+    distractor_agreement_relational_noun.jsonl: 37c1553f4c6594b162256edce0f6b40bad1898b311c8aaa69605b526b6494a34
+    distractor_agreement_relative_clause.jsonl: 854728b6db8f23f12583f7332b654835351eaedb50783e6f2a3bf6c101b8c422
+    drop_argument.jsonl: e262339a262a57a8f56dc41941ee1dc32c62eb97054b27d33cd8c356a6e62064
+    ellipsis_n_bar_1.jsonl: 3cc0bcf91631a4476ce573ea9dbf9627d52efbe071c26019e2c2448b68769d09
+    ellipsis_n_bar_2.jsonl: 3dfc2b378ea4867186917ec9cce5ce927e4d3bb6addf018bc31b870dd2aa8474
+    existential_there_object_raising.jsonl: 3781bfd54ec1208fc634f4d365189f948ec246526a7345b5148dd3ab6023ff4f
+    existential_there_quantifiers_1.jsonl: 4bd0f6dee3c1824b51b0dafb9fce2b00933e8053fcd4a7b99b6202e1b8b49f9e
+    existential_there_quantifiers_2.jsonl: b1a80f4ebebae90a90927259f95b680059020e6bb4e38e64a41eb8e53bc3f617
+    existential_there_subject_raising.jsonl: 7c6f5b13225f73a777755c1948beef5cfa31d135ae8a0e7ba8853d256fbece23
+    expletive_it_object_raising.jsonl: 15ed3a52c978ecfe5eda7f64b0304b5bd133439cccb2c97fde20834f39874c93
+    inchoative.jsonl: d9389a7130ca84c6f920c9d892cc60c1b20f378d28e7041b1c53ae589fc84f1d
+    intransitive.jsonl: 9af9f3f30c891cd21623922b62fd97685552b4ae94a6cfd5617a5f0cb0f731b3
+    irregular_past_participle_adjectives.jsonl: 5e490be0723989499391ac14d11b3bb6677f4b470514486b2db3fbfe76d56b3c
+    irregular_past_participle_verbs.jsonl: 75a990117c1a403d3b479e0fbe170f6919c2408def738ffcea8c62b49b70a555
+    irregular_plural_subject_verb_agreement_1.jsonl: 0066174143671bffa54232d89254d14221afab666273edfefdfb625fbb75e226
+    irregular_plural_subject_verb_agreement_2.jsonl: 9b22db814e7b7251f4abafe8beb9616f2f46eaa58f7cdb701cbc737cc8f1a124
+    left_branch_island_echo_question.jsonl: 7dadbe3c5a5ceadb78b9408807ac88230ddd748abfe8de8121f064e2bce94ad8
+    left_branch_island_simple_question.jsonl: e2a64b8a1b7b8d94f931018cf9325836e9c79953a01379233da255eac5e8cd71
+    matrix_question_npi_licensor_present.jsonl: 657c9d6e6d50a9cd651881fcbc57cef2fd998611f6f53158ed05e48822fcd2b5
+    npi_present_1.jsonl: 9aa85dc5c2b0d85ea51f21db50d6d327ab5b45d1669e386d54b1360d3ac954af
+    npi_present_2.jsonl: 52fcfa230a40ae27998273cc08ecd062aad17025c92389df3404a85ed519909b
+    only_npi_licensor_present.jsonl: 475c6595187a32e4dcfb868d3db90394e89669a94a9312ebd60f88dad1665f1c
+    only_npi_scope.jsonl: ca1f0671643e37936515f02125036bc2904ab9b35c4689b0e7a3ea3914e571f6
+    passive_1.jsonl: e9374307bca5c24e9df18597a0859f7fb5ca4cfe5f136ec894d1ba69f4c90116
+    passive_2.jsonl: 4d49e438185bed4122a252dd9ee69bc8eccb2fe6c1b09ccc78198fd925fed8c5
+    principle_A_c_command.jsonl: 74c8111666542c797dee1c38c9e432b0b65751dfa0faa51874a990f2cbfc76fc
+    principle_A_case_1.jsonl: 7efb5246fe315dc2cf56b80739783cffcddee9e52650716cf5aa0f6987f7644d
+    principle_A_case_2.jsonl: 5de6db4c21a8433bc1f1030e81d5ee151efce02078460f7de7ca5e9566afd914
+    principle_A_domain_1.jsonl: 2276dc35a51396c7d11a401e378e0f4b31cd10d7916c73e9a361703cb96eddc5
+    principle_A_domain_2.jsonl: 9d14e5ae911fb8ddf571484ef2d6a6e6a053765c1c6d34253aec2c11f7d7306a
+    principle_A_domain_3.jsonl: a0d66b9d8541ab1df08f629161c6c4e8bca3aa2693eaa342edd2097e6b579bdd
+    principle_A_reconstruction.jsonl: 65dc403c4d6e9a609f2c4cc2ec6c8baa05cf6fce89b920a816b0d9932204b2a3
+    regular_plural_subject_verb_agreement_1.jsonl: 1a18d94062c8e792c0a200a3b00dff0e051a92bb084c05e9b5e5c73bee32a620
+    regular_plural_subject_verb_agreement_2.jsonl: e5b4668811e63b00ac4c9569cb9553281a39c21df43256905ad78e59ae24942c
+    sentential_negation_npi_licensor_present.jsonl: c43405aca13ba4aa6ad87f9b051e4ba5fc458f24e683cfe0af23e6e09ec7268b
+    sentential_negation_npi_scope.jsonl: 6c341ccc39c94bea45c0412986751bf2f6eca48626728e30e23d2b6a22c8b949
+    sentential_subject_island.jsonl: a286b67cc5912aafeb06750b38923abf3338786ffa4309e0a6a07b1dbe2444bd
+    superlative_quantifiers_1.jsonl: bebc5c5ff28cf226cc35293c60cde1fcf7565a7b58cb219d01ac8908b952a497
+    superlative_quantifiers_2.jsonl: 4bef08f3e6bd3fbb46021dda34000f3c00222c5576babe4882a8541f6820a106
+    tough_vs_raising_1.jsonl: 8eb3a1ecbdbd969c5b77e2f85b12a39d33723bdc58d673e5067bb456da91d0e5
+    tough_vs_raising_2.jsonl: a6db2f24a8aee0c90a9be63e6bb6787fe04e990c518761115f69f27c7438b5ae
+    transitive.jsonl: 48de2025571897c7590659c793d2d1ce85c247808d4199bad60f66cf2eb179ef
+    wh_island.jsonl: 77824ca8c0008fb7a204e785ca2dcee1b2803f666bb545bd95cb8a51e04f1a4c
+    wh_questions_object_gap.jsonl: 685c74eb8c199f30a24bba1bfabf9d9dff7962a64430e62b9b5f61d5369241ff
+    wh_questions_subject_gap.jsonl: 3c33e4efc7182824211ff3288694cf010f4ce84f85c8df67410d784139c722b3
+    wh_questions_subject_gap_long_distance.jsonl: 985bae202dbc5566b9b5c51bd77dd9d1dbcd87e0f38e008c34a11d7aa07db788
+    wh_vs_that_no_gap.jsonl: 6a25d0d1499e9f522696a62ce9dba8c49f58c5446fddc6d852bf562d1016163c
+    wh_vs_that_no_gap_long_distance.jsonl: 968faf59602a67f9cfd7c2e91a314a3f7342fd5daf41c21cadd25288fc85fdcf
+    wh_vs_that_with_gap.jsonl: 56f1ca988a8ca368234f12359792c414fdfec2891154e3f8ce6404da1d3f3212
+    wh_vs_that_with_gap_long_distance.jsonl: 3cb19100d6384264e512801e96c20e172a3c0c7778276b80ed60c65e97b86ab5
+zorro:
+  licence: MIT
+  citation: >-
+    Huebner, Sulem, Fisher and Roth (2021). BabyBERTa: Learning More Grammar With Small-Scale
+    Child-Directed Language. CoNLL.
+  base_url: https://raw.githubusercontent.com/phueb/Zorro/687ba433e91a3815e8204a8fc0cf0577303b1660/sentences/babyberta/
+  files:
+    agreement_determiner_noun-across_1_adjective.txt: 6b766cba666910897b4781ade45b1cc66761268a474e2332e0daa5b4ade4fe79
+    agreement_determiner_noun-between_neighbors.txt: 3c714bab3455e9e4915c246b1c6d4861a650acb769fc3b4839c69ba894fec5b2
+    agreement_subject_verb-across_prepositional_phrase.txt: bef90373f26b76e8bb8aed99ac6f03ce46328120fc1a35c26cfde1fd47c150c1
+    agreement_subject_verb-across_relative_clause.txt: 2933b97d6812011d993f438b3d75d5394f39043b552847a78b94e59165945d2c
+    agreement_subject_verb-in_question_with_aux.txt: 95e264cc02cab96b27e0bcfa40dcbe32d9ddc97d481dc638e45847a2f898662e
+    agreement_subject_verb-in_simple_question.txt: ddc8b0b3e417021cf560d871ad717b9b3bbd4f580ac07438737b7bda1b11cae4
+    anaphor_agreement-pronoun_gender.txt: c5f21030475f37f847c090d56e26e2d32530e4ca7e55ba3c02f62a8d38c16d72
+    argument_structure-dropped_argument.txt: 77b79e08e9018f404a5319a6bdc788edf465ae324c380c1d42c0730b52b4d37f
+    argument_structure-swapped_arguments.txt: 0a7907d468a15cbfe0d30fa9d8ce3bb4c30ca9f63966f9cc9fd24f4cfeed09d9
+    argument_structure-transitive.txt: c4e362226d927591573abc546326ca0e4053255e4b2aa0090e09a257c09fcaa3
+    binding-principle_a.txt: 6fcf1c1a7ba111ecf977e8d7d0331bb770dc06f02c583c3243ee161b8b9b23f8
+    case-subjective_pronoun.txt: 742776364f52edc3d876fb9bc9bb4cde7614cab6f669bfc5369271094727f8a2
+    ellipsis-n_bar.txt: 9a6f08e310d9885361aefccb9c00d6a9bdec119ad1a132438ec2bfe6e023ef63
+    filler-gap-wh_question_object.txt: d71d8dd2e59c278139118c174b88f6e9b31f425ed12ffe9184473c59bb90161c
+    filler-gap-wh_question_subject.txt: 2bc857ae020ef26b320f9e01f37ad7c43334faf4cb816503625227bb1f2b6dd7
+    irregular-verb.txt: bdd5c4a10ed981db4080004a07f998a60c55a5ebfaf0db2f834ca507c6674f40
+    island-effects-adjunct_island.txt: 8eced9ad55772dd6f4a37c91912f420adbe8567fa03394bdd3e720e93b1984db
+    island-effects-coordinate_structure_constraint.txt: 138d2d374086e4ff2a3148e160b0bc1a30993289b1f0cdaf3c632fe6194b128d
+    local_attractor-in_question_with_aux.txt: bbe12dd4f83688718c88de71fde36c97cd17af764f35ed59f345713d68fc40be
+    npi_licensing-matrix_question.txt: 6f55dd4f06977f6c9af16dabbfa922993d315a84eed2c6da78d023638069a5da
+    npi_licensing-only_npi_licensor.txt: 72e5893369ee5e7bad0e97e9f769bcc830e6ac652369807f83a11cc4b1361ea4
+    quantifiers-existential_there.txt: 4251efa4448f82de3a59558dba4d76cb29868572cbafdf3caa10b8c433aa072c
+    quantifiers-superlative.txt: 3be3cc13ce50314a085b4ccbb7e92742cae797b0ec7423a28605388d6adea559

@@ -1,0 +1,52 @@
+"""The options of `l2tlab score`. This loads nothing heavy, so that help appears at once."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Convention(StrEnum):
+    harness = "harness"
+    plain = "plain"
+    context = "context"
+
+
+class Pll(StrEnum):
+    original = "original"
+    within_word = "within_word"
+
+
+def score(
+    model: Annotated[str, Argument(help="A folder, or a name on the Hugging Face hub.")],
+    pairs: Annotated[list[str], Argument(help="JSONL, CSV or TSV files, `blimp` or `zorro`.")],
+    convention: Annotated[
+        Convention,
+        Option(
+            case_sensitive=False,
+            help="`harness` adds a leading space, as lm-eval does, and `context` a sentence.",
+        ),
+    ] = Convention.harness,
+    pll: Annotated[
+        Pll, Option(case_sensitive=False, help="A masked model's pseudo-log-likelihood.")
+    ] = Pll.original,
+    limit: Annotated[int | None, Option(min=1, help="Pairs per paradigm.")] = None,
+    jsonl: Annotated[bool, Option("--jsonl", help="Print one JSON object per line.")] = False,
+    context: Annotated[
+        list[str] | None, Option(help="Text to draw contexts from. By default, the other pairs.")
+    ] = None,
+    language: Annotated[str, Option(help="The language of that text.")] = "en",
+    good_column: Annotated[str, Option(help="The column of the grammatical sentence.")] = "",
+    bad_column: Annotated[str, Option(help="The column of the ungrammatical sentence.")] = "",
+    paradigm_column: Annotated[str, Option(help="The column that groups the pairs.")] = "",
+) -> None:
+    """Score a model on minimal pairs."""
+    from l2tlab.evaluations.minimal_pairs.any_model import show_scores
+
+    named = {"good": good_column, "bad": bad_column, "paradigm": paradigm_column}
+    columns = {f"{part}_column": name.strip().lower() for part, name in named.items()}
+    options = (convention.value, pll.value, limit, jsonl, context or [], language)
+    show_scores(model, pairs, columns, *options)
+
+
+COMMAND = score

@@ -1,0 +1,71 @@
+"""Neutral sentences to put before a minimal pair, so that it is scored in the midst of text.
+
+A task's example always opens with the start token, while raw text seldom does. A sentence that is
+scored straight after that token therefore finds an arm with tasks more at home.
+"""
+
+from collections.abc import Iterable, Sequence
+from random import Random
+
+import regex
+
+from l2tlab.core.files import read_json, write_json
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.data.shards import held_out_texts, up_to
+from l2tlab.evaluations.minimal_pairs.pairs import Pair
+from l2tlab.objectives.documents import Document, text_id
+from l2tlab.objectives.language import Language, load_language
+
+_FILE = "contexts.json"
+# Pairs that share a context share its computation. A hundred leave no single one much of a say.
+_CONTEXTS, _FEWEST = 100, 10
+_SHORTEST, _LONGEST = 5, 15  # words
+_SEARCHED_BYTES = 300_000
+_STATEMENT = regex.compile(
+    r"(?![\p{Ll}\p{P}])(?:[\p{L}\p{M}\p{N} ,、，-]|(?<=\p{L})['’](?=\p{L}))+[.。]"
+)
+_LAST_RESORT = "This is an example."  # for a lone pair, with no text to draw on
+
+
+def neutral_sentences(texts: Iterable[str], language: Language) -> list[str]:
+    """Short statements with no quotation in them or, where there are few, any sentence's start."""
+    statements, beginnings = set(), set()
+    for text in up_to(_SEARCHED_BYTES, texts):
+        for start, end in Document(text, language).sentences:
+            sentence = language.one_line(text[start:end])
+            words = list(language.word_spans(sentence))
+            beginnings.add(sentence[: words[:_LONGEST][-1][1]])
+            if _SHORTEST <= len(words) <= _LONGEST and _STATEMENT.fullmatch(sentence):
+                statements.add(sentence)
+    return sorted(statements if len(statements) >= _FEWEST else beginnings, key=text_id)[:_CONTEXTS]
+
+
+def choose_contexts(job: Job, store: Store) -> Summary:
+    """The stage that chooses them once, for all arms, from the held-out text."""
+    texts = held_out_texts(store.input_folder(job, "shards"), _SEARCHED_BYTES)
+    sentences = neutral_sentences(texts, load_language(job.local["language"]))
+    write_json(store.folder(job.id) / _FILE, sentences)
+    return {"sentences": len(sentences), "examples": sentences[:5]}
+
+
+def stored_contexts(job: Job, store: Store) -> list[str]:
+    return (
+        read_json(store.input_folder(job, "contexts") / _FILE) if "contexts" in job.inputs else []
+    )
+
+
+def draw_contexts(pairs: Sequence[Pair], sentences: Sequence[str]) -> list[str]:
+    """A context for each pair, by the pair's text alone, and so the same for every model.
+
+    With no `sentences`, the set's own good sentences stand in. Those of the pair's own paradigm
+    would prime its structure, and so are taken only where there is no other.
+    """
+    own = [] if sentences else sorted(pairs, key=lambda pair: text_id(pair.good))[:_CONTEXTS]
+    drawn = []
+    for pair in pairs:
+        others = [other for other in own if other.good not in (pair.good, pair.bad)]
+        unlike = [other for other in others if other.paradigm != pair.paradigm]
+        choices = sentences or [other.good for other in unlike or others] or [_LAST_RESORT]
+        drawn.append(Random(f"{pair.good}\n{pair.bad}").choice(choices))
+    return drawn

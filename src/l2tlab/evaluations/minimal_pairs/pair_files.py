@@ -1,0 +1,182 @@
+"""The layouts in which minimal pairs are saved, and the marks that are no part of a pair."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.cells import stripped
+from l2tlab.core.errors import UserError
+from l2tlab.core.records import (
+    Record,
+    column_value,
+    format_of,
+    plain_name,
+    read_lines,
+    read_records,
+    text_field,
+)
+
+Columns = Mapping[str, Any]  # may hold `good_column`, `bad_column` and `paradigm_column`
+Repairs = dict[str, str]  # a sentence about the first repair of each kind
+
+_GOOD = ("good", "sentence_good", "sen", "good_sentence", "source_sentence", "grammatical")
+_BAD = ("bad", "sentence_bad", "wrong_sen", "bad_sentence", "target_sentence", "ungrammatical")
+# A sentence a row. CLiMP numbers its columns.
+_SENTENCE, _JUDGEMENT = ("sentence", "sent", "2"), ("label", "acceptable", "3")
+_NUMBERED = {"0": "phenomenon", "1": "paradigm"}
+_MARK = re.compile(r"(?:\(\*\)|[*＊∗?？]+|[#%](?=\s|[^\W\d_a-z]))\s*(?=\S)")
+_ODD_SPACE = re.compile(r"[^\S \n]| {2,}")
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+
+
+def pair_records(path: Path, paradigm: str, columns: Columns, repairs: Repairs) -> list[Record]:
+    """Each has `good`, `bad` and any `paradigm`, which the file's name may have given."""
+    if plain_name(path).endswith(".txt"):
+        records = list(_alternating_lines(path, paradigm))
+    else:
+        records = _rows(path, columns)
+    if not records:
+        raise UserError(f"{path} holds no pairs")
+    column = columns.get("paradigm_column")
+    if not column and not paradigm:
+        column = _paradigm_column(records, repairs)
+    for record in records:
+        where, values = record
+        if column:
+            values["paradigm"] = column_value(record, [column])
+        elif paradigm:
+            values.setdefault("paradigm", paradigm)
+        values["good"], values["bad"] = _sentences(where, values, repairs)
+    _check_labels(records, is_table=format_of(path) == "table")
+    return records
+
+
+def _rows(path: Path, columns: Columns) -> list[Record]:
+    good, bad = (
+        [columns[key]] if columns.get(key) else usual
+        for key, usual in (("good_column", _GOOD), ("bad_column", _BAD))
+    )
+    where, first = next(read_records(path, []), ("", {}))
+    if first and not first.keys() & set(good):
+        if {"context1", "target1"} <= first.keys():
+            raise UserError(
+                f"{where}: this is an EWoK item, which asks what is plausible after a context. "
+                "It is no pair of a grammatical and an ungrammatical sentence."
+            )
+        if first.keys() & set(_SENTENCE) and first.keys() & set(_JUDGEMENT):
+            return list(_alternating_rows(list(read_records(path, [*_SENTENCE, *_JUDGEMENT]))))
+        raise UserError(
+            f"{path}: no column '{' or '.join(good[:2])}'. Found: {', '.join(first)[:200]}. Name "
+            "the columns of the two sentences with `good_column` and `bad_column`."
+        )
+    records = read_records(path, [*good, *bad])
+    return [
+        (record[0], record[1] | {"good": text_field(record, good), "bad": text_field(record, bad)})
+        for record in records
+    ]
+
+
+def _alternating_lines(path: Path, paradigm: str) -> Iterator[Record]:
+    """Zorro's layout: each bad sentence and then its good one, in `phenomenon-paradigm.txt`."""
+    lines = [(n, line.strip()) for n, line in enumerate(read_lines(path), start=1) if line.strip()]
+    layout = "A .txt file has one sentence on each line: a bad one, then its good one."
+    for number, line in lines:
+        if "\t" in line:
+            raise UserError(f"{path}, line {number}: a tab. {layout} A table's name ends in .tsv.")
+    if len(lines) % 2:
+        raise UserError(f"{path}, line {lines[-1][0]}: a sentence is left over. {layout}")
+    for (number, bad), (_, good) in zip(lines[::2], lines[1::2], strict=True):
+        values = {"good": good, "bad": bad, "phenomenon": paradigm.rpartition("-")[0]}
+        yield f"{path}, line {number}", values
+
+
+def _alternating_rows(records: list[Record]) -> Iterator[Record]:
+    """CLiMP's layout: the two sentences of a pair on neighbouring rows, judged 1 and 0."""
+    for start in range(0, len(records), 2):
+        both, (where, values) = records[start : start + 2], records[start]
+        judged = {
+            str(column_value(one, _JUDGEMENT)).strip().removesuffix(".0"): text_field(
+                one, _SENTENCE
+            )
+            for one in both
+        }
+        if judged.keys() != {"0", "1"}:
+            raise UserError(
+                f"{where}: with one sentence in a row, this row and the next must be a pair, whose "
+                "good sentence is labelled 1 and whose bad one 0"
+            )
+        labels = {name: values[number] for number, name in _NUMBERED.items() if number in values}
+        yield where, labels | values | {"good": judged["1"], "bad": judged["0"]}
+
+
+def _paradigm_column(records: list[Record], repairs: Repairs) -> str | None:
+    """BLiMP and ZhoBLiMP call it `UID`, and RuBLiMP `PID`. Elsewhere, those may number the rows."""
+    for column in ("uid", "pid"):
+        if all(column in values and "paradigm" not in values for _, values in records):
+            names = Counter(str(values[column]).strip() for _, values in records)
+            if "linguistics_term" in records[0][1] and column == "uid":
+                return column
+            grouped = sum(count for count in names.values() if count > 1)
+            if 2 * grouped > len(records) and any(re.search(r"[^\W\d_]", name) for name in names):
+                repairs.setdefault(column, f"the column `{column}` names the paradigm of each pair")
+                return column
+    return None
+
+
+def _check_labels(records: list[Record], is_table: bool) -> None:
+    """A spreadsheet saves merged cells as one filled cell above empty ones."""
+    has_paradigms = any(values.get("paradigm") for _, values in records)
+    in_use = ["paradigm"] if has_paradigms else ["phenomenon", "linguistics_term"]
+    for column in ["paradigm", "phenomenon", "linguistics_term", "field"] if is_table else in_use:
+        empty = [where for where, values in records if not stripped(values.get(column))]
+        if 0 < len(empty) < len(records):
+            raise UserError(
+                f"{empty[0]}: the {column} is empty, though other pairs have one. Fill it in for "
+                "every pair. In a spreadsheet, that means unmerging its cells."
+            )
+
+
+def _sentences(where: str, values: dict[str, Any], repairs: Repairs) -> tuple[str, str]:
+    """Without what only one of the two has, and would decide the pair whatever the model knows."""
+    good, bad = values["good"].strip(), values["bad"].strip()
+    if not good or not bad:
+        raise UserError(f"{where}: the {'bad' if good else 'good'} sentence is empty")
+    marks = [match[0] if (match := _MARK.match(text)) else "" for text in (good, bad)]
+    if marks[0].strip() != marks[1].strip():
+        if set(marks[0]) & set("*＊∗") and not marks[1]:
+            raise UserError(f"{where}: the good sentence has a star. Are the two columns swapped?")
+        good, bad = good.removeprefix(marks[0]), bad.removeprefix(marks[1])
+        problem = f"the mark '{max(marks).strip()}' is read as a judgement, and is not scored"
+        repairs.setdefault("marks", f"{problem}, as at {where}")
+    if "wrong_sen" in values:  # MultiBLiMP is scored as it was published
+        return good, bad
+    oddities = [_oddities(good, bad), _oddities(bad, good)]
+    plain = _plain(good), _plain(bad)
+    if oddities[0] == oddities[1] or plain[0] == plain[1]:
+        return good, bad
+    problem = f"only one sentence of a pair has {min(oddities[0] ^ oddities[1])}"
+    repairs.setdefault("spelling", f"{problem}, as at {where}, so both are spelt plainly")
+    return plain
+
+
+def _oddities(text: str, other: str) -> set[str]:
+    found = {
+        "two spaces in a row" if len(odd) > 1 else f"the character U+{ord(odd):04X}"
+        for odd in _ODD_SPACE.findall(text) + _INVISIBLE.findall(text)
+    }
+    if "’" in text and "'" in other and "’" not in other:
+        found.add("curly apostrophes")
+    if _composed(text) != text and _composed(other) == other and not other.isascii():
+        found.add("accents that are apart from their letters")
+    return found
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _plain(text: str) -> str:
+    return " ".join(_composed(_INVISIBLE.sub("", text)).replace("’", "'").split())

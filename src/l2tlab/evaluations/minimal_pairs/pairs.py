@@ -1,0 +1,146 @@
+"""Minimal pairs from BLiMP, MultiBLiMP, BabyLM, Zorro or a user's files, and their accuracy."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from l2tlab.core.job import Job
+from l2tlab.core.records import plain_name
+from l2tlab.core.store import Store
+from l2tlab.evaluations.minimal_pairs.pair_files import Columns, Repairs, pair_records
+from l2tlab.statistics.questions import PREFERENCE
+
+# BLiMP's files have a thirteenth term that its paper counts as argument structure, and their
+# `field` labels overlap. These are the twelve phenomena in the L2T paper's three fields.
+_MERGED_TERMS = {"s-selection": "argument_structure"}
+BLIMP_FIELDS = {
+    "quantifiers": "semantics",
+    "npi_licensing": "semantics",
+    "anaphor_agreement": "morphology",
+    "irregular_forms": "morphology",
+    "determiner_noun_agreement": "morphology",
+    "subject_verb_agreement": "morphology",
+    "argument_structure": "syntax",
+    "binding": "syntax",
+    "control_raising": "syntax",
+    "ellipsis": "syntax",
+    "filler_gap_dependency": "syntax",
+    "island_effects": "syntax",
+}
+# BabyLM's supplement to BLiMP, whose rows do not name their paradigm.
+_SUPPLEMENT = (
+    "hypernym",
+    "qa_congruence_easy",
+    "qa_congruence_tricky",
+    "subject_aux_inversion",
+    "turn_taking",
+)
+
+
+@dataclass(frozen=True)
+class Pair:
+    good: str
+    bad: str
+    paradigm: str = ""
+    phenomenon: str = ""
+    field: str = ""
+    language: str = ""  # MultiBLiMP's
+
+
+def read_pairs(
+    paths: Iterable[Path],
+    limit: int | None = None,
+    columns: Columns | None = None,
+    repairs: Repairs | None = None,
+) -> list[Pair]:
+    """The pairs in input order, with at most `limit` of each paradigm. It fills `repairs`."""
+    pairs, repairs = [], {} if repairs is None else repairs
+    taken: Counter[tuple[str, str]] = Counter()
+    spellings: dict[str, str] = {}
+    for path in paths:
+        for _, values in pair_records(path, paradigm_from_name(path), columns or {}, repairs):
+            pair = _pair(values, spellings)
+            taken[pair.language, pair.paradigm] += 1
+            if limit is None or taken[pair.language, pair.paradigm] <= limit:
+                pairs.append(pair)
+    if len({pair.language for pair in pairs} - {""}) > 1:
+        return [
+            replace(p, paradigm=f"{p.language} {p.paradigm}", field=p.language) if p.language else p
+            for p in pairs
+        ]
+    return pairs
+
+
+def paradigm_from_name(path: Path) -> str:
+    """The paradigm that a file's name gives its pairs, if any. A fingerprint must hold it."""
+    name = Path(plain_name(path))
+    return name.stem if name.suffix == ".txt" or name.stem in _SUPPLEMENT else ""
+
+
+def pairs_of(job: Job, store: Store) -> list[Pair]:
+    settings = job.stored_settings  # of any stage that reads pairs, a search of the corpus too
+    return read_pairs(store.source_files(job, "pairs"), settings.get("limit"), settings)
+
+
+def _pair(values: dict[str, Any], spellings: dict[str, str]) -> Pair:
+    def label(*columns: str) -> str:
+        given = (values[name] for name in columns if values.get(name) is not None)
+        name = str(next(given, "")).strip()
+        return spellings.setdefault(name.casefold(), name)  # another case is the same label
+
+    phenomenon = label("phenomenon", "linguistics_term")
+    field = label("field")
+    if "linguistics_term" in values:
+        phenomenon = _MERGED_TERMS.get(phenomenon, phenomenon)
+        field = BLIMP_FIELDS.get(phenomenon, field)
+    paradigm = label("paradigm") or phenomenon
+    language = label("lang") if "wrong_sen" in values else ""
+    return Pair(values["good"], values["bad"], paradigm, phenomenon, field, language)
+
+
+def credit(logp_good: float, logp_bad: float) -> float:
+    return 0.5 if logp_good == logp_bad else float(logp_good > logp_bad)
+
+
+def preference(logp_good: float, logp_bad: float) -> float:
+    """The probability of the good sentence, given that it is one of the two."""
+    return (1 + math.tanh((logp_good - logp_bad) / 2)) / 2  # the sigmoid, which cannot overflow so
+
+
+METRICS = {"accuracy": credit, PREFERENCE: preference}
+
+
+def subset_scores(
+    pairs: Sequence[Pair], logps: Sequence[tuple[float, float]], metric: str = "accuracy"
+) -> list[dict[str, Any]]:
+    """From the log-probabilities of each pair's good and bad sentence."""
+    rows = accuracies(pairs, [METRICS[metric](good, bad) for good, bad in logps])
+    return [row | {"metric": metric} for row in rows]
+
+
+def accuracies(pairs: Sequence[Pair], credits: Sequence[float]) -> list[dict[str, Any]]:
+    """Accuracy overall and by field, phenomenon and paradigm, each a mean over its paradigms."""
+    groups: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for pair, earned in zip(pairs, credits, strict=True):
+        groups["overall", "overall"][pair.paradigm].append(earned)
+        for level in ("field", "phenomenon", "paradigm"):
+            name = getattr(pair, level)
+            if name and (level != "paradigm" or name != pair.phenomenon):
+                groups[level, name][pair.paradigm].append(earned)
+    levels = ["overall", "field", "phenomenon", "paradigm"]
+    rows: dict[str, dict[str, Any]] = {}
+    for level, name in sorted(groups, key=lambda group: (levels.index(group[0]), group[1])):
+        paradigms = groups[level, name].values()
+        subset = f"{name} ({level})" if name in rows else name
+        rows[subset] = {
+            "subset": subset,
+            "level": level,
+            "metric": "accuracy",
+            "value": round(fmean(map(fmean, paradigms)), 12),
+            "items": sum(map(len, paradigms)),
+        }
+    return list(rows.values())

@@ -1,0 +1,223 @@
+"""What minimal pairs add to the report: phenomena, floors, conventions and published scores."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.values import abbreviate
+from l2tlab.evaluations.minimal_pairs.schema import CONTEXTS, published_scores, sets_of_pairs
+from l2tlab.report.context import HARNESS
+from l2tlab.report.formats import MISSING, Table, amount, interval
+from l2tlab.report.general import Findings, Part, Report, Sections, cited, subsets_at
+from l2tlab.report.plots import MOST_ARMS, Plot, new_figure, short
+from l2tlab.report.verdict import measured_on, other_conventions
+from l2tlab.statistics.questions import CONTEXT, OVERALL, PREFERENCE, view, viewed
+from l2tlab.study.plan import Plan
+
+_MULTIBLIMP = "Jumelet, Weissweiler, Nivre and Bisazza (2025). MultiBLiMP 1.0. arXiv:2504.02768."
+_SHORT = {
+    "anaphor_agreement": "Anaphor",
+    "argument_structure": "Arg. str.",
+    "control_raising": "Control",
+    "determiner_noun_agreement": "Det-noun",
+    "filler_gap_dependency": "Filler-gap",
+    "irregular_forms": "Irregular",
+    "island_effects": "Island",
+    "npi_licensing": "NPI",
+    "subject_verb_agreement": "Subj-verb",
+}
+
+
+class PairsReport(Report):
+    searched = "a pair's good sentence"
+    search_columns: ClassVar[dict[str, str]] = {"bad_found": "Bad sentences found"}
+
+    def floor(self, row: Mapping[str, Any]) -> float | None:
+        """The best that word counts or a coin can do, once the words have been counted."""
+        id = self.plan.sections["floors"].get(viewed(row["evaluation"]), {}).get(row["arm"])
+        counted = self._floors.get((id, row["subset"], row["metric"]))
+        return max(*counted.values(), super().floor(row) or 0) if counted else None
+
+    @cached_property
+    def _floors(self) -> dict[tuple[str | None, str, str], dict[str, float]]:
+        """By job, subset and metric: the score of each way of counting."""
+        floors: dict[tuple[str | None, str, str], dict[str, float]] = {}
+        for job, summary in (found for name in self.names for found in self._counted(name)):
+            for row in summary["floors"]:
+                floors.setdefault((job.id, row["subset"], row["metric"]), {})[row["counted"]] = row[
+                    "value"
+                ]
+        return floors
+
+    def _counted(self, name: str) -> list[tuple[Job, Summary]]:
+        return list(self.finished(self.plan.scores[viewed(name)].data_jobs))
+
+    def sections(self, found: Findings) -> Sections:
+        yield "Differences", [_convention_table(found.comparisons, self.plan)]
+        yield "Signal", [self._floor_table()]
+        yield from super().sections(found)
+
+    def score_parts(self, found: Findings, name: str) -> Iterator[Part]:
+        levels = [x for x in ("phenomenon", "field") if x in set(found.finals(name)["level"])]
+        for own in (own for own in (name, view(name, PREFERENCE)) if len(found.finals(own))):
+            yield from (self.score_table(found, own, level) for level in levels or [OVERALL])
+        yield from _heat_map(found.results, found.comparisons, name, self.heading)
+
+    def score_table(self, found: Findings, name: str, level: str) -> Table:
+        table, finals = super().score_table(found, name, level), found.finals(name)
+        subsets, metric = [OVERALL, *subsets_at(level, finals)], finals["metric"].iloc[0]
+        rows, caption = list(self._floor_rows(found.signal, name, metric, subsets)), table.caption
+        is_blimp = name in self.names and self.plan.scores[name].definition["dataset"] == "blimp"
+        published = self.plan.sections["published"] if is_blimp and level == "phenomenon" else {}
+        for row in table.rows:
+            rows.append(row)
+            if result := published.get(row[0]):
+                cells = [amount(published_scores()[result][subset], metric) for subset in subsets]
+                rows.append([f"published: {result}", "1", *cells])
+        if metric == PREFERENCE:
+            caption += (
+                " Preference is the mean probability of the good sentence, given one of the two."
+            )
+        conventions = " or ".join(finals["convention"].unique())
+        caption += f" {finals['items'].max():,} pairs, scored by the {conventions} convention."
+        if any(row[0] in published for row in table.rows):
+            caption += (
+                " Published rows are from Yamaguchi et al. (2026): one run of 100B tokens each."
+            )
+        return replace(table, rows=rows, caption=caption)
+
+    def heading(self, subset: str) -> str:
+        return _SHORT.get(subset) or super().heading(subset)
+
+    def _floor_rows(
+        self, signal: pd.DataFrame, name: str, metric: str, subsets: list[str]
+    ) -> Iterator[list[str]]:
+        """What word counts score on a set of pairs, and whether any arm is clear of them."""
+        jobs = [job for job, _ in self._counted(name)]
+        for job, counted in itertools.product(jobs, ("unigram", "bigram")):
+            cells = [amount(self._floors[job.id, s, metric][counted], metric) for s in subsets]
+            whose = f" of {self.plan.corpus_of(job)}" * (len(jobs) > 1)
+            yield [f"{counted} floor{whose}", MISSING, *cells]
+        own = signal[signal["evaluation"] == name].dropna(subset="signal")
+        if clear := dict(zip(own["subset"], own["signal"], strict=True)):
+            yield [
+                "any arm clear of it",
+                MISSING,
+                *("yes" if clear.get(s) else "no" for s in subsets),
+            ]
+
+    def _floor_table(self) -> Table:
+        rows = []
+        for name in self.names:
+            for job, found in self._counted(name):
+                shares = [*self._floors[job.id, OVERALL, "accuracy"].values()]
+                shares += [found["words_covered"], found["pairs_covered"]]
+                cells = [amount(share, "accuracy") for share in shares]
+                rows.append(
+                    [name, self.plan.corpus_of(job), abbreviate(found["counted_words"]), *cells]
+                )
+        headers = ["Pairs", "Counted on", "Words", "Unigram", "Bigram"]
+        caption = (
+            "The overall accuracy of word counts of the training text, in percent: a unigram "
+            "model, and a bigram model with Kneser-Ney smoothing. A score's floor is the higher of "
+            "the two, and at least 50. A word is covered if that text has it, and a pair if all "
+            "its words are."
+        )
+        return Table(
+            "floors", caption, [*headers, "Words covered", "Pairs covered"], rows, labels=2
+        )
+
+    def unranked(self, signal: pd.DataFrame) -> Iterable[int]:
+        """The other convention, and the finer levels of a set that has phenomena."""
+        names = signal["evaluation"]
+        is_other = ~names.isin([*self.names, *(view(name, PREFERENCE) for name in self.names)])
+        is_finer = names.isin(names[signal["level"] == "phenomenon"]) & signal["level"].isin(
+            ["paradigm", "field"]
+        )
+        return list(signal.index[names.map(viewed).isin(self.names) & (is_other | is_finer)])
+
+    def notices(self, found: Findings) -> Iterator[str]:
+        plan, waiting = self.plan, []
+        for name in self.names:
+            scorings = self.finished(run.evaluations.get(name) for run in plan.runs)
+            if len({summary["convention"] for _, summary in scorings}) > 1:
+                yield f"On {name}, masked models are scored in another way than those that write."
+            # A plan of format 1 has no floors, though its arms that train on a corpus should.
+            arms = [arm for arm in plan.scores[name].arms if arm in plan.runs_by_arm]
+            trained = [arm for arm in arms if plan.arms[arm]["mix"] or plan.arms[arm]["curriculum"]]
+            ids = [plan.sections["floors"].get(name, {}).get(arm) for arm in trained]
+            waiting += [] if all(id and self.store.is_finished(id) for id in ids) else [name]
+        if waiting:
+            yield (
+                f"The floors of {', '.join(waiting)} have not been counted yet, so a score that "
+                "carries no signal is not marked. Run the study to count them."
+            )
+
+    def citations(self) -> Iterator[str]:
+        for about in (self.plan.scores[name].definition for name in self.names):
+            if entry := sets_of_pairs().get(about["dataset"]):
+                yield cited(entry)
+            yield from [_MULTIBLIMP] * bool(about["multiblimp"])
+            yield from [HARNESS] * (about["convention"] == "harness")
+
+
+def _convention_table(comparisons: pd.DataFrame, plan: Plan) -> Table:
+    rows, deciding = [], {row.Index: row for row in comparisons.itertuples()}
+    for index, (way, other) in other_conventions(comparisons).items():
+        row = deciding[index]
+        cells = [
+            cell
+            for one in ((row, other) if way == CONTEXT else (other, row))
+            for cell in (amount(one.difference, one.metric, True), interval(one), one.verdict)
+        ]
+        agreement = "yes" if row.verdict == other.verdict else "no"
+        rows.append([row.arm, measured_on(row), agreement, *cells])
+    headers = ["Arm", "Score", "Same verdict", "Bare", "95% interval", "Verdict"]
+    headers += ["In context", "95% interval", "Verdict"]
+    has_text = CONTEXTS.among(plan.jobs)
+    source = "held-out text" if has_text else "another pair, since the study holds out no text"
+    caption = (
+        "Each deciding difference on minimal pairs, in points, under both conventions. A bare "
+        "sentence follows the start token, as the examples of a task do, which can favour an arm "
+        f"with tasks. In context, it follows a sentence from {source}."
+    )
+    return Table("conventions", caption, headers, rows, labels=3)
+
+
+def _heat_map(
+    results: pd.DataFrame, comparisons: pd.DataFrame, evaluation: str, heading: Callable[[str], str]
+) -> Iterator[Plot]:
+    def phenomena(table: pd.DataFrame) -> pd.DataFrame:
+        return table[(table["evaluation"] == evaluation) & (table["level"] == "phenomenon")]
+
+    is_relative = not phenomena(comparisons).empty
+    rows = phenomena(comparisons if is_relative else results[results["final"]])
+    if rows.empty:
+        return
+    value = "difference" if is_relative else "value"
+    cells = 100 * rows.pivot_table(value, "arm", "subset", sort=False).iloc[:MOST_ARMS, :20]
+    limit = max(1, np.nanmax(np.abs(cells)))
+    colours, low, high = ("RdBu", -limit, limit) if is_relative else ("Blues", 0, 100)
+    figure = new_figure(1.3 + 0.26 * len(cells))
+    axes = figure.subplots()
+    axes.imshow(cells, cmap=colours, vmin=low, vmax=high, aspect="auto")
+    for (y, x), cell in np.ndenumerate(cells.to_numpy()):
+        text = f"{cell:+z.1f}".replace("-", "−") if is_relative else f"{cell:.1f}"
+        ink = "white" if abs(cell) > 0.6 * high else "black"
+        axes.text(x, y, text, ha="center", va="center", fontsize=7, color=ink)
+    axes.set_xticks(range(cells.shape[1]), map(heading, cells.columns), rotation=35, ha="right")
+    axes.set_yticks(range(len(cells)), map(short, cells.index))
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    what = "less the baseline's, in points; blue is better" if is_relative else "in percent"
+    caption = (
+        f"{evaluation}: final accuracy by phenomenon, {what}. This is exploratory: among so many "
+        "cells, some are large by chance."
+    )
+    yield Plot(f"phenomena-{evaluation}", caption, figure)

@@ -1,0 +1,134 @@
+"""The study's keys for minimal pairs, and the stages that they lead to."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from l2tlab.core.downloads import Entry, catalogue_beside, read_yaml_beside
+from l2tlab.core.job import Cost, Job, Jobs, Stage
+from l2tlab.core.keys import Files, Name, OneOf, one_of
+from l2tlab.core.store import Store
+from l2tlab.core.values import AnyCase, Count, Settings
+from l2tlab.data.stages import Content
+from l2tlab.study.evaluation import Arms, Checkpoints
+from l2tlab.training.stages import scored_checkpoints
+
+_TOKENS_PER_PAIR = 24
+_Column = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), AnyCase]
+
+
+def sets_of_pairs() -> dict[str, Entry]:
+    return catalogue_beside(__file__)
+
+
+def published_scores() -> dict[str, dict[str, float]]:
+    """Final BLiMP accuracy by the name of the result and by subset, as shares."""
+    table = read_yaml_beside(__file__, "published.yaml")
+    return {
+        name: {subset: score / 100 for subset, score in zip(table["subsets"], row, strict=True)}
+        for name, row in table["rows"].items()
+    }
+
+
+class Pairs(OneOf):
+    """[Minimal pairs](evaluation.md#minimal-pairs). Give one source."""
+
+    choices = ("dataset", "files", "multiblimp")
+
+    dataset: (
+        Annotated[str, AnyCase, one_of("dataset", lambda: ["grammar", *sets_of_pairs()])] | None
+    ) = None
+    """`blimp`, `zorro` or `grammar`."""
+    files: Files | None = None
+    """Your own pairs."""
+    good_column: _Column | None = None
+    """The column of the grammatical sentence, if its name is not a usual one."""
+    bad_column: _Column | None = None
+    """The column of the ungrammatical sentence."""
+    paradigm_column: _Column | None = None
+    """The column that groups the pairs into paradigms."""
+    multiblimp: Annotated[str, AnyCase, Field(pattern="^[a-z]{2,3}$")] | None = None
+    """A language of MultiBLiMP: `nl`, or its three letters, such as `fin`."""
+    limit: Count | None = None
+    """The first pairs of each paradigm."""
+    convention: Annotated[Literal["harness", "plain", "context"], AnyCase] = "harness"
+    """[What comes before a sentence](evaluation.md#conventions): a space, nothing, or text."""
+    pll: Annotated[Literal["original", "within_word"], AnyCase] = "original"
+    """A masked model's pseudo-log-likelihood."""
+    checkpoints: Checkpoints = "all"
+    """Which models of a run are scored."""
+    arms: Arms | None = None
+    """By default, all that can take it."""
+
+    @model_validator(mode="after")
+    def _columns_have_a_use(self) -> Self:
+        if not self.files and (self.good_column or self.bad_column or self.paradigm_column):
+            raise ValueError("the names of columns go with `files`")
+        if self.good_column and self.good_column == self.bad_column:
+            raise ValueError("`good_column` and `bad_column` name the same column")
+        return self
+
+
+class Keys(Settings):
+    evaluate: dict[Name, Pairs] = Field(default_factory=dict)
+    """Sets of minimal pairs, by name."""
+    published: dict[Name, Annotated[str, one_of("result", published_scores)]] = Field(
+        default_factory=dict
+    )
+    """`{arm: result}`: show a [published result](published-studies.md) beside an arm."""
+
+
+class PairSet(Settings):
+    """The settings of every job that reads the pairs."""
+
+    dataset: str | None = None
+    multiblimp: str | None = None
+    good_column: str | None = None
+    bad_column: str | None = None
+    paradigm_column: str | None = None
+    limit: int | None = None
+    content: Content | None = None
+    paradigms: list[list[str]] = []  # of each file whose name gives one
+    repairs: list[str] = []  # which the reader makes, and the first release did not
+
+
+class ScoringSettings(PairSet):
+    convention: str = "harness"
+    pll: str = "original"
+    checkpoints: str = "all"
+
+
+class FloorSettings(PairSet):
+    max_bytes: int
+
+
+class ContextSettings(Settings):
+    language: str
+    language_file: str  # its digest
+
+
+def _scoring_cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
+    paradigms, size = {"blimp": (67, 1000), "zorro": (23, 2000)}.get(
+        job.settings.dataset or "", (2, 1000)
+    )
+    tokens = paradigms * (job.settings.limit or size) * _TOKENS_PER_PAIR
+    return Cost(tokens * scored_checkpoints(job, jobs, job.settings.checkpoints))
+
+
+SCORE = Stage(
+    "pairs",
+    "evaluate",
+    ScoringSettings,
+    f"{__package__}.run:evaluate_pairs",
+    _scoring_cost,
+    is_quick=True,
+)
+PREFER = Stage(
+    "preference",
+    "evaluate",
+    PairSet,
+    f"{__package__}.preference:evaluate_preference",
+    follows="scores",
+)
+CONTEXTS = Stage("contexts", "evaluate", ContextSettings, f"{__package__}.contexts:choose_contexts")
+FLOORS = Stage("floors", "evaluate", FloorSettings, f"{__package__}.floors:count_floors")

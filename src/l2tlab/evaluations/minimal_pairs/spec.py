@@ -1,0 +1,196 @@
+"""The jobs of a study's `evaluate` key."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from l2tlab.core.errors import unknown
+from l2tlab.core.job import Inputs, Job
+from l2tlab.core.records import find_files
+from l2tlab.data.grammar.english import GRAMMAR_PARADIGMS
+from l2tlab.data.schema import Dataset
+from l2tlab.data.stages import GRAMMAR, GrammarSettings
+from l2tlab.evaluations.minimal_pairs.pair_files import Repairs
+from l2tlab.evaluations.minimal_pairs.pairs import (
+    BLIMP_FIELDS,
+    accuracies,
+    paradigm_from_name,
+    read_pairs,
+)
+from l2tlab.evaluations.minimal_pairs.schema import (
+    CONTEXTS,
+    FLOORS,
+    PREFER,
+    SCORE,
+    ContextSettings,
+    FloorSettings,
+    Keys,
+    Pairs,
+    PairSet,
+    ScoringSettings,
+    sets_of_pairs,
+)
+from l2tlab.models.abilities import Ability
+from l2tlab.objectives.language import load_language
+from l2tlab.project import VERSION
+from l2tlab.statistics.metrics import Metric
+from l2tlab.statistics.questions import BARE, CONTEXT, OVERALL, PREFERENCE, view, viewed
+from l2tlab.study.downloads import dataset_job, local_files
+from l2tlab.study.evaluation import Evaluation
+from l2tlab.study.plan import Plan, PlannedScore, Run
+from l2tlab.study.planner import Planner
+
+_FLOOR_BYTES = 100_000_000  # of training text, whose counts fit in the memory of any job
+_DEFINING = ("dataset", "files", "multiblimp", "limit", "convention", "pll")
+_HARNESS, _CHANCE = "harness", 0.5
+
+
+class _Set(NamedTuple):
+    """What every job that reads one set of pairs has in common."""
+
+    name: str
+    settings: PairSet
+    inputs: Inputs
+    files: dict[str, str]
+
+
+class MinimalPairs(Evaluation):
+    keys = Keys
+    accepts = (Ability.WRITES, Ability.FILLS_MASKS)
+    metrics = (Metric("accuracy", chance=_CHANCE), Metric(PREFERENCE, chance=_CHANCE))
+    report = f"{__package__}.report:PairsReport"
+
+    def __init__(self, planner: Planner) -> None:
+        super().__init__(planner)
+        self._pairs: dict[str, Pairs] = self.file.evaluate
+        self._sets: dict[str, _Set] = {}
+        self._about = self.plan.sections["evaluations"]
+        for name, pairs in self._pairs.items():
+            with self.study.source.blaming(["evaluate", name]):
+                arms = self.arms_that_take(name, pairs.arms)
+            self._about[name] = pairs.model_dump(mode="json") | {"arms": arms}
+            self._sets[name] = (
+                self._local_set(name, pairs) if pairs.files else self._download(name, pairs)
+            )
+        for arm in self.file.published.keys() - self.study.arms.keys():
+            raise self.study.source.error(["published", arm], unknown("arm", arm, self.study.arms))
+        self.plan.sections["published"] = self.file.published
+
+    def _local_set(self, name: str, pairs: Pairs) -> _Set:
+        with self.study.source.blaming(["evaluate", name, "files"]):
+            files, content = local_files(self.store, pairs.files or [])
+            columns = _reading(pairs).changed()
+
+            def read() -> Repairs:
+                repairs: Repairs = {}
+                read_pairs(map(Path, files), None, columns, repairs)
+                return repairs
+
+            # A file that would be refused today is refused even if it has been scored.
+            repairs = self.store.remembered(["repairs of pairs", files, columns, VERSION], read)
+        self.plan.notes += [f"In {name}, {repair}." for repair in repairs.values()]
+        named = ([digest, paradigm_from_name(Path(path))] for path, digest in files.items())
+        paradigms = sorted(pair for pair in named if pair[1])
+        settings = PairSet(**columns, content=content, paradigms=paradigms, repairs=sorted(repairs))
+        return _Set("pairs", settings, {}, files)
+
+    def _download(self, name: str, pairs: Pairs) -> _Set:
+        settings = _reading(pairs)
+        if code := pairs.multiblimp:
+            with self.study.source.blaming(["evaluate", name, "multiblimp"]):
+                code = code if len(code) == 3 else load_language(code).iso3
+            settings = settings.model_copy(update={"multiblimp": code})
+            job: Job = dataset_job(
+                self.store, Dataset(name="jumelet/multiblimp", config=code), whole_rows=True
+            )
+        elif pairs.dataset == "grammar":
+            job = GRAMMAR.job("grammar-pairs", GrammarSettings(pairs=200))
+        else:
+            job = sets_of_pairs()[str(pairs.dataset)].download(str(pairs.dataset))
+        inputs = {"pairs": [self.plan.add(f"download {name}", job)]}
+        return _Set(pairs.dataset or "multiblimp", settings, inputs, {})
+
+    def add_to_run(self, run: Run) -> None:
+        """Score in the study's convention and, at the last checkpoint, in the other one too."""
+        for name, pairs in self._pairs.items():
+            if run.arm in self._about[name]["arms"]:
+                way, other = (BARE, _HARNESS) if pairs.convention == CONTEXT else (CONTEXT, CONTEXT)
+                self._add_scoring(run, name, pairs.convention, pairs.checkpoints)
+                self._add_scoring(run, view(name, way), other, "final")
+
+    def _add_scoring(self, run: Run, key: str, convention: str, checkpoints: str) -> None:
+        name, settings, inputs, files = self._sets[viewed(key)]
+        way = {
+            "convention": convention,
+            "pll": self._pairs[viewed(key)].pll,
+            "checkpoints": checkpoints,
+        }
+        scoring = ScoringSettings(**dict(settings), **way)
+        contexts = self._contexts if convention == CONTEXT else {}
+        self.add_score(run, key, SCORE.job(name, scoring, inputs | contexts, files=files))
+        inputs = inputs | {"scores": [run.evaluations[key]], "model": [run.model]}
+        job = PREFER.job(
+            f"preference-{self.plan.jobs[run.model].name}", settings, inputs, files=files
+        )
+        key = view(key, PREFERENCE)
+        run.evaluations[key] = self.plan.add(f"evaluate {run.label} on {key}", job)
+
+    @cached_property
+    def _contexts(self) -> Inputs:
+        """The input of a job that scores in context, if the study has held-out text to draw on."""
+        corpus = self.study.file.corpus
+        if not corpus or not corpus.held_out:
+            return {}
+        language, inputs = load_language(corpus.language), {"shards": [self.planner.shards(None)]}
+        settings = ContextSettings(language=language.code, language_file=language.digest)
+        job = CONTEXTS.job("contexts", settings, inputs, local={"language": corpus.language})
+        return {"contexts": [self.plan.add("choose the contexts of minimal pairs", job)]}
+
+    def add_to_corpus(self, arm: str) -> None:
+        for key, (name, settings, inputs, files) in self._sets.items():
+            self.add_search(
+                arm, key, f"{__package__}.floors:search_pairs", settings, inputs, files=files
+            )
+            if arm in self._about[key]["arms"]:
+                counting = FloorSettings(**dict(settings), max_bytes=_FLOOR_BYTES)
+                inputs = inputs | {"shards": [self.planner.shards(arm)]}
+                job = FLOORS.job(f"floors-{name}", counting, inputs, files=files)
+                role = f"count the floors of {key} on the corpus of {arm}"
+                self.plan.sections["floors"].setdefault(key, {})[arm] = self.plan.add(role, job)
+
+    @classmethod
+    def names(cls, file: Keys) -> list[str]:
+        return list(file.evaluate)
+
+    @classmethod
+    def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
+        for name, about in plan.sections["evaluations"].items():
+            if "convention" in about:
+                definition = {key: about[key] for key in _DEFINING if key in about}
+                floors = list(plan.sections["floors"].get(name, {}).values())
+                yield PlannedScore(name, about["arms"], definition=definition, data_jobs=floors)
+
+    def endpoints(self) -> list[str]:
+        return [*self._pairs, *(view(name, PREFERENCE) for name in self._pairs)]
+
+    def subsets(self, name: str) -> list[str] | None:
+        pairs = self._pairs[name]
+        if pairs.files:
+            found = read_pairs(find_files(pairs.files), 1, pairs.changed())
+            return [row["subset"] for row in accuracies(found, [0] * len(found))]
+        if pairs.dataset == "grammar":
+            return [OVERALL, *GRAMMAR_PARADIGMS, *set(GRAMMAR_PARADIGMS.values())]
+        if not pairs.dataset:
+            return None
+        paradigms = [Path(file).stem for file in sets_of_pairs()[pairs.dataset].files]
+        if pairs.dataset == "blimp":
+            return [OVERALL, *paradigms, *BLIMP_FIELDS, *set(BLIMP_FIELDS.values())]
+        return [OVERALL, *paradigms, *{paradigm.rpartition("-")[0] for paradigm in paradigms}]
+
+
+def _reading(pairs: Pairs) -> PairSet:
+    return PairSet(**pairs.changed("files", "convention", "pll", "checkpoints", "arms"))
+
+
+EVALUATION = MinimalPairs

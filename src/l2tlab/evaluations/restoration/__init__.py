@@ -1,0 +1,1 @@
+"""Punctuation restoration on held-out text, for the arms that learn it."""

@@ -1,0 +1,33 @@
+"""The table of punctuation restoration."""
+
+from collections.abc import Iterator
+
+from l2tlab.report.formats import Table, amount, mean_and_spread
+from l2tlab.report.general import Findings, Report, Sections
+
+
+class RestorationReport(Report):
+    def notices(self, found: Findings) -> Iterator[str]:
+        return self.not_compared(found, "their own settings give them other excerpts to restore")
+
+    def sections(self, found: Findings) -> Sections:
+        results, store = found.results, self.store
+        rows = []
+        for arm, scores in results[results["evaluation"] == self.kind.name].groupby(
+            "arm", sort=False
+        ):
+            summaries = [store.summary(id) for id in scores["artifact"].unique()]
+            cells = [
+                mean_and_spread(scores.loc[scores["metric"] == metric, "value"], metric)
+                for metric in ("f1", "precision", "recall")
+            ]
+            unfinished = sum(summary["unfinished"] for summary in summaries) / len(summaries)
+            cells += [amount(summaries[0]["ceiling"], "f1"), f"{unfinished:.1f}"]
+            rows.append([arm, str(len(summaries)), f"{scores['items'].iloc[0]:,}", *cells])
+        headers = ["Arm", "Seeds", "Excerpts", "F1", "Precision", "Recall", "Ceiling", "Unfinished"]
+        caption = (
+            "Punctuation restoration on held-out text, by word, in percent. Ceiling: the F1 of "
+            "the right answers after a round trip through the tokenizer. Unfinished: answers that "
+            "met the length limit, per run."
+        )
+        yield "Scores", [Table("restoration", caption, headers, rows)]

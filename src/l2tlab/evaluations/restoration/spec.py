@@ -1,0 +1,124 @@
+"""The study's `restoration` key, and a job for each arm that learns `punctuation`."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from l2tlab.core.job import DECODING, Cost, Job, Jobs, Stage
+from l2tlab.core.store import Store
+from l2tlab.core.values import Count, Settings, Whole
+from l2tlab.objectives.behaviour import describe
+from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.objectives.language import load_language
+from l2tlab.objectives.registry import tasks_of
+from l2tlab.statistics.metrics import F_METRICS
+from l2tlab.study.evaluation import Evaluation
+from l2tlab.study.plan import Run
+from l2tlab.study.upgrades import sentence_rules
+from l2tlab.training.mix import mean_shares
+
+
+class Restoration(Settings):
+    """How the arms that learn `punctuation` are tested on it."""
+
+    examples: Whole = 200
+    """Held-out excerpts. 0 turns the test off."""
+    beams: Annotated[Count, Field(le=64)] = 1
+    """1 is greedy decoding."""
+
+
+class Keys(Settings):
+    restoration: Restoration = Restoration()
+    """The test of punctuation restoration."""
+
+
+class RestorationSettings(Settings):
+    restoration: dict[str, int]  # both of the study's keys, whatever their values
+    max_bytes: int
+    # As in the arm's stream of this objective
+    tasks: dict[str, Any]
+    examples: ExampleSettings
+    language: str
+    sequence_length: int
+    sentences: int = 1
+
+    @property
+    def test(self) -> Restoration:
+        return Restoration(**self.restoration)
+
+
+def _cost(job: Job[RestorationSettings], jobs: Jobs, store: Store) -> Cost:
+    return Cost(job.settings.test.examples * job.settings.sequence_length / 2, DECODING)
+
+
+SCORE = Stage(
+    "restoration",
+    "evaluate",
+    RestorationSettings,
+    f"{__package__}.run:evaluate_restoration",
+    _cost,
+    is_quick=True,
+)
+
+
+class PunctuationRestoration(Evaluation):
+    name = "restoration"
+    keys = Keys
+    metrics = F_METRICS
+    decides = False
+    report = f"{__package__}.report:RestorationReport"
+
+    def add_to_run(self, run: Run) -> None:
+        if job := self._jobs.get(run.arm):
+            self.add_score(run, self.name, job)
+
+    @cached_property
+    def _jobs(self) -> dict[str, Job]:
+        """By arm. The arms of one language get the same excerpts."""
+        by_language: dict[str, list[str]] = defaultdict(list)
+        for name, arm in self.study.arms.items():
+            objectives = mean_shares(arm.phases, arm.transition) if arm.phases else {}
+            tasks = {task.name for one in objectives for task in tasks_of(one, arm.objectives)}
+            if "punctuation" in tasks and self.file.restoration.examples and arm.corpus:
+                by_language[arm.corpus.language] += [name] if arm.corpus.held_out else []
+        jobs: dict[str, Job] = {}
+        corpus = self.study.file.corpus
+        for language, names in by_language.items():
+            own = {name: self._like_training(name) for name in names}
+            tokenizers = sorted(set(map(self.planner.tokenizer, names)))
+            if len(tokenizers) > 1 or len({job.id for job in own.values()}) > 1:
+                whose = None if corpus and corpus.language == language else min(names)
+                inputs = {"shards": [self.planner.shards(whose)], "tokenizers": tokenizers}
+                least = {
+                    key: min(getattr(job.settings, key) for job in own.values())
+                    for key in ("sequence_length", "max_bytes")
+                }
+                for name, job in own.items():
+                    own[name] = replace(
+                        job, stored_settings=job.stored_settings | least, inputs=inputs
+                    )
+            jobs |= own
+        return jobs
+
+    def _like_training(self, name: str) -> Job:
+        """A test on examples like those that the arm learnt from."""
+        arm, shards = self.study.arms[name], self.plan.jobs[self.planner.shards(name)]
+        assert arm.corpus is not None and arm.train is not None
+        settings = RestorationSettings(
+            restoration=self.file.restoration.model_dump(),
+            max_bytes=arm.corpus.held_out_bytes,
+            tasks=describe("punctuation", arm.objectives, arm.examples, arm.corpus.language),
+            examples=arm.examples,
+            language=load_language(arm.corpus.language).code,
+            sequence_length=arm.train.sequence_length,
+            sentences=sentence_rules(arm.corpus, shards, self.store),
+        )
+        return SCORE.job(
+            self.name, settings, {"shards": [shards.id]}, local={"language": arm.corpus.language}
+        )
+
+
+EVALUATION = PunctuationRestoration

@@ -1,0 +1,1 @@
+"""For the pseudo-language: has a model found its synonyms?"""

@@ -1,0 +1,20 @@
+"""The table of how close the synonyms are."""
+
+from l2tlab.report.formats import Table, mean_and_spread
+from l2tlab.report.general import Findings, Report, Sections
+
+
+class SynonymsReport(Report):
+    def sections(self, found: Findings) -> Sections:
+        results = found.results
+        rows = []
+        for arm, scores in results[results["evaluation"] == "synonyms"].groupby("arm", sort=False):
+            both = scores.pivot(index="seed", columns="subset", values="value")
+            columns = both["synonyms"], both["others"], both["synonyms"] - both["others"]
+            rows.append([arm, str(len(both)), *(mean_and_spread(c, "cosine") for c in columns)])
+        caption = (
+            "Mean cosine between the input embeddings of an A form and a B form, before "
+            "fine-tuning. A model that has found the synonyms shows a gap."
+        )
+        table = Table("synonyms", caption, ["Arm", "Seeds", "Synonyms", "Other pairs", "Gap"], rows)
+        yield "Synonyms", [table]

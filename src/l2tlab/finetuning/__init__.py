@@ -1,1 +1,0 @@
-"""Fine-tuning on labelled sets: a generative learner, a discriminative one, and their stages."""

@@ -1,0 +1,52 @@
+"""What a model can do, as far as can be told without torch: from a study, or from saved files."""
+
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.files import read_json
+from l2tlab.core.store import Store
+from l2tlab.models.schema import Model
+
+
+class Ability(Enum):
+    """Each value finishes the sentence "The model is ..." in a refusal."""
+
+    WRITES = "a model that writes, with no mask"
+    FILLS_MASKS = "a masked encoder, which writes no text"
+    LABELS_TOKENS = "an encoder whose head does not predict tokens"
+
+
+_BY_CLASS_NAME = {
+    Ability.FILLS_MASKS: ("ForMaskedLM", "ForPreTraining"),
+    Ability.LABELS_TOKENS: ("Classification", "ForQuestionAnswering"),
+    Ability.WRITES: ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel"),
+}
+
+
+def ability_of_preset(model: Model) -> Ability | None:
+    if not model.preset:
+        return None
+    return Ability.FILLS_MASKS if model.is_encoder_preset else Ability.WRITES
+
+
+def saved_ability(config: Path) -> Ability | None:
+    name = (json.loads(config.read_bytes()).get("architectures") or [""])[0]
+    return next((ability for ability, ends in _BY_CLASS_NAME.items() if name.endswith(ends)), None)
+
+
+def reads_segments(id: str, store: Store) -> bool:
+    """Whether a finished job's model takes the two sentences of a pair as two segments."""
+    return bool(_saved_config(id, store).get("type_vocab_size"))
+
+
+def has_own_decoder(id: str, store: Store) -> bool:
+    return bool(_saved_config(id, store).get("is_encoder_decoder"))
+
+
+def _saved_config(id: str, store: Store) -> dict[str, Any]:
+    if not store.is_finished(id):
+        return {}
+    path = store.folder(id) / store.summary(id)["checkpoints"][-1]["folder"] / "config.json"
+    return dict(read_json(path)) if path.exists() else {}

@@ -1,0 +1,76 @@
+"""Causal models, such as GPT-2 and Qwen2, which predict each token from those before it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, processors
+from transformers import AutoModelForCausalLM, PreTrainedModel
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import read_json
+from l2tlab.models.batches import IGNORE, Ids, padded
+from l2tlab.models.family import WritingFamily
+
+
+class Causal(WritingFamily):
+    auto_class = AutoModelForCausalLM
+    continues_text = True
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        return True  # of whatever no other family claims; `check_attention` then tries it
+
+    def save_tokenizer(self, source: Path, folder: Path) -> None:
+        super().save_tokenizer(source, folder)
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.open_texts_with(read_json(folder / "tokenizer_config.json")["bos_token"], tokenizer)
+        tokenizer.save(str(folder / "tokenizer.json"))
+
+    def open_texts_with(self, start: str, tokenizer: Tokenizer) -> None:
+        after = json.loads(tokenizer.to_str())["post_processor"] or {}
+        # Some steps also move a token's offsets off its spaces, and must go on doing so.
+        steps: list[Any] = [
+            processors.ByteLevel(step["add_prefix_space"], trim_offsets=True)
+            for step in after.get("processors", [after])
+            if step.get("trim_offsets")
+        ]
+        special = [(start, tokenizer.token_to_id(start))]
+        steps.append(processors.TemplateProcessing([start, "$A"], [start, "$A", "$B:1"], special))
+        tokenizer.post_processor = processors.Sequence(steps)
+
+    @torch.no_grad()
+    def check_attention(self, model: PreTrainedModel, within: bool = False) -> None:
+        """Try the model: some architectures see ahead, or across examples, without a word."""
+        model.eval()
+        ids = torch.arange(1, 9, device=model.device)[None]
+        positions = {"position_ids": ids.sub(1).remainder(4)} if within else {}
+
+        def leaks(changed: slice, watched: slice) -> bool:
+            other = ids.clone()
+            other[:, changed] += 8
+            one, two = (
+                model(x, use_cache=False, **positions).logits[0, watched] for x in (ids, other)
+            )
+            return bool((one - two).abs().max() > 1e-4 * one.abs().max())
+
+        name = model.config.model_type
+        if leaks(changed=slice(6, 8), watched=slice(0, 6)):
+            raise UserError(f"this '{name}' model sees later tokens, so it is not a causal model")
+        if within and leaks(changed=slice(0, 4), watched=slice(4, 8)):
+            raise UserError(
+                f"'{name}' cannot keep attention within examples. Set `attention: across`."
+            )
+
+    def prompt(self, ids: Ids, start: int) -> list[int]:
+        return [start, *ids]
+
+    def answer_rows(
+        self, prompts: Sequence[Ids], answers: Sequence[Ids]
+    ) -> tuple[dict[str, np.ndarray], Sequence[Ids]]:
+        pairs = list(zip(prompts, answers, strict=True))
+        inputs = {"input_ids": padded([[*prompt, *answer[:-1]] for prompt, answer in pairs])}
+        return inputs, [[*[IGNORE] * (len(prompt) - 1), *answer] for prompt, answer in pairs]

@@ -1,0 +1,72 @@
+"""The device that a model runs on, and the precision that it computes in."""
+
+import contextlib
+import ctypes
+import os
+import platform
+
+import numpy as np
+import torch
+
+from l2tlab.core.errors import UserError
+
+
+def choose_device(wanted: str = "auto") -> torch.device:
+    """`cuda` where a GPU was promised: a job must fail at once, not crawl on the CPU."""
+    if wanted == "auto":
+        is_mac = torch.backends.mps.is_available()
+        wanted = "cuda" if torch.cuda.is_available() else "mps" if is_mac else "cpu"
+    if wanted == "cuda":
+        number = int(os.environ.get("LOCAL_RANK", 0))
+        if number >= torch.cuda.device_count():
+            raise UserError(
+                f"this job was to use a GPU, but torch {torch.__version__} sees "
+                f"{torch.cuda.device_count()} (CUDA_VISIBLE_DEVICES="
+                f"{os.environ.get('CUDA_VISIBLE_DEVICES', 'unset')}). Check the driver, and that "
+                "torch is a CUDA build. To run on the CPU, set `resources: {device: cpu}`."
+            )
+        torch.cuda.set_device(number)
+        return torch.device("cuda", number)
+    if wanted == "mps" and not torch.backends.mps.is_available():
+        raise UserError("resources.device is `mps`, but torch sees no Apple GPU")
+    if wanted == "cpu":
+        _keep_freed_memory()
+    return torch.device(wanted)
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each freed tensor back to the system, which slows a small model by 40%."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
+def tensors(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
+    def moved(tensor: torch.Tensor) -> torch.Tensor:
+        is_cuda = device.type == "cuda"  # whose queue of work a plain copy would wait for
+        return (tensor.pin_memory() if is_cuda else tensor).to(device, non_blocking=is_cuda)
+
+    return {key: moved(torch.from_numpy(array)) for key, array in arrays.items()}
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+        native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return "bf16" if native else "fp32"
+
+
+def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Weights and optimiser stay in float32 either way."""
+    if precision == "bf16":
+        return torch.autocast(device.type, torch.bfloat16)
+    return contextlib.nullcontext()

@@ -1,0 +1,85 @@
+"""What l2tlab needs to know of a family of models. Each family is one subclass, in its own file."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from transformers import PreTrainedModel
+from transformers.models.auto.tokenization_auto import MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
+
+from l2tlab.core.files import read_json, write_json
+from l2tlab.models.batches import IGNORE, Ids, MicroBatch, padded
+from l2tlab.models.loading import load_weights
+from l2tlab.models.scoring import Scorer
+
+
+class Family:
+    auto_class: ClassVar[Any]  # of transformers, which builds and loads such a model with its head
+    scorer: ClassVar[Any]  # scores sentences, given the family, a saved model and a device
+    continues_text = False  # it predicts each token from those before it, in one row of plain text
+    fills_masks = False  # it learns from corrupted rows, and reads a pair as two segments
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    @staticmethod
+    def fits(config: Any) -> bool:
+        raise NotImplementedError
+
+    def special_ids(self, vocabulary: Mapping[str, int]) -> dict[str, int | None]:
+        """For the configuration of a new model. A padding id would freeze its token's embedding."""
+        start = vocabulary["start_id"]
+        return {"bos_token_id": start, "eos_token_id": start, "pad_token_id": None}
+
+    def load(self, source: str | Path) -> PreTrainedModel:
+        """A saved model, with the head that it was pre-trained with."""
+        return load_weights(self.auto_class, source)
+
+    def save_tokenizer(self, source: Path, folder: Path) -> None:
+        """Put the study's tokenizer beside a model, so that any tool which loads it reads alike."""
+        shutil.copytree(source, folder, dirs_exist_ok=True)
+        if self.config.model_type in MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS:
+            # Beside Qwen2 and its like, AutoTokenizer silently builds their tokenizer in place of
+            # ours. An `auto_map` turns that off. This one names no code, which others would refuse.
+            path = folder / "tokenizer_config.json"
+            write_json(path, read_json(path) | {"auto_map": {"AutoTokenizer": [None, None]}})
+
+    def open_texts_with(self, start: str, tokenizer: Tokenizer) -> None:
+        """Make a tokenizer add the start token, if that is how the family's texts begin."""
+
+    def check_attention(self, model: PreTrainedModel, within: bool = False) -> None:
+        """Raise if the model can see tokens that training takes to be hidden from it."""
+
+    def text_inputs(self, ids: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The model's arguments for one logit at each position of rows that open with `start`."""
+        return {"input_ids": ids}
+
+    def reader(self, backbone: Any) -> Any:
+        """The part of a model whose states a classifier's head reads."""
+        return backbone
+
+
+class WritingFamily(Family):
+    """One whose models can write an answer to a prompt."""
+
+    scorer = Scorer
+
+    def prompt(self, ids: Ids, start: int) -> list[int]:
+        raise NotImplementedError
+
+    def answer_rows(
+        self, prompts: Sequence[Ids], answers: Sequence[Ids]
+    ) -> tuple[dict[str, np.ndarray], Sequence[Ids]]:
+        """The model's arguments and the targets, for a loss on the answers alone."""
+        raise NotImplementedError
+
+    def answer_batch(
+        self, prompts: Sequence[Ids], answers: Sequence[Ids], streams: Ids
+    ) -> MicroBatch:
+        inputs, targets = self.answer_rows(prompts, answers)
+        tokens = np.add([*map(len, prompts)], [*map(len, answers)])
+        return MicroBatch(inputs, padded(targets, IGNORE), np.array(streams), tokens)

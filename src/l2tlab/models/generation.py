@@ -1,0 +1,94 @@
+"""A model that answers in text: its prompts, its answers as tokens, and decoding."""
+
+from pathlib import Path
+
+import torch
+from transformers import GenerationConfig
+
+from l2tlab.models.batches import Ids, with_mask
+from l2tlab.models.devices import tensors
+from l2tlab.models.families import load_model, writing_family
+from l2tlab.models.inference import by_length, inferring
+from l2tlab.models.loading import context_length, load_tokenizer, start_token
+
+
+class TextGenerator:
+    def __init__(self, source: Path, device: torch.device) -> None:
+        self.model = load_model(source).to(device).eval()
+        self.family = writing_family(self.model.config)
+        self.family.check_attention(self.model)
+        self.tokenizer = load_tokenizer(source)
+        self.config, self.start = self.model.config, start_token(self.tokenizer)
+        self.continues_text = self.family.continues_text
+        self.end = self.start if self.continues_text else self.config.eos_token_id
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        return list(self.tokenizer(texts, add_special_tokens=False)["input_ids"])
+
+    def decode(self, ids: Ids) -> str:
+        # An unknown token stays visible, and keeps the place of its word.
+        return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)).strip()
+
+    def prompt(self, ids: Ids) -> list[int]:
+        return self.family.prompt(ids, self.start)
+
+    def write(self, prompts: list[list[int]], longest: int, beams: int = 1) -> list[list[int]]:
+        """At most `longest` tokens for each prompt. A finished answer ends with `self.end`."""
+        # A hub model's own settings, such as a ban on repeats, would change the answers.
+        self.model.generation_config = GenerationConfig(
+            eos_token_id=self.end,
+            pad_token_id=self.end,
+            decoder_start_token_id=None
+            if self.continues_text
+            else self.config.decoder_start_token_id,
+        )
+        answers: dict[int, list[int]] = {}
+        with inferring(self.model):
+            for batch in by_length([*map(len, prompts)], self.model.device, beams):
+                written = self._write_batch([prompts[n] for n in batch], longest, beams).tolist()
+                for position, ids in zip(batch, written, strict=True):
+                    answers[position] = ids[: ids.index(self.end) + 1] if self.end in ids else ids
+        return [answers[position] for position in range(len(prompts))]
+
+    def _write_batch(self, prompts: list[list[int]], longest: int, beams: int) -> torch.Tensor:
+        inputs = tensors(with_mask(prompts, left=self.continues_text), self.model.device)
+        given = inputs["input_ids"].shape[1] if self.continues_text else 1
+        most = min(longest, context_length(self.model) - given)
+        if beams == 1:
+            return self._greedy(most, **inputs)
+        options = {"max_new_tokens": most, "num_beams": beams, "use_cache": True}
+        return self.model.generate(**inputs, **options)[:, given:]
+
+    def _greedy(
+        self, most: int, input_ids: torch.Tensor, attention_mask: torch.Tensor
+    ) -> torch.Tensor:
+        """As `generate`, but a finished row leaves the batch, and costs no more."""
+        written = input_ids.new_full((len(input_ids), most), self.end)
+        rows, mask, cache = torch.arange(len(written), device=written.device), attention_mask, None
+        if self.continues_text:
+            last = input_ids
+        else:
+            read = self.model.get_encoder()(input_ids, attention_mask=mask).last_hidden_state
+            last = torch.full_like(input_ids[:, :1], self.config.decoder_start_token_id)
+        for step in range(most):
+            if self.continues_text:
+                positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -last.shape[1] :]
+                inputs = {"input_ids": last, "position_ids": positions, "logits_to_keep": 1}
+            else:
+                inputs = {"decoder_input_ids": last, "encoder_outputs": (read,)}
+            output = self.model(**inputs, attention_mask=mask, cache=cache, use_cache=True)
+            cache, last = output.cache, output.logits[:, -1:].argmax(dim=-1)
+            written[rows, step] = last[:, 0]
+            going = (last[:, 0] != self.end).nonzero()[:, 0]
+            if not len(going):
+                break
+            if len(going) < len(rows):
+                cache.reorder_cache(going)
+                rows, mask, last = rows[going], mask[going], last[going]
+                read = None if self.continues_text else read[going]
+            if self.continues_text:
+                mask = torch.cat([mask, torch.ones_like(last)], dim=1)
+        return written
+
+    def text_of(self, answer: list[int]) -> str:
+        return self.decode([id for id in answer if id != self.end])

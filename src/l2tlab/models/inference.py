@@ -1,0 +1,56 @@
+"""Forward passes that train nothing: their batches, and a faster matrix product on the CPU."""
+
+import contextlib
+import functools
+import platform
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from transformers.pytorch_utils import Conv1D
+
+_BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+_MOST_ROWS = 256
+
+
+def by_length(lengths: Sequence[int], device: torch.device, copies: int = 1) -> Iterator[list[int]]:
+    """Batches of positions, each of about one length."""
+    batch: list[int] = []
+    for position in sorted(range(len(lengths)), key=lengths.__getitem__):
+        rows = copies * (len(batch) + 1)
+        if batch and (rows * lengths[position] > _BATCH_TOKENS[device.type] or rows > _MOST_ROWS):
+            yield batch
+            batch = []
+        batch.append(position)
+    if batch:
+        yield batch
+
+
+@contextlib.contextmanager
+def inferring(model: Any) -> Iterator[None]:
+    """No gradients, and oneDNN's float32 product: torch's default, MKL, is slow on AMD's CPUs."""
+    is_cpu = next(model.parameters()).device.type == "cpu" and platform.machine() == "x86_64"
+    # These operators are private to torch, so a later version may lack them.
+    operators = ("_reorder_linear_weight", "_linear_pointwise")
+    is_present = all(hasattr(torch.ops.mkldnn, name) for name in operators)
+    is_usable = is_cpu and torch.backends.mkldnn.is_available() and is_present
+    kinds = (torch.nn.Linear, Conv1D) if is_usable else ()
+    layers = [layer for layer in model.modules() if type(layer) in kinds]
+    for layer in layers:
+        packed = functools.cache(functools.partial(_packed, layer))
+        layer.forward = functools.partial(_linear, packed, layer.bias)
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        for layer in layers:
+            del layer.forward
+
+
+def _packed(layer: Any) -> torch.Tensor:
+    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 256)
+
+
+def _linear(packed: Any, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, packed(), bias, "none", [], "")

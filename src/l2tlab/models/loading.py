@@ -1,0 +1,90 @@
+"""Saved models and tokenizers of any family, and the facts that can be read from them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+
+from l2tlab.core.checksums import check_intact
+from l2tlab.core.errors import UserError
+from l2tlab.core.hub import model_files
+from l2tlab.core.store import Store
+
+
+def quieten() -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def checkpoints_of(id: str, store: Store, which: str = "all") -> Iterator[tuple[int, Path]]:
+    """The models that a job has saved, or its `final` one, each with its tokens of training."""
+    saved = store.summary(id)["checkpoints"]
+    for checkpoint in saved[-1:] if which == "final" else saved:
+        yield checkpoint["tokens"], check_intact(store, id, checkpoint["folder"])
+
+
+def final_model(id: str, store: Store) -> Path:
+    """The folder of the model that a download, a run or a fine-tuning ends with."""
+    return next(checkpoints_of(id, store, "final"))[1]
+
+
+def load_config(source: str | Path) -> Any:
+    try:
+        return AutoConfig.from_pretrained(source)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(f"cannot load '{source}' as a language model: {reason}") from None
+
+
+def load_backbone(source: str | Path) -> PreTrainedModel:
+    """A model of any family, without its output layer."""
+    return load_weights(AutoModel, source)
+
+
+def load_weights(kind: Any, source: str | Path) -> PreTrainedModel:
+    try:
+        model, loading = kind.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(f"cannot load '{source}' as a language model: {reason}") from None
+    # Nothing here reads a pooler, and RoBERTa's checkpoints have none.
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
+        raise UserError(
+            f"'{source}' is no whole language model: it lacks {missing[0]}, which would be random"
+        )
+    return model
+
+
+def load_tokenizer(source: str | Path, reads_specials: bool = False) -> Any:
+    try:
+        # "</s>" in a user's text is text.
+        tokenizer = AutoTokenizer.from_pretrained(source, split_special_tokens=not reads_specials)
+    except (OSError, ValueError, ImportError) as error:
+        raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
+    if len(tokenizer) - len(tokenizer.all_special_ids) < 2:
+        raise UserError(f"'{source}' has no tokenizer files")
+    return tokenizer
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    names = model_files([path.name for path in folder.iterdir()], weights=False)
+    of_the_model = ("config.json", "generation_config.json", "checksums.json", "classes.json")
+    return [folder / n for n in names if n not in of_the_model and not n.endswith(".index.json")]
+
+
+def start_token(tokenizer: Any) -> int:
+    """Opens a causal model's text, and so also ends the text before it."""
+    for id in (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id):
+        if id is not None:
+            return int(id)
+    raise UserError(f"the tokenizer of '{tokenizer.name_or_path}' has no token to start a text")
+
+
+def context_length(model: PreTrainedModel) -> int:
+    # RoBERTa and its like number their positions from after the padding id.
+    unused = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
+    positions = getattr(model.config, "max_position_embeddings", None) or 10**9
+    return positions - (0 if unused is None else unused + 1)

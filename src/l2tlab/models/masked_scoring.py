@@ -1,0 +1,97 @@
+"""A masked model's pseudo-log-likelihood (Salazar et al. 2020; Kauf and Ivanova 2023)."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from l2tlab.core.errors import UserError
+from l2tlab.models.batches import Ids, with_mask
+from l2tlab.models.devices import choose_device, tensors
+from l2tlab.models.inference import by_length, inferring
+from l2tlab.models.loading import context_length, load_tokenizer
+from l2tlab.models.scoring import Sentences, running_text
+
+
+class MaskedScorer:
+    def __init__(self, family: Any, source: str | Path, device: str) -> None:
+        if not family.fills_masks or labels_tokens(family.config):
+            kind = family.config.model_type
+            raise UserError(f"this '{kind}' model has no head that fills in a mask")
+        self.model = family.load(source).to(choose_device(device)).eval()
+        self.tokenizer = load_tokenizer(source)
+        self.context = context_length(self.model)
+
+    def at_masks(
+        self, rows: Sequence[Ids], places: Ids
+    ) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """In batches: the numbers of some rows, and the log-probabilities at one place of each."""
+        device, head = self.model.device, self.model.get_output_embeddings()
+        with inferring(self.model):
+            for batch in by_length([*map(len, rows)], device):
+                wanted = list(range(len(batch))), [places[n] for n in batch]
+                inputs = tensors(with_mask([rows[n] for n in batch]), device)
+
+                def narrowed(layer: Any, given: Any, wanted: Any = wanted) -> torch.Tensor:
+                    return given[0][wanted][:, None]
+
+                with head.register_forward_pre_hook(narrowed):
+                    logits = self.model(**inputs).logits
+                # Some models use the layer's weights without calling it.
+                logits = logits[:, 0] if logits.shape[1] == 1 else logits[wanted]
+                if not logits.isfinite().all():
+                    raise UserError("the model's output is not finite, so it cannot be scored")
+                yield batch, logits.log_softmax(dim=-1)
+
+    def lengths(self, texts: list[str]) -> list[int]:
+        return list(map(len, self.tokenizer(texts)["input_ids"]))
+
+    def convention(self, sentences: Sentences) -> str:
+        return f"pll_{sentences.pll}" + "_context" * bool(sentences.contexts)
+
+    def score_sentences(self, sentences: Sentences) -> list[float]:
+        """`within_word` also masks the later tokens of the scored token's word.
+
+        A sentence's context, if it has one, is read but neither masked nor scored.
+        """
+        contexts, variant = sentences.contexts or [""] * len(sentences.texts), sentences.pll
+        texts = list(
+            zip(map(running_text, contexts, sentences.texts), map(len, contexts), strict=True)
+        )
+        scores = dict.fromkeys(texts, 0.0)
+        distinct = sorted(scores, key=lambda text: len(text[0]))
+        for first in range(0, len(distinct), 512):
+            some = distinct[first : first + 512]
+            copies = [(text, *copy) for text in some for copy in self._copies(*text, variant)]
+            owners, rows, places, tokens = zip(*copies, strict=True)
+            for batch, logs in self.at_masks(rows, places):
+                found = logs[list(range(len(batch))), [tokens[n] for n in batch]].tolist()
+                for n, log_probability in zip(batch, found, strict=True):
+                    scores[owners[n]] += log_probability
+        # Sentences that differ only in what the tokenizer drops, such as case, must tie exactly.
+        by_tokens: dict[tuple[int, ...], float] = {}
+        encoded = self.tokenizer([text for text, _ in texts])["input_ids"]
+        pairs = zip(texts, encoded, strict=True)
+        return [by_tokens.setdefault((text[1], *ids), scores[text]) for text, ids in pairs]
+
+    def _copies(self, text: str, start: int, variant: str) -> Iterator[tuple[list[int], int, int]]:
+        """The text with each token masked in turn, from the character `start` on."""
+        encoded = self.tokenizer(text, return_offsets_mapping=True)
+        ids, words, spans = encoded["input_ids"], encoded.word_ids(), encoded["offset_mapping"]
+        is_scored = [not start or end > start for _, end in spans]
+        places = [n for n, word in enumerate(words) if word is not None and is_scored[n]]
+        if len(ids) > self.context or not places:
+            raise UserError(
+                f"the sentence '{text[start:][:50]}' has {len(ids)} tokens with its special ones, "
+                f"and the model takes some text, up to {self.context} in all"
+            )
+        for place in places:
+            end = place + (words[place:].count(words[place]) if variant == "within_word" else 1)
+            masks = [self.tokenizer.mask_token_id] * (end - place)
+            yield [*ids[:place], *masks, *ids[end:]], place, ids[place]
+
+
+def labels_tokens(config: Any) -> bool:
+    """Whether an encoder's head gives classes of its own, in place of tokens."""
+    return any(name.endswith("ForTokenClassification") for name in config.architectures or [])

@@ -1,0 +1,83 @@
+"""Model sizes by name. `100m`, `500m` and `1b` are those of the L2T paper."""
+
+from typing import Any
+
+from l2tlab.models.schema import Model
+
+_SHAPE = (
+    "num_hidden_layers",
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "num_key_value_heads",
+)
+_PRESETS: dict[str, tuple[int, ...]] = {
+    "tiny": (2, 128, 512, 2, 1),
+    "small": (6, 384, 1024, 6, 2),
+    "100m": (12, 768, 2560, 12, 2),
+    "500m": (24, 1024, 4864, 24, 2),
+    "1b": (30, 1728, 4752, 32, 4),
+    "encoder-tiny": (2, 128, 512, 2),
+    "encoder-small": (4, 512, 2048, 8),
+    "encoder-medium": (8, 512, 2048, 8),
+    "encoder-base": (12, 768, 3072, 12),
+}
+_BERT = {"model_type": "bert", "max_position_embeddings": 514}  # 512, and a token on either side
+_QWEN2 = {
+    "model_type": "qwen2",
+    "tie_word_embeddings": True,
+    "rms_norm_eps": 1e-6,
+    "max_position_embeddings": 32768,
+    "initializer_range": 0.02,
+}
+
+
+def model_config(model: Model) -> dict[str, Any]:
+    """The arguments of a `transformers` configuration, less those that the tokenizer decides."""
+    own = {key: _as_typed(value) for key, value in model.config.items()}
+    if model.preset is None:
+        return own | {"model_type": model.architecture}
+    shape = dict(zip(_SHAPE, _PRESETS[model.preset], strict=False))
+    if model.is_encoder_preset:
+        return _BERT | shape | own
+    # The published base of 1e6 is meant for long rows; the laptop sizes take the usual one.
+    theta = 1e4 if model.preset in ("tiny", "small") else 1e6
+    rotary = {"rope_parameters": {"rope_type": "default", "rope_theta": theta}}
+    return _QWEN2 | rotary | shape | own
+
+
+def is_resized_preset(config: dict[str, Any]) -> bool:
+    """Then it is known to build, with no need to ask transformers."""
+    is_bert = config.keys() == {*_BERT, *_SHAPE[:4]} and config | _BERT == config
+    is_qwen2 = config.keys() == {*_QWEN2, *_SHAPE, "rope_parameters"} and config | _QWEN2 == config
+    sizes = [config[key] for key in _SHAPE if key in config]
+    if not (is_bert or is_qwen2) or not all(isinstance(size, int) and size > 0 for size in sizes):
+        return False
+    return is_qwen2 or config["hidden_size"] % config["num_attention_heads"] == 0
+
+
+def _as_typed(value: Any) -> Any:
+    """YAML reads `1e-5` as a string, and no schema says here that a number was meant."""
+    if isinstance(value, dict):
+        return {key: _as_typed(item) for key, item in value.items()}
+    try:
+        return float(value) if isinstance(value, str) and value[:1].isdigit() else value
+    except ValueError:
+        return value
+
+
+def estimate_parameters(model: Model, vocabulary: int) -> int:
+    """Exact for causal presets. Otherwise a guess for cost estimates, made without transformers."""
+    config = model_config(model)
+    shape = [config.get(key) for key in _SHAPE]
+    layers = shape[0] or config.get("n_layer") or 12
+    width = shape[1] or config.get("n_embd") or 768
+    if not all(isinstance(size, int) and size > 0 for size in shape):
+        known = isinstance(layers, int) and isinstance(width, int)
+        return 12 * layers * width**2 + vocabulary * width if known else 100_000_000
+    _, _, feed_forward, heads, shared_heads = (config[key] for key in _SHAPE)
+    query, key_value = heads * (width // heads), shared_heads * (width // heads)
+    attention = (width + 1) * (query + 2 * key_value) + query * width
+    return int(
+        layers * (attention + 3 * width * feed_forward + 2 * width) + (vocabulary + 1) * width
+    )

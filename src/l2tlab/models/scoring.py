@@ -1,0 +1,155 @@
+"""Log-probabilities of token sequences in float32, from a model that predicts them in order."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import regex
+import torch
+
+from l2tlab.core.errors import UserError
+from l2tlab.models.devices import choose_device
+from l2tlab.models.inference import inferring
+from l2tlab.models.loading import context_length, load_tokenizer, start_token
+from l2tlab.models.prefixes import Tokens, Tree, trees
+
+_BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
+_MOST_LOGITS = 2**29  # 2 GB in float32
+_TREE_NODES, _TRIED, _ROUNDING = 192, 4, 5e-4
+
+
+_NEEDS_NO_SPACE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
+
+
+def running_text(context: str, sentence: str) -> str:
+    """A sentence after its context, with a space between if the script has spaces."""
+    needs_space = bool(context) and not _NEEDS_NO_SPACE.match(context[-1])
+    return context + " " * needs_space + sentence
+
+
+@dataclass
+class Sentences:
+    """What a scorer is asked. Models that share a tokenizer can be asked it one after another."""
+
+    texts: list[str]
+    convention: str
+    pll: str = "original"  # the variant of a masked model's pseudo-log-likelihood
+    contexts: Sequence[str] = ()  # one for each text, which is read but not scored
+    encoded: list[list[int]] = field(default_factory=list)  # kept from the first model on
+
+
+def _log_softmax_at(logits: torch.Tensor, rows: Any, places: Any, tokens: Any) -> torch.Tensor:
+    """Overwrites the logits, which are too many to copy."""
+    chosen = logits.sub_(logits.amax(dim=-1, keepdim=True))[rows, places, tokens]
+    return (chosen - logits.exp_().sum(dim=-1).log()[rows, places]).cpu().double()
+
+
+class Scorer:
+    def __init__(self, family: Any, source: str | Path, device: str) -> None:
+        self.family, self.model = family, family.load(source).to(choose_device(device)).eval()
+        family.check_attention(self.model)
+        self.tokenizer = load_tokenizer(source)
+        self.start_id = start_token(self.tokenizer)
+        self.context = context_length(self.model)
+        vocabulary = self.model.get_input_embeddings().num_embeddings
+        self._budget = min(_BATCH_TOKENS[self.model.device.type], _MOST_LOGITS // vocabulary)
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        return list(self.tokenizer(texts, add_special_tokens=False)["input_ids"])
+
+    def lengths(self, texts: list[str]) -> list[int]:
+        return list(map(len, self.encode(texts)))
+
+    def convention(self, sentences: Sentences) -> str:
+        return sentences.convention
+
+    def score_sentences(self, sentences: Sentences) -> list[float]:
+        texts, contexts = sentences.texts, list(sentences.contexts)
+        if not contexts:
+            sentences.encoded = sentences.encoded or self.encode_sentences(
+                texts, sentences.convention
+            )
+            return self.log_probabilities(sentences.encoded)
+        if not sentences.encoded:
+            # Encoded as one text, since a tokenizer treats the start of a text in its own way.
+            joined = list(map(running_text, contexts, texts))
+            sentences.encoded = self.encode_sentences(joined, "plain") + self.encode(contexts)
+        both, before = np.reshape(self.log_probabilities(sentences.encoded), (2, -1))
+        return list((both - before).tolist())
+
+    def encode_sentences(self, sentences: list[str], convention: str) -> list[list[int]]:
+        """`harness` puts a space before each sentence, as lm-eval does. `plain` does not."""
+        lead = " " if convention == "harness" else ""
+        encoded = self.encode([lead + sentence for sentence in sentences])
+        for sentence, ids in zip(sentences, encoded, strict=True):
+            if not 0 < len(ids) <= self.context:
+                raise UserError(
+                    f"the sentence '{sentence[:50]}' has {len(ids)} tokens, and the model takes "
+                    f"from 1 to {self.context}"
+                )
+        return encoded
+
+    def log_probabilities(self, sequences: Sequence[Sequence[int]]) -> list[float]:
+        """Of each sequence after the start token. Equal sequences get exactly equal scores."""
+        distinct, width = set(map(tuple, sequences)) - {()}, min(_TREE_NODES, self.context)
+        window = getattr(self.model.config, "sliding_window", None) or width
+        short = {sequence for sequence in distinct if len(sequence) <= min(width // 2, window)}
+        with inferring(self.model):
+            forest = list(trees(short, self.start_id, width))
+            scores = self._by_trees(forest) if len(forest) > 1 and self._reads(forest[0]) else {}
+            scores |= self._by_rows(distinct - scores.keys())
+        if not all(map(math.isfinite, scores.values())):
+            raise UserError("the model's output is not finite, so it cannot be scored")
+        return [scores[tuple(sequence)] if sequence else 0.0 for sequence in sequences]
+
+    def _reads(self, tree: Tree) -> bool:
+        """Try it: recurrent models, and those that place tokens by their distance, cannot."""
+        if not self.family.continues_text:
+            return False
+        try:
+            shared = self._by_trees([tree])
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return False
+        alone = self._by_rows(set(list(tree.paths)[-_TRIED:]))
+        return all(abs(shared[sequence] - score) < _ROUNDING for sequence, score in alone.items())
+
+    def _by_trees(self, forest: list[Tree]) -> dict[Tokens, float]:
+        scores: dict[Tokens, float] = {}
+        device, count = self.model.device, max(1, self._budget // _TREE_NODES)
+        for first in range(0, len(forest), count):
+            some = forest[first : first + count]
+            parts = zip(*(tree.arrays(max(len(t.ids) for t in some)) for tree in some), strict=True)
+            ids, positions, sees = (torch.from_numpy(np.stack(part)).to(device) for part in parts)
+            mask = torch.where(sees[:, None], 0.0, torch.finfo(torch.float32).min)
+            inputs = {"input_ids": ids, "position_ids": positions, "attention_mask": mask}
+            logits = self.model(**inputs, use_cache=False).logits
+            paths = [(n, *item) for n, tree in enumerate(some) for item in tree.paths.items()]
+            wanted = [(n, *pair) for n, s, path in paths for pair in zip(path, s, strict=True)]
+            each = _log_softmax_at(logits, *torch.tensor(wanted, device=device).T)
+            sums = (part.sum().item() for part in each.split([len(path) for _, _, path in paths]))
+            scores.update(zip((sequence for _, sequence, _ in paths), sums, strict=True))
+        return scores
+
+    def _by_rows(self, sequences: set[Tokens]) -> dict[Tokens, float]:
+        scores: dict[Tokens, float] = {}
+        for batch in self._batches(sorted(sequences, key=lambda s: (len(s), s))):
+            ids = torch.tensor([(self.start_id, *row) for row in batch], device=self.model.device)
+            logits = self.model(**self.family.text_inputs(ids[:, :-1]), use_cache=False).logits
+            rows, places = (torch.arange(size, device=ids.device) for size in logits.shape[:2])
+            each = _log_softmax_at(logits, rows[:, None], places, ids[:, 1:])
+            scores.update(zip(batch, each.sum(dim=1).tolist(), strict=True))
+        return scores
+
+    def _batches(self, by_length: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
+        """Sequences of one length go together, so that no position is padding."""
+        batch: list[tuple[int, ...]] = []
+        for row in by_length:
+            if batch and (len(row) != len(batch[0]) or (len(batch) + 1) * len(row) > self._budget):
+                yield batch
+                batch = []
+            batch.append(row)
+        if batch:
+            yield batch

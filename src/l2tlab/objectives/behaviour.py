@@ -1,0 +1,161 @@
+"""An objective's behaviour, as a hash of what it makes of a fixed text.
+
+A refactor leaves the hash alone and so keeps finished work. A changed rule, rate or wording
+changes it, and so reruns the streams of that objective and what was trained on them.
+"""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterable
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.fresh_process import call_in_fresh_process
+from l2tlab.core.user_code import files_read, watch_files
+from l2tlab.core.user_sources import imported_files, source_hash
+from l2tlab.objectives.encoder import Lexicon
+from l2tlab.objectives.examples import ExampleSettings, maker_without_tokenizer
+from l2tlab.objectives.language import Language, load_language
+from l2tlab.objectives.registry import Options, Task, chunked_tasks_of, encoder_objective
+
+# Enough draws to reach every wording and layout, with rows that do and do not force small chunks.
+_TRIALS = [(seed, length) for seed in range(12) for length in (2048, 128)]
+_SAMPLE = Path(__file__).parent / "sample.txt"
+_behaviours: dict[object, str] = {}
+
+
+class _Described(NamedTuple):
+    description: dict[str, Any]
+    files: dict[Path, object]  # of the user's, each with its state when it was read
+
+
+_described: dict[str, _Described] = {}
+
+
+def describe(
+    objective: str, options: Options, settings: ExampleSettings, language: str
+) -> dict[str, Any]:
+    """All that a stream's fingerprint needs to know about its objective."""
+    return described(objective, options, settings, language).description
+
+
+def has_users_code(description: dict[str, Any]) -> bool:
+    return any("source" in task for task in description.values())
+
+
+def described(
+    objective: str, options: Options, settings: ExampleSettings, language: str
+) -> _Described:
+    """A user's code runs in a fresh process, so that nothing which ran before it can count."""
+    known = load_language(language)
+    own = [task for task in chunked_tasks_of(objective, options, known) if task.source]
+    if not own:
+        return _describe(objective, options, settings, language)
+    key = repr([Path.cwd(), objective, options, settings, known.digest, [t.reads for t in own]])
+    found = _described.get(key)
+    if not found or any(_state(path) != state for path, state in found.files.items()):
+        found = _described[key] = call_in_fresh_process(
+            _describe_own, objective, options, settings, language
+        )
+    return found
+
+
+def _state(path: Path) -> object:
+    status = path.stat() if path.exists() else None
+    return status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _describe(
+    objective: str, options: Options, settings: ExampleSettings, language: str
+) -> _Described:
+    known = load_language(language)
+    tasks = chunked_tasks_of(objective, options, known)
+    description: dict[str, Any] = {}
+    for task in tasks:
+        # A default may be any object, such as an array, which cannot be compared or saved.
+        unset = dict(task.settings).keys() - task.settings.model_fields_set
+        changed = task.settings.changed(*unset)
+        description[task.name] = {
+            "behaviour": _behaviour([task], settings, known),
+            **({"settings": changed} if changed else {}),
+        }
+    if len(tasks) > 1:
+        description[objective] = {"behaviour": _behaviour(tasks, settings, known)}
+    return _Described(description, {})
+
+
+def _describe_own(
+    objective: str, options: Options, settings: ExampleSettings, language: str
+) -> _Described:
+    watch_files()
+    description = _describe(objective, options, settings, language).description
+    tasks = chunked_tasks_of(objective, options, load_language(language))
+    own = {task.name: (task.source, task.reads) for task in tasks if task.source}
+    code = {name: imported_files(source) for name, (source, _) in own.items()}
+    files = set().union(*code.values())
+    for (name, (source, _)), path in itertools.product(own.items(), sorted(files)):
+        other = source.with_name(path.name)
+        is_neighbour = any(path.parent == one.parent for one, _ in own.values())
+        if path in code[name] and is_neighbour and other != path and other.is_file():
+            raise UserError(f"the objective '{name}' would import {path} for {other}. Rename one.")
+    opened = files_read() - files
+    for name, (source, reads) in own.items():
+        description[name]["source"] = source_hash(source, code[name] | opened | _resolved(reads))
+        files |= opened | _resolved(reads)
+    return _Described(description, {path: _state(path) for path in files})
+
+
+def _resolved(paths: Iterable[Path]) -> set[Path]:
+    return {path.resolve() for path in paths}
+
+
+def describe_encoder(name: str, options: Options, language: str) -> dict[str, Any]:
+    """All that a run's fingerprint needs to know about its encoder objective."""
+    objective, known = encoder_objective(name, options), load_language(language)
+    words = _SAMPLE.read_text("utf-8").split()
+    words += [word for text in known.sample for word in known.words(text)]
+    lexicon = Lexicon.of_words(words)
+    classes, ids = objective.classes(lexicon, known), lexicon.encode(words)
+    shown, labels = objective.corrupt(ids, lexicon, classes, np.random.default_rng(0))
+    made = [classes.names, shown.tolist(), labels.tolist()]
+    made += [sorted(known.stop_words)] * (name == "masked_type")
+    behaviour = hashlib.sha256(json.dumps(made).encode()).hexdigest()[:12]
+    settings = objective.changed()
+    return {"objective": name, "settings": settings, "language": known.code, "behaviour": behaviour}
+
+
+def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
+    of_tasks = [(task.source or task.function, task.name, repr(task.settings)) for task in tasks]
+    key = (settings, language.code, language.digest, *of_tasks)
+    if key not in _behaviours:
+        behaviour = _hash_of_examples(tasks, settings, language)
+        own = [task.name for task in tasks if task.source]
+        if own and behaviour != _hash_of_examples(tasks, settings, language):
+            raise UserError(
+                f"objective '{own[0]}' gives different examples each time. "
+                "Draw every random choice from its `rng` argument."
+            )
+        _behaviours[key] = behaviour
+    return _behaviours[key]
+
+
+def _hash_of_examples(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
+    texts = _SAMPLE.read_text("utf-8").strip().split("\n=====\n") + language.sample
+    if language.segmenter and len(language.sample) > 1:
+        texts = language.sample  # English says little of a segmenter, and takes it seconds
+    digest = hashlib.sha256()
+    # The sample is English, and reaches all of that file. It cannot reach all of another's.
+    if language.digest != load_language("en").digest:
+        digest.update(language.digest.encode())
+    if any(task.name in ("last", "token_type") for task in tasks):
+        digest.update(json.dumps(sorted(language.stop_words)).encode())  # no sample has them all
+    for seed, length in _TRIALS if len(tasks) == 1 else _TRIALS[:4]:
+        maker = maker_without_tokenizer(tasks, settings, language, seed, length)
+        for example in maker.examples(texts):
+            digest.update(json.dumps(astuple(example)).encode())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""From artifacts to results.csv, tables, figures and the page that any evaluation gets."""

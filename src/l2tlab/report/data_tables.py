@@ -1,0 +1,221 @@
+"""Tables of what went into each arm: its text, its tokens, its settings and its compute."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from l2tlab.core.job import Job, flatten
+from l2tlab.core.store import Store
+from l2tlab.core.values import abbreviate, abbreviate_bytes
+from l2tlab.data.stages import SHARDS
+from l2tlab.report.formats import MISSING, Table, percent
+from l2tlab.report.general import Report
+from l2tlab.report.results import trained_tokens
+from l2tlab.statistics.questions import SCRAMBLED, TWIN
+from l2tlab.study.plan import Plan
+from l2tlab.training.repetition import read_in_other_streams
+from l2tlab.training.stages import RUN, streams_of
+
+_CONTROLS = {SCRAMBLED: "the words of each document are shuffled", TWIN: "other seeds"}
+
+
+def trained(plan: Plan, store: Store) -> dict[str, list[Job]]:
+    """The finished runs of each arm that has any."""
+    jobs = {
+        arm: [plan.jobs[run.model] for run in runs if store.is_finished(run.model)]
+        for arm, runs in plan.runs_by_arm.items()
+    }
+    return {arm: runs for arm, runs in jobs.items() if runs and runs[0].stage is RUN}
+
+
+def corpus_table(plan: Plan, store: Store) -> Table:
+    keys = ["documents_read", "empty", "duplicates", "past_size_limit"]
+    keys += ["held_out_documents", "training_documents"]
+    rows = []
+    for id, job in plan.jobs.items():
+        if job.stage is SHARDS and store.is_finished(id):
+            summary = store.summary(id)
+            counts = [f"{summary.get(key, 0):,}" for key in keys]
+            name = plan.role_of[id].removeprefix("shard ")
+            rows.append([name, *counts, abbreviate_bytes(summary["training_bytes"])])
+    headers = ["Corpus", "Read", "Empty", "Duplicates", "Past the size limit", "Held out"]
+    return Table("corpus", "Documents.", [*headers, "For training", "Size"], rows)
+
+
+def token_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for arm, runs in trained(plan, store).items():
+        summaries = [store.summary(run.id)["streams"] for run in runs]
+        elsewhere = read_in_other_streams(runs[0], store)
+        for name in summaries[0]:
+            seen, supervised, passes, read, new = (
+                sum(summary[name][key] for summary in summaries) / len(runs)
+                for key in ("tokens", "supervised", "passes", "rows", "new_rows")
+            )
+            passes += elsewhere[name].passes
+            unique = seen * new / max(1, read) * elsewhere[name].unread
+            counts = map(abbreviate, (seen, supervised, unique))
+            objective = (runs[0].settings.encoder or {}).get("objective", name)
+            rows.append([arm, objective, *counts, f"{passes:.2f}"])
+    caption = (
+        "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
+        "each row of a stream once. With `start_from`, passes include those of earlier runs "
+        "over the same documents, by any objective, and what they read is not unique."
+    )
+    headers = ["Arm", "Objective", "Seen", "Supervised", "Unique", "Passes"]
+    return Table("tokens", caption, headers, rows, labels=2)
+
+
+def stream_tables(plan: Plan, store: Store) -> list[Table]:
+    users: dict[tuple[str, ...], list[str]] = {}
+    for arm, runs in trained(plan, store).items():
+        for ids in streams_of(runs[0]).values():
+            if all(map(store.is_finished, ids)):
+                users.setdefault(tuple(ids), []).append(arm)
+    made, lost = [], []
+    for shards, arms in users.items():
+        total: Counter[str] = Counter()
+        for summary in map(store.summary, shards):
+            total.update(
+                summary["counts"] | {key: summary[key] for key in ("positions", "padding")}
+            )
+        label = arms[0] + f" and {len(arms) - 1} more" * (len(arms) > 1)
+        name = plan.jobs[shards[0]].settings.objective
+        examples = sum(n for key, n in total.items() if key.startswith("examples/"))
+        made.append(
+            [
+                *(label, name, f"{total['documents']:,}", f"{examples:,}" if examples else MISSING),
+                abbreviate(total["positions"] - total["padding"]),
+                percent(total["padding"], total["positions"]),
+                *(f"{total[key]:,}" for key in ("words_skipped", "unknown_tokens")),
+            ]
+        )
+        for key, count in sorted(total.items()):
+            what, _, reason = key.partition("_skipped/")
+            lost += [[label, name, what, reason, f"{count:,}"]] if reason else []
+    headers = ["Arms", "Objective", "Documents", "Examples", "Tokens", "Padding"]
+    headers += ["Words left out", "Unknown tokens"]
+    reasons = ["Arms", "Objective", "Unit", "Reason", "Count"]
+    return [
+        Table("streams", "What was generated, for an arm's first seed.", headers, made, labels=2),
+        Table("skipped", "Text that a task could not use.", reasons, lost, labels=4),
+    ]
+
+
+def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any]:
+    """An arm's settings, and what was only known once it had run."""
+    keys = {k: v for k, v in plan.arms[arm].items() if k not in ("resources", "baseline")}
+    phases = keys.pop("curriculum") or [{"mix": keys["mix"] or {}}]
+    keys["mix"] = "; ".join(
+        (f"at {phase['at']:g}: " if "at" in phase else "")
+        + ", ".join(f"{name} {share:.3g}" for name, share in phase["mix"].items() if share)
+        for phase in phases
+    )
+    facts = flatten(keys)
+    job = plan.jobs[plan.runs_by_arm[arm][0].model]
+    if job.stage is not RUN:
+        untrained = flatten({key: keys[key] for key in ("model", "weights", "start_from")})
+        return {"mix": "not trained", **untrained}
+    facts["control"] = _CONTROLS.get(plan.controls.get(arm, ""))
+    facts["documents read as raw text"] = "0%"
+    for name, ids in streams_of(job).items():
+        if name == "raw":
+            low, high = plan.jobs[ids[0]].settings.part
+            facts["documents read as raw text"] = f"{high - low:.0%}"
+    facts["tokens with earlier runs"] = f"{trained_tokens(job.id, plan):,}"
+    # A tokenizer with equal settings is still another one if its corpus is.
+    facts["tokenizer"] = job.input("tokenizer").removeprefix("tokenizer/")
+    for key in ("parameters", "precision", "device") if runs else []:
+        facts[key] = " and ".join(sorted({str(store.summary(run.id)[key]) for run in runs}))
+    return facts
+
+
+def difference_table(plan: Plan, store: Store) -> Table:
+    finished = trained(plan, store)
+    facts = {arm: _facts(arm, plan, store, finished.get(arm, [])) for arm in plan.runs_by_arm}
+
+    def differences(arm: str, baseline: str, prefix: str = "") -> Iterator[list[str]]:
+        own, other = facts[arm], facts[baseline]
+        keys = [key for key in own | other if own.get(key) != other.get(key)]
+        if arm not in finished or baseline not in finished:
+            keys = [key for key in keys if key not in ("parameters", "precision", "device")]
+        if "not trained" in (own["mix"], other["mix"]):
+            keys = [
+                key
+                for key in keys
+                if key.startswith(("mix", "model.", "weights", "start_from")) and key != "mix_unit"
+            ]
+        for key in sorted(keys, key=lambda key: (key != "mix", key)):
+            yield [prefix + key, _shown(own.get(key)), _shown(other.get(key))]
+        parents = [side.get("start_from", "") for side in (own, other)]
+        if all(parent in facts for parent in parents):
+            yield from differences(parents[0], parents[1], f"{prefix}run before: ")
+
+    rows = []
+    for arm in facts:
+        baseline = plan.baselines.get(arm) if plan.baselines else next(iter(facts))
+        if baseline not in facts or baseline == arm:
+            continue
+        found = list(differences(arm, baseline)) or [["none", "", ""]]
+        rows += [[arm, baseline, *row] for row in found]
+    headers = ["Arm", "Against", "Setting", "In the arm", "In the other"]
+    return Table("differences", "Every way in which the arms differ.", headers, rows, labels=5)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return MISSING if value is None else str(value)
+
+
+def contamination_table(plan: Plan, store: Store, reports: list[Report]) -> Table:
+    rows, further = [], {k: v for report in reports for k, v in report.search_columns.items()}
+    for id in filter(store.is_finished, plan.contamination):
+        found, name = store.summary(id), plan.role_of[id].rpartition(" for ")[2]
+        cells = [
+            f"{found['items']:,}",
+            f"{found['found']:,}",
+            percent(found["found"], found["items"]),
+        ]
+        cells += [str(found.get(key, MISSING)) for key in further]
+        rows.append([name, plan.corpus_of(plan.jobs[id]), *cells])
+    headers = ["Evaluation", "Searched", "Items", "Found", "Share", *further.values()]
+    items = ", or ".join(report.searched for report in reports if report.searched)
+    caption = (
+        f"Test items that occur in the training documents, whatever their case and spacing: "
+        f"{items}. What a pretrained model saw before the study is unknown."
+    )
+    return Table("contamination", caption, headers, rows, labels=2)
+
+
+def compute_table(plan: Plan, store: Store) -> Table:
+    def duration(seconds: float) -> str:
+        return f"{seconds / 3600:,.1f} h" if seconds >= 3600 else f"{seconds / 60:.1f} min"
+
+    rows = []
+    for arm, runs in trained(plan, store).items():
+        summaries = [store.summary(run.id) for run in runs]
+        seconds, tokens = (sum(s[key] for s in summaries) for key in ("device_seconds", "tokens"))
+        devices = ", ".join(sorted({f"{s['device']} {s['precision']}" for s in summaries}))
+        size, speed = (
+            abbreviate(summaries[0]["parameters"]),
+            abbreviate(tokens / max(seconds, 0.01)),
+        )
+        rows.append(
+            [arm, devices, str(len(runs)), size, abbreviate(tokens), speed, duration(seconds)]
+        )
+    spent: defaultdict[str, float] = defaultdict(float)  # by the rule, for those that train
+    for id in filter(store.is_finished, plan.jobs):
+        manifest, stage = store.manifest(id), plan.jobs[id].stage
+        if stage.trainer:
+            spent[stage.rule] += manifest["summary"]["device_seconds"]
+        else:
+            spent[""] += manifest["finished"] - manifest["started"]
+    training, tuning, rest = spent["pretrain"], spent["finetune"], spent[""]
+    caption = (
+        f"Training took {duration(training)} of device time, without steps lost to interruptions. "
+        + f"Fine-tuning took {duration(tuning)}. " * bool(tuning)
+        + f"Data and scoring took {duration(rest)}. Reused artifacts are included."
+    )
+    headers = ["Arm", "Device", "Runs", "Parameters", "Tokens", "Tokens/s/device", "Device time"]
+    return Table("compute", caption, headers, rows, labels=2)

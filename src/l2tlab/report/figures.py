@@ -1,0 +1,148 @@
+"""Figures of the scores of pre-trained models."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from l2tlab.core.job import fingerprint
+from l2tlab.core.values import abbreviate
+from l2tlab.report.formats import file_name
+from l2tlab.report.plots import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MARKERS,
+    MOST_ARMS,
+    Plot,
+    axis_label,
+    new_figure,
+    scale_of,
+    short,
+)
+from l2tlab.statistics.questions import OVERALL
+from l2tlab.study.plan import Plan
+
+
+def learning_curves(
+    results: pd.DataFrame, evaluation: str, subset: str, plan: Plan
+) -> Iterator[Plot]:
+    is_own = (results["evaluation"] == evaluation) & (results["level"] != "detail")
+    rows = results[is_own & (results["subset"].str.casefold() == subset.casefold())]
+    if rows.empty:
+        return
+    names = [evaluation] if subset == OVERALL else [evaluation, subset]
+    metric = rows["metric"].iloc[0]
+    floor = rows["floor"].max() * scale_of(metric)
+    by_arm = dict(
+        list(rows.assign(value=rows["value"] * scale_of(metric)).groupby("arm", sort=False))
+    )
+    if len(by_arm) <= len(COLOURS):
+        figure = new_figure(3.2)
+        axes = figure.subplots()
+        others = iter(zip(COLOURS, MARKERS, strict=True))
+        baselines = set(plan.baselines.values())
+        for arm, scores in by_arm.items():
+            _curve(axes, scores, *((GREY, "x") if {arm} == baselines else next(others)), short(arm))
+        _floor(axes, floor)
+        figure.legend(loc="outside right upper")
+        caption = ""
+    else:
+        shown = [
+            arm for arm in by_arm if arm in plan.baselines or arm not in plan.baselines.values()
+        ]
+        shown = shown[:MOST_ARMS]
+        figure = new_figure(0.5 + 1.35 * math.ceil(len(shown) / 4))
+        grid = figure.subplots(
+            math.ceil(len(shown) / 4), 4, sharex=True, sharey=True, squeeze=False
+        )
+        for position, axes in enumerate(grid.flat):
+            if position >= len(shown):
+                axes.set_visible(False)
+                grid.flat[position - 4].tick_params(labelbottom=True)
+                continue
+            if (baseline := plan.baselines.get(shown[position])) in by_arm:
+                _curve(axes, by_arm[baseline], GREY, "x")
+            _curve(axes, by_arm[shown[position]], BLUE, "o")
+            _floor(axes, floor)
+            axes.set_title(short(shown[position], 24), fontsize=8)
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+        caption = " Each arm is in blue, and its baseline in grey."
+    figure.supxlabel("Training tokens", fontsize=9)
+    figure.supylabel(axis_label(short(" ".join(names)), metric), fontsize=9)
+    caption += " The dotted line is the floor, which word counts reach." * (not math.isnan(floor))
+    opening = f"{' '.join(names)}: the mean over seeds, in a band from the lowest to the highest."
+    yield Plot(file_name("curves", *names), opening + caption, figure)
+
+
+def _floor(axes: Any, floor: float) -> None:
+    if not math.isnan(floor):
+        axes.axhline(floor, color="black", linestyle=":", linewidth=1, label="floor")
+
+
+def _curve(axes: Any, scores: pd.DataFrame, colour: str, marker: str, label: str = "") -> None:
+    by_tokens = scores.groupby("tokens")["value"].agg(["mean", "min", "max"])
+    tokens, mean, low, high = by_tokens.index, *(by_tokens[key] for key in by_tokens)
+    if scores["seed"].isna().all():  # an existing model, which has no place on this axis
+        axes.axhline(mean.iloc[0], color=colour, linestyle="--", label=label)
+        return
+    axes.plot(tokens, mean, color=colour, marker=marker, markersize=3.5, label=label)
+    if len(tokens) > 1:
+        axes.fill_between(tokens, low, high, color=colour, alpha=0.18, linewidth=0)
+    else:
+        axes.vlines(tokens, low, high, color=colour, alpha=0.4)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: abbreviate(value)))
+    axes.grid(alpha=0.25)
+
+
+def _ratio_series(plan: Plan) -> dict[str, dict[float, str]]:
+    """Arms that differ in nothing but the share of one objective against raw text, by share."""
+    alike: dict[str, list[str]] = {}
+    for arm in plan.runs_by_arm:
+        if plan.arms[arm]["mix"] and arm not in plan.controls:
+            rest = plan.arms[arm] | dict.fromkeys(["mix", "resources", "baseline"])
+            alike.setdefault(fingerprint(rest), []).append(arm)
+    series: dict[str, dict[float, str]] = {}
+    for arms in alike.values():
+        mixes = {
+            a: {n: s for n, s in plan.arms[a]["mix"].items() if s and n != "raw"} for a in arms
+        }
+        for name in sorted({name for mix in mixes.values() for name in mix}):
+            points = {mix.get(name, 0.0): arm for arm, mix in mixes.items() if set(mix) <= {name}}
+            if len(points) >= 3:
+                label = name if len(alike) == 1 else f"{name}, as in {points[max(points)]}"
+                series[label] = dict(sorted(points.items()))
+    return series
+
+
+def ratio_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Iterator[Plot]:
+    series = _ratio_series(plan)
+    is_shown = (results["evaluation"] == evaluation) & (results["level"] == "overall")
+    rows = results[is_shown & results["final"]]
+    if rows.empty:
+        return
+    metric = rows["metric"].iloc[0]
+    scores = rows.groupby("arm")["value"].agg(["mean", "min", "max"]) * scale_of(metric)
+    labels = list(series)[:MOST_ARMS]
+    for number, first in enumerate(range(0, len(labels), len(COLOURS)), start=1):
+        figure, units = new_figure(3.0), set()
+        axes = figure.subplots()
+        for label, colour, marker in zip(labels[first:], COLOURS, MARKERS, strict=False):
+            shares, points = (
+                100 * np.array(list(series[label])),
+                scores.reindex(series[label].values()),
+            )
+            axes.plot(shares, points["mean"], color=colour, marker=marker, label=short(label, 50))
+            axes.fill_between(shares, points["min"], points["max"], color=colour, alpha=0.18, lw=0)
+            units |= {plan.arms[arm]["mix_unit"] for arm in series[label].values()}
+        axes.set_xlabel(
+            f"Share of the objective against raw text (% of {' or '.join(sorted(units))})"
+        )
+        axes.set_ylabel(axis_label(evaluation, metric))
+        axes.grid(alpha=0.25)
+        figure.legend(loc="outside right upper")
+        caption = f"Final {evaluation} score by mixing ratio: the mean and range over seeds."
+        yield Plot(f"ratios-{evaluation}" + f"-{number}" * (number > 1), caption, figure)

@@ -1,0 +1,124 @@
+"""Write `results/<study>/` from whatever has finished."""
+
+import base64
+import logging
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import jinja2
+import matplotlib
+
+from l2tlab.core.files import write_text
+from l2tlab.core.store import Store
+from l2tlab.project import VERSION
+from l2tlab.report import context, data_tables, score_tables
+from l2tlab.report.folder import keep_records, link_artifacts, set_aside, with_records
+from l2tlab.report.forest import forests
+from l2tlab.report.formats import Table
+from l2tlab.report.general import Findings, Part, Report
+from l2tlab.report.plots import STYLE, Plot
+from l2tlab.report.results import as_csv, gather_results, reports_of
+from l2tlab.report.verdict import verdict
+from l2tlab.statistics.comparisons import compare
+from l2tlab.statistics.signal import signal_table
+from l2tlab.study.declaration import changes_after_results, record_declaration
+from l2tlab.study.plan import Plan
+from l2tlab.study.questions import questions_of
+
+log = logging.getLogger(__name__)
+
+# The sections that kinds of evaluation add come between these two lists.
+_OPENING = ["Differences", "Missing", "Signal", "Scores"]
+_CLOSING = ["Learning", "Mixing ratios", "Arms", "Data", "Contamination", "Compute"]
+
+
+def write_report(plan: Plan, store: Store) -> Path:
+    failure, is_finished = list(context.failure_notice(plan, store)), not plan.to_run(store)
+    store = with_records(plan, store)
+    if lacking := sum(map(store.lacks, plan.targets)):
+        what = f"lacks {lacking} artifact(s)" if store.root.exists() else "is missing"
+        log.warning("Note: the store %s %s, so the study's records stand in.", store.root, what)
+        if store.root.exists():
+            failure.append(
+                f"The store {what} of this study. Their results are those of the last report, and "
+                "running the study makes them again."
+            )
+    results, questions = gather_results(plan, store), questions_of(plan)
+    comparisons, signal = compare(results, questions), signal_table(results, questions)
+    found, reports = Findings(questions, results, comparisons, signal), reports_of(plan, store)
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    keep_records(plan, store)
+    set_aside(plan)
+    # These say that the folder holds a finished report of a plan, which may not be this one.
+    for marker in plan.folder.glob(".done-report-*"):
+        if not marker.name.endswith(plan.fingerprint) or not is_finished:
+            marker.unlink()
+    for name, table in {"results": results, "comparisons": comparisons, "signal": signal}.items():
+        write_text(plan.folder / f"{name}.csv", as_csv(table))
+    link_artifacts(plan, store)
+    with matplotlib.rc_context(STYLE):
+        sections = _sections(plan, store, found, reports)
+        images = _save(sections, plan.folder)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("l2tlab.report", "."), autoescape=True)
+    page = pages.get_template("report.html").render(
+        plan=plan,
+        verdict=verdict(comparisons, questions),
+        notices=[
+            *failure,
+            *changes_after_results(plan, record_declaration(plan, store)),
+            *context.question_notices(plan, store, results),
+            *(*plan.notes, *context.notices(plan, store)),
+            *(notice for report in reports for notice in report.notices(found)),
+        ],
+        sections=sections,
+        images=images,
+        examples=context.examples(plan, store),
+        citations=context.citations(plan, store, reports),
+        version=VERSION,
+    )
+    write_text(plan.folder / "report.html", page)
+    return plan.folder / "report.html"
+
+
+def _sections(
+    plan: Plan, store: Store, found: Findings, reports: list[Report]
+) -> dict[str, list[Part]]:
+    questions, comparisons = found.questions, found.comparisons
+    unranked = [row for report in reports for row in report.unranked(found.signal)]
+    speed = score_tables.acceleration_table(found.results, comparisons, plan, questions)
+    every: list[tuple[str, Iterable[Part]]] = [
+        ("Differences", forests(comparisons, questions)),
+        ("Differences", [score_tables.comparison_table(comparisons, questions)]),
+        ("Missing", [context.missing_table(plan, store)]),
+        *(section for report in reports for section in report.sections(found)),
+        ("Signal", [score_tables.signal_ranking(found.signal.drop(unranked))]),
+        ("Learning", [speed]),
+        ("Arms", [data_tables.difference_table(plan, store), data_tables.token_table(plan, store)]),
+        ("Data", [data_tables.corpus_table(plan, store), *data_tables.stream_tables(plan, store)]),
+        ("Contamination", [data_tables.contamination_table(plan, store, reports)]),
+        ("Compute", [data_tables.compute_table(plan, store)]),
+    ]
+    titles = [*_OPENING, *(title for title, _ in every if title not in _CLOSING), *_CLOSING]
+    sections: dict[str, list[Part]] = {title: [] for title in titles}
+    for title, parts in every:
+        sections[title] += [part for part in parts if isinstance(part, Plot) or part.rows]
+    return {title: parts for title, parts in sections.items() if parts}
+
+
+def _save(sections: dict[str, list[Part]], folder: Path) -> dict[str, str]:
+    """Write each table and figure to its own files. Gives the figures as base64, by name."""
+    for name in ("tables", "figures"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+        (folder / name).mkdir()
+    images = {}
+    for part in (part for parts in sections.values() for part in parts):
+        if isinstance(part, Table):
+            write_text(folder / "tables" / f"{part.name}.tex", part.latex())
+            write_text(folder / "tables" / f"{part.name}.md", part.markdown())
+        else:
+            png = folder / "figures" / f"{part.name}.png"
+            part.figure.savefig(png, dpi=170)
+            part.figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
+            images[part.name] = base64.b64encode(png.read_bytes()).decode()
+    return images

@@ -1,0 +1,117 @@
+"""Tables over all evaluations: the differences, the signal of each score, and speed of learning."""
+
+from typing import Any
+
+import pandas as pd
+
+from l2tlab.core.values import abbreviate
+from l2tlab.report.formats import MISSING, Table, amount, decimal, interval, p_value, unit
+from l2tlab.report.verdict import measured_on
+from l2tlab.statistics.comparisons import VERDICT
+from l2tlab.statistics.curves import acceleration
+from l2tlab.statistics.differences import PRETRAINING
+from l2tlab.statistics.questions import OVERALL, SCRAMBLED, TWIN, Questions, viewed
+from l2tlab.statistics.scores import AREA
+from l2tlab.statistics.signal import CLEAR
+from l2tlab.study.plan import Plan
+
+
+def leading_rows(comparisons: pd.DataFrame, questions: Questions) -> pd.DataFrame:
+    """The deciding comparisons, then the overall scores behind them, and then the controls."""
+    deciding = comparisons[comparisons["family"] == VERDICT]
+    controls = comparisons[comparisons["family"].isin([SCRAMBLED, TWIN])]
+    is_overall = comparisons["level"] == OVERALL
+    is_overall &= comparisons["evaluation"].isin([e.evaluation for e in questions.endpoints])
+    is_overall &= ~comparisons["metric"].astype(str).str.endswith(AREA)
+    is_overall &= ~comparisons["arm"].isin(list(questions.controls))
+    further = comparisons[is_overall & (comparisons["family"] != VERDICT)]
+    return comparisons.loc[[*deciding.index, *further.index, *controls.index]]
+
+
+def outcome(row: Any) -> str:
+    """A row's verdict or, where it could have none, the reason."""
+    if row.family not in (VERDICT, SCRAMBLED, TWIN):
+        return "exploratory"
+    if row.seeds < 2:
+        return "not tested"
+    if row.covers != PRETRAINING:
+        return "fine-tuning alone"
+    return str(row.verdict) if pd.isna(row.signal) or row.signal else "no signal"
+
+
+def comparison_table(comparisons: pd.DataFrame, questions: Questions) -> Table:
+    shown, rows = leading_rows(comparisons, questions), []
+    for row in shown.itertuples():
+        needed = MISSING if pd.isna(row.seeds_for_one_point) else f"{row.seeds_for_one_point:,}"
+        rows.append(
+            [
+                *(row.arm, row.baseline, measured_on(row), outcome(row), str(row.seeds)),
+                *(amount(row.difference, row.metric, True), interval(row)),
+                *(p_value(row.p_adjusted), amount(row.detectable, row.metric), needed),
+            ]
+        )
+    headers = ["Arm", "Baseline", "Evaluation", "Verdict", "Seeds", "Difference", "95% interval"]
+    headers += ["Adjusted p", "Detectable", "Seeds for 1 point"]
+    units = " or ".join(dict.fromkeys(map(unit, shown["metric"])))
+    noise = "each comparison's own two arms"
+    if shown["pooled_arms"].notna().any():
+        noise = f"the arms of one size and budget (up to {shown['pooled_arms'].max()})"
+    caption = (
+        f"Final score less the baseline's, in {units}. Seed noise is estimated from {noise}. The "
+        "interval holds for one comparison alone, while p is adjusted for all that the study asks. "
+        "The last two columns assume 80% power and the noise seen here, so they are rough."
+    )
+    return Table("comparisons", caption, headers, rows, labels=4)
+
+
+def acceleration_table(
+    results: pd.DataFrame, comparisons: pd.DataFrame, plan: Plan, questions: Questions
+) -> Table:
+    def reached(tokens: float, first: float) -> str:
+        return "never" if pd.isna(tokens) else "≤ " * (tokens == first) + abbreviate(tokens)
+
+    is_area = comparisons["metric"].astype(str).str.endswith(AREA)
+    areas = {(row.arm, row.evaluation): row for row in comparisons[is_area].itertuples()}
+    rows = []
+    scores = results[results["evaluation"].map(viewed) == results["evaluation"]]
+    for row in acceleration(scores, questions).itertuples():
+        cells = [MISSING] * 3
+        if area := areas.get((row.arm, row.evaluation)):
+            difference = amount(area.difference, area.metric, signed=True)
+            cells = [difference, interval(area), p_value(area.p_adjusted)]
+        cells.append(reached(row.tokens, row.first_checkpoint))
+        cells.append(reached(row.baseline_tokens, row.baseline_first_checkpoint))
+        rows.append([row.arm, row.evaluation, *cells, f"{row.seeds_reaching} of {row.seeds}"])
+    headers = ["Arm", "Evaluation", "Area", "95% interval", "Adjusted p", "Tokens needed"]
+    headers += ["Baseline needed", "Seeds that get there"]
+    caption = (
+        "Speed of learning (exploratory). Area: the mean height of the learning curve less the "
+        "baseline's, where both have the same checkpoints. Tokens needed: where the mean curve "
+        "first reaches the baseline's final score; the baseline may itself get there early."
+    )
+    rows.sort(key=lambda row: plan.scores[row[1]].is_last_resort)
+    return Table("acceleration", caption, headers, rows, labels=2)
+
+
+_MOST_SCORES = 60
+
+
+def signal_ranking(signal: pd.DataFrame) -> Table:
+    rows = [
+        [
+            *(measured_on(row), row.best_arm),
+            MISSING if pd.isna(row.signal) else "yes" if row.signal else "no signal",
+            *(amount(value, row.metric) for value in (row.best, row.floor, row.seed_deviation)),
+            *(decimal(row.clearance, 1), decimal(row.trend, 2), decimal(row.signal_to_noise, 1)),
+        ]
+        for row in signal.head(_MOST_SCORES).itertuples()
+    ]
+    headers = ["Score", "Best arm", "Clear of its floor", "Best", "Floor", "Seed deviation"]
+    headers += ["Deviations above the floor", "Trend", "Signal to noise"]
+    caption = (
+        "Which scores are worth deciding on. Signal to noise is the standard deviation between "
+        "arms, controls included, divided by that between seeds. A score is clear of its floor "
+        f"when it stands {CLEAR} seed deviations above it. The trend is its rank correlation with "
+        "training, and should be 0.5 or more. signal.csv has every score."
+    )
+    return Table("signal", caption, headers, rows, labels=3)

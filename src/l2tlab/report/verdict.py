@@ -1,0 +1,251 @@
+"""The answer in plain words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from l2tlab.core.values import listed
+from l2tlab.report.formats import amount, p_value, unit
+from l2tlab.statistics.comparisons import OTHER_CONVENTION, VERDICT
+from l2tlab.statistics.differences import PRETRAINING
+from l2tlab.statistics.questions import (
+    BARE,
+    BETTER,
+    CONTEXT,
+    EQUIVALENT,
+    OVERALL,
+    SCRAMBLED,
+    TWIN,
+    UNDECIDED,
+    WORSE,
+    Questions,
+    in_convention,
+    viewed,
+)
+from l2tlab.statistics.student import ALPHA, MOST_SEEDS
+
+_ONE_BY_ONE = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    details: list[str] = field(default_factory=list)
+    controls: list[str] = field(default_factory=list)  # whether they behaved, and then how
+
+
+def winners(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons that the report calls real, in either direction."""
+    return comparisons[(comparisons["family"] == VERDICT) & is_decided(comparisons)]
+
+
+def is_decided(comparisons: pd.DataFrame) -> pd.Series:
+    return comparisons["verdict"].isin([BETTER, WORSE])
+
+
+def measured_on(row: Any) -> str:
+    return f"{row.evaluation} {row.subset}" if row.subset != OVERALL else str(row.evaluation)
+
+
+def other_conventions(comparisons: pd.DataFrame) -> dict[int, tuple[str, Any]]:
+    """For each deciding row on minimal pairs, by its index: the other convention, and its row."""
+    others = comparisons[comparisons["family"] == OTHER_CONVENTION]
+    by_name = {(row.arm, row.evaluation, row.subset): row for row in others.itertuples()}
+    return {
+        row.Index: (way, by_name[key])
+        for row in comparisons[comparisons["family"] == VERDICT].itertuples()
+        for way in (BARE, CONTEXT)
+        if (key := (row.arm, in_convention(row.evaluation, way), row.subset)) in by_name
+    }
+
+
+def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
+    rows, controls = (
+        comparisons[comparisons["family"] == VERDICT],
+        _controls(comparisons, questions),
+    )
+    if not any(map(questions.asks_about, questions.baselines)):
+        which = "No arm but the controls" if questions.controls else "No arm"
+        return Verdict(
+            f"{which} is compared with a baseline, so there is no verdict.", [], controls
+        )
+    if rows.empty:
+        waiting = (
+            "No arm and its baseline have both been scored on one test, so there is no verdict yet."
+        )
+        return Verdict(waiting, [], controls)
+    untested = rows[rows["seeds"] == 1]
+    narrow = rows[(rows["seeds"] > 1) & (rows["covers"] != PRETRAINING)]
+    tested = rows.drop([*untested.index, *narrow.index])
+    silent = tested[~tested["signal"].fillna(True)]
+    open_rows = tested[tested["verdict"] == UNDECIDED].drop(silent.index)
+    others = other_conventions(comparisons)
+    disputed = [n for n, (_, other) in others.items() if other.verdict != rows.at[n, "verdict"]]
+
+    def finding(row: Any) -> str:
+        found = f"{_finding(row)} on {measured_on(row)}: {_evidence(row)}."
+        return found + (
+            f" {_in_other_convention(row, *others[row.Index])}" if row.Index in others else ""
+        )
+
+    text = [finding(row) for row in winners(tested).itertuples()]
+    for some, what in (
+        (tested[tested["verdict"] == EQUIVALENT], EQUIVALENT),
+        (open_rows, UNDECIDED),
+    ):
+        shown = some if len(some) <= _ONE_BY_ONE else some[some.index.isin(disputed)]
+        text += map(finding, shown.itertuples())
+        if len(shown) < len(some):
+            text.append(f"{len(some) - len(shown)} {'other ' * bool(text)}comparisons are {what}.")
+    text += [*_without_signal(silent), *_without_seeds(untested, narrow), *_sensitivity(open_rows)]
+    text += [
+        f"{_finding(row)} on {measured_on(row)}. {_in_other_convention(row, *others[row.Index])}"
+        for row in silent[silent.index.isin(disputed)].itertuples()
+    ]
+    headline = _headline(len(rows), tested, len(silent), bool(len(narrow)))
+    if disputed:
+        which = "the answer depends" if len(rows) == 1 else f"{len(disputed)} answer(s) depend"
+        headline += f" However, {which} on whether sentences are scored bare or in context."
+    return Verdict(headline, text, controls)
+
+
+def _headline(count: int, tested: pd.DataFrame, silent: int, has_one_model: bool) -> str:
+    real = len(winners(tested))
+    if tested.empty and has_one_model:
+        return "With one pre-trained model in an arm, this study names no winner."
+    if tested.empty:
+        return "With one seed, seed variance is unknown, so this study names no winner."
+    if silent == len(tested):
+        return "No deciding score is clear of its floor, so this study could not give an answer."
+    if (tested["verdict"] == EQUIVALENT).sum() == count:
+        return f"{'The' if count == 1 else 'Every'} difference is too small to matter."
+    if not real and (tested["p_adjusted"] < ALPHA).any():
+        return "No arm wins: what exceeds seed noise is within the margin, or carries no signal."
+    if not real:
+        return "No arm differs from its baseline by more than seed noise can explain."
+    which = "The difference is" if count == 1 else f"{real} of {count} differences "
+    which += "" if count == 1 else "is" if real == 1 else "are"
+    return f"{which} larger than seed noise can explain."
+
+
+def _finding(row: Any) -> str:
+    if row.verdict == EQUIVALENT:
+        margin = f"{amount(row.margin, row.metric)} {unit(row.metric)}"
+        return f"{row.arm} is equivalent to {row.baseline}, to within {margin},"
+    if row.verdict == UNDECIDED:
+        return f"{row.arm} against {row.baseline} is undecided"
+    return f"{row.arm} is {row.verdict} than {row.baseline}"
+
+
+def _evidence(row: Any) -> str:
+    def signed(value: float) -> str:
+        return amount(value, row.metric, signed=True)
+
+    interval = f"95% interval {signed(row.low)} to {signed(row.high)}"
+    interval = "the same for every seed" if pd.isna(row.low) else interval
+    p = f"adjusted p {p_value(row.p_adjusted, True)}"
+    if row.verdict == EQUIVALENT:
+        p = f"for equivalence, adjusted p {p_value(row.p_equivalent, True)}"
+    return f"{signed(row.difference)} {unit(row.metric)} ({interval}; {p}; {row.seeds} seeds)"
+
+
+def _in_other_convention(row: Any, way: str, other: Any) -> str:
+    scored = "in context" if way == CONTEXT else "bare"
+    if other.verdict == row.verdict:
+        return f"Scored {scored}, the verdict is the same: {_evidence(other)}."
+    return f"The conventions disagree. Scored {scored}, it is {other.verdict}: {_evidence(other)}."
+
+
+def _without_signal(rows: pd.DataFrame) -> Iterator[str]:
+    for _, own in rows.groupby(["evaluation", "subset"], sort=False):
+        first = next(own.itertuples())
+        arms = listed(list(dict.fromkeys([*own["arm"], *own["baseline"]])))
+        best = own[["arm_mean", "baseline_mean"]].max(axis=None)
+        yield (
+            f"{measured_on(first)} carries no signal for {arms}, and so names no winner. Their "
+            f"best score, {amount(best, first.metric)}, is not three seed deviations above the "
+            f"floor of {amount(own['floor'].max(), first.metric)}, which takes no model."
+        )
+
+
+def _without_seeds(untested: pd.DataFrame, narrow: pd.DataFrame) -> Iterator[str]:
+    if len(untested) > _ONE_BY_ONE:
+        yield f"{len(untested)} comparisons rest on one run, and are not tested."
+    for r in untested.itertuples() if len(untested) <= _ONE_BY_ONE else []:
+        yield (
+            f"{r.arm} against {r.baseline} rests on one run, so seed variance is unknown: "
+            f"{amount(r.difference, r.metric, signed=True)} {unit(r.metric)} on {measured_on(r)}."
+        )
+    if len(narrow):
+        yield (
+            f"{len(narrow)} comparison(s) have one pre-trained model on a side. Their intervals "
+            "cover fine-tuning alone: they compare models, and not the objectives behind them."
+        )
+    for r in narrow.itertuples() if len(narrow) <= _ONE_BY_ONE else []:
+        yield f"{r.arm} against {r.baseline} on {measured_on(r)}: {_evidence(r)}."
+
+
+def _sensitivity(undecided: pd.DataFrame) -> Iterator[str]:
+    sensitive = undecided.dropna(subset="detectable")
+    names = sensitive["evaluation"].where(sensitive["level"] != "test", "the fine-tuning tests")
+    for number, (name, rows) in enumerate(sensitive.groupby(names)):
+        metric, typical = rows["metric"].iloc[0], " in a typical comparison" * (len(rows) > 1)
+        text = "Undecided does not mean equal. " * (not number)
+        text += (
+            f"On {name}, the smallest effect that this study would reliably detect{typical} is "
+            f"about {amount(rows['detectable'].median(), metric)} {unit(metric)}."
+        )
+        if rows["seeds_for_one_point"].notna().any():
+            seeds = round(rows["seeds_for_one_point"].median())
+            about = "more than" if seeds >= MOST_SEEDS else "about"
+            text += f" An effect of one point would need {about} {seeds:,} seeds."
+        yield text
+
+
+def _controls(comparisons: pd.DataFrame, questions: Questions) -> list[str]:
+    if not questions.controls:
+        return []
+    rows = comparisons[comparisons["family"].isin([SCRAMBLED, TWIN]) & (comparisons["seeds"] > 1)]
+    is_twin = rows["family"] == TWIN
+    wrong = rows[(is_twin & (rows["p_adjusted"] < ALPHA)) | (~is_twin & (rows["verdict"] != WORSE))]
+    judged = {(row.arm, row.evaluation, row.subset.casefold()) for row in rows.itertuples()}
+    waiting = [
+        arm
+        for arm in questions.controls
+        for e in questions.endpoints
+        if arm in questions.evaluated_arms.get(viewed(e.evaluation), [arm])
+        and (arm, e.evaluation, e.subset.casefold()) not in judged
+    ]
+    if len(wrong):
+        opening = f"The controls did not behave: see {listed(list(wrong['arm'].unique()))}."
+    elif waiting:
+        opening = f"The controls cannot be judged yet, as {listed(list(dict.fromkeys(waiting)))} "
+        opening += "must first be scored with two seeds or more."
+    else:
+        opening = "The controls behaved."
+    shown = rows if len(rows) <= 2 * _ONE_BY_ONE else wrong.head(2 * _ONE_BY_ONE)
+    return [opening, *(_control(row, row.Index in wrong.index) for row in shown.itertuples())]
+
+
+def _control(row: Any, is_wrong: bool) -> str:
+    on = f"on {measured_on(row)}: {_evidence(row)}."
+    if row.family == TWIN and is_wrong:
+        return (
+            f"{row.arm} is {row.baseline} under other seeds, yet differs from it {on} "
+            "Chance does this to one study in twenty, so distrust a difference of this size."
+        )
+    if row.family == TWIN:
+        return f"With other seeds, {row.baseline} does not differ from itself {on}"
+    if is_wrong and not pd.isna(row.signal) and not row.signal:
+        return (
+            f"Neither {row.baseline} nor {row.arm} is clear of its floor on {measured_on(row)}, "
+            "so that score cannot show what shuffling the words does."
+        )
+    if is_wrong:
+        return (
+            f"With its words shuffled, {row.baseline} is not shown to be worse {on} The study "
+            "cannot see even this damage, so it says little about subtler changes to that score."
+        )
+    return f"With its words shuffled, {row.baseline} is worse {on}"

@@ -1,1 +1,0 @@
-"""Packed token rows on disk, and the batches mixed from them."""

@@ -1,1 +1,0 @@
-"""Labelled data: readers, task formats and metrics. Imports no torch."""

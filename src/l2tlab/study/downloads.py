@@ -1,0 +1,65 @@
+"""What a study brings in: local files, and datasets and models from the hub or a folder."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import files_under
+from l2tlab.core.hub import MODEL, ModelSettings, model_files
+from l2tlab.core.job import Job
+from l2tlab.core.records import find_files, user_path
+from l2tlab.core.store import Store
+from l2tlab.data.schema import Dataset
+from l2tlab.data.stages import DATASET, Content, DatasetSettings
+from l2tlab.objectives.language import load_language
+from l2tlab.study.upgrades import format_as_read
+
+
+def local_files(store: Store, patterns: Iterable[str]) -> tuple[dict[str, str], Content]:
+    """Files with their digests, and what a fingerprint keeps of them: no name, no order."""
+    files = store.digests(find_files(patterns))
+    formats = (
+        [digest, format_as_read(Path(path), digest, store)] for path, digest in files.items()
+    )
+    return files, sorted(formats)
+
+
+def fineweb2(code: str) -> Dataset:
+    """By the code of a language that l2tlab knows, or by FineWeb-2's own, such as `fin_Latn`."""
+    config = code if "_" in code else load_language(code.lower()).fineweb2
+    if not config:
+        raise UserError(f"FineWeb-2 has no '{code}'. For English, use HuggingFaceFW/fineweb-edu.")
+    return Dataset(name="HuggingFaceFW/fineweb-2", config=config)
+
+
+def dataset_job(store: Store, dataset: Dataset, **reading: Any) -> Job[DatasetSettings]:
+    settings, folder = DatasetSettings(**dataset.changed() | reading), _local_folder(dataset.name)
+    if folder is None:
+        return DATASET.job(dataset.name, settings)
+    files = store.digests(files_under(folder))
+    content = {str(Path(path).relative_to(folder)): digest for path, digest in files.items()}
+    settings = settings.model_copy(update={"name": "", "content": content})
+    return DATASET.job("folder", settings, files=files, local={"folder": str(folder)})
+
+
+def pretrained_job(store: Store, name: str, revision: str | None, weights: bool = True) -> Job:
+    if (folder := _local_folder(name)) is None:
+        return MODEL.job(name, ModelSettings(weights=weights, name=name, revision=revision or None))
+    names = model_files(sorted(path.name for path in folder.iterdir()), weights)
+    if not names:
+        raise UserError(f"the folder {name} holds no model or tokenizer")
+    files = store.digests(folder / name for name in names)
+    content = {Path(path).name: digest for path, digest in files.items()}
+    return MODEL.job("folder", ModelSettings(weights=weights, content=content), files=files)
+
+
+def _local_folder(name: str) -> Path | None:
+    """The folder that a name stands for, or None for a name on the hub."""
+    folder = user_path(name)
+    if folder.is_dir():
+        return folder
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name) or folder.exists():
+        raise UserError(f"'{name}' is neither a folder nor a name on the hub")
+    return None

@@ -1,0 +1,139 @@
+"""What a kind of evaluation tells a study. docs/development.md walks through adding one."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.job import Inputs, Job, readable
+from l2tlab.core.keys import Name
+from l2tlab.core.registry import evaluation_kinds
+from l2tlab.core.store import Store
+from l2tlab.core.values import AnyCase, OneOrMore, Settings, listed
+from l2tlab.data.stages import SEARCH
+from l2tlab.models.abilities import Ability
+from l2tlab.statistics.metrics import Metric
+from l2tlab.statistics.questions import OVERALL, Endpoint
+from l2tlab.study.cost import resources_of
+from l2tlab.study.plan import Plan, PlannedScore, Run
+from l2tlab.study.planner import Planner
+
+ACCEPTS = "accepts"  # in `Job.local`: the abilities of which the job's model needs one
+Arms = Annotated[list[Name], OneOrMore, Field(min_length=1)]
+Checkpoints = Annotated[Literal["all", "final"], AnyCase]
+
+
+class Evaluation:
+    """A kind of evaluation. One instance adds its jobs to the plan of one study."""
+
+    name: ClassVar[str] = ""  # in the results, unless the study chooses the names
+    keys: ClassVar[type[Settings] | None] = None  # that it adds to a study file
+    accepts: ClassVar[Collection[Ability]] = tuple(Ability)
+    metrics: ClassVar[Sequence[Metric]] = ()  # the first is the one that arms are compared by
+    decides: ClassVar[bool] = True  # whether it can be an endpoint
+    report: ClassVar[str] = "l2tlab.report.general:Report"
+
+    def __init__(self, planner: Planner) -> None:
+        """Check the study's keys, and add the jobs that all runs share, such as downloads."""
+        self.planner, self.plan = planner, planner.plan
+        self.study, self.store = planner.study, planner.store
+        self.file: Any = planner.study.file  # has the `keys` of every kind
+
+    def add_to_run(self, run: Run) -> None:
+        """Add the jobs that score one model, and enter them in `run.evaluations`."""
+        raise NotImplementedError
+
+    def add_to_corpus(self, arm: str) -> None:
+        """Add the jobs that read the training text of an arm, if there are any."""
+
+    @classmethod
+    def names(cls, file: Any) -> list[str]:
+        """Those that it takes in the results of a study, which no other kind may have."""
+        return [cls.name]
+
+    @classmethod
+    def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
+        """What it will give. This reads the plan alone, which may have been saved long ago."""
+        if arms := {run.arm for run in plan.runs if cls.name in run.evaluations}:
+            yield PlannedScore(cls.name, arms, cls.decides)
+
+    @classmethod
+    def check_before_running(cls, plan: Plan, store: Store) -> None:
+        """For checks that take too long for a dry run."""
+
+    def endpoints(self) -> list[str]:
+        """The names that `statistics.endpoints` may give."""
+        return self.names(self.file) if self.decides else []
+
+    def subsets(self, name: str) -> Collection[str] | None:
+        """Those that an endpoint may name, or None where only a download could tell."""
+        return [OVERALL]
+
+    def metrics_of(self, endpoint: Endpoint) -> Sequence[Metric]:
+        return self.metrics[:1]
+
+    # What the methods above can call
+
+    def arms_that_take(
+        self,
+        name: str,
+        chosen: list[str] | None = None,
+        accepts: Collection[Ability] = (),
+        among: Collection[str] = (),
+    ) -> list[str]:
+        """An arm that cannot take it is an error if the study has `chosen` it, and else a note."""
+        arms, plan = self.study.arms, self.plan
+        for arm in set(chosen or []) - arms.keys():
+            raise UserError(unknown("arm", arm, arms))
+        if chosen:  # a control goes wherever its baseline does
+            among = [*chosen, *(arm for arm in plan.controls if plan.baselines[arm] in chosen)]
+        able: list[str] = []
+        unable: dict[str, list[str]] = {}
+        for arm in dict.fromkeys(among or arms):
+            ability = arms[arm].ability(arms)
+            if ability and ability not in (accepts or self.accepts):
+                unable.setdefault(ability.value, []).append(arm)
+            else:
+                able.append(arm)
+        for reason, names in unable.items():
+            each = "each" if names[1:] else "it"
+            why = f"{listed(names)} cannot take `{name}`: {each} is {reason}."
+            if chosen or not able:
+                raise UserError(why)
+            plan.notes.append(why)
+        return able
+
+    def on_model(self, model: str, arm: str, job: Job) -> Job:
+        """The job, made to score one model on the devices of its arm."""
+        return replace(
+            job,
+            name=readable(f"{job.name}-{self.plan.jobs[model].name}"),
+            inputs=job.inputs | {"model": [model]},
+            local=accepting(self.accepts) | job.local,
+            resources=resources_of(self.study.arms[arm]),
+        )
+
+    def add_score(self, run: Run, name: str, job: Job) -> None:
+        role = f"evaluate {run.label} on {name}"
+        run.evaluations[name] = self.plan.add(role, self.on_model(run.model, run.arm, job))
+
+    def add_search(
+        self, arm: str, name: str, function: str, settings: Settings, inputs: Inputs, **rest: Any
+    ) -> None:
+        """Look for test items in an arm's training text, with a function that counts them."""
+        inputs = inputs | {"shards": [self.planner.shards(arm)]}
+        job = SEARCH.job("search", settings, inputs, local={"search": function}, **rest)
+        self.plan.contamination.append(self.plan.add(f"search the corpus of {arm} for {name}", job))
+
+
+def accepting(abilities: Collection[Ability]) -> dict[str, list[str]]:
+    """For `Job.local`, so that an existing model is checked as soon as its files are there."""
+    return {ACCEPTS: [ability.name for ability in abilities]}
+
+
+@functools.cache
+def declared_metrics() -> dict[str, Metric]:
+    return {metric.name: metric for kind in evaluation_kinds() for metric in kind.metrics}

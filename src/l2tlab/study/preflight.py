@@ -1,0 +1,93 @@
+"""Mistakes that can be found before any job starts, and so before any wait in a queue."""
+
+import pkgutil
+from pathlib import Path
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.hub import MODEL
+from l2tlab.core.job import Job, fingerprint
+from l2tlab.core.registry import evaluation_kinds
+from l2tlab.core.store import RESULTS, Store
+from l2tlab.data.stages import STREAM
+from l2tlab.models.abilities import saved_ability
+from l2tlab.models.presets import is_resized_preset
+from l2tlab.objectives.behaviour import has_users_code
+from l2tlab.study.evaluation import ACCEPTS
+from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
+from l2tlab.training.repetition import check_runs
+from l2tlab.training.stages import RUN, WEIGHTS
+
+
+def check_data(plan: Plan, store: Store) -> None:
+    """The quick checks: the user's files, each existing model, and the amount of text."""
+    for job in map(plan.jobs.__getitem__, plan.to_run(store)):
+        if job.stage.check and job.files:
+            pkgutil.resolve_name(job.stage.check)(job)
+        if ACCEPTS in job.local:
+            _check_ability(job, plan, store)
+    check_runs(plan.jobs, store)
+    _check_unlisted_files(plan, store)
+
+
+def _check_unlisted_files(plan: Plan, store: Store) -> None:
+    """An objective may open a file for the corpus alone, which its fingerprint then lacks."""
+    for job in STREAM.among(plan.jobs):
+        if has_users_code(job.settings.tasks) and store.is_finished(job.id):
+            read = store.summary(job.id).get("unlisted_files", {})
+            for path, digest in store.digests(filter(Path.is_file, map(Path, read))).items():
+                if digest != read[path]:
+                    raise UserError(
+                        f"{path} has changed since the objective '{job.settings.objective}' "
+                        "read it. List the file under that objective's `reads`, and what depends "
+                        "on it will run again."
+                    )
+
+
+def _check_ability(job: Job, plan: Plan, store: Store) -> None:
+    """Only the files of an existing model tell what it can do, once they are here."""
+    model = plan.jobs[job.input("start" if "start" in job.inputs else "model")]
+    paths = [*model.paths, store.folder(model.id) / "model" / "config.json"]
+    config = next((path for path in paths if path.name == "config.json" and path.exists()), None)
+    ability = saved_ability(config) if config and model.stage is MODEL else None
+    if ability and ability.name not in job.local[ACCEPTS]:
+        raise UserError(
+            f"cannot {plan.role_of[job.id]}: the model is {ability.value}. "
+            "Name the other arms in that evaluation's `arms`."
+        )
+
+
+def check_before_running(plan: Plan, store: Store) -> None:
+    """The slow checks: each unusual model is built without weights, and each kind has its own."""
+    unusual: dict[str, Job] = {}
+    for job in map(plan.jobs.__getitem__, plan.to_run(store)):
+        is_new = job.stage in (RUN, WEIGHTS) and job.settings.model
+        if is_new and not is_resized_preset(job.settings.model):
+            unusual[fingerprint([job.settings.model, job.kind, _is_corrupted(job)])] = job
+    for job in unusual.values():
+        from l2tlab.models.families import check_buildable, family_to_build
+
+        check_buildable(arguments := job.settings.model)
+        if job.stage is RUN and family_to_build(arguments).fills_masks != _is_corrupted(job):
+            raise UserError(
+                f"cannot {plan.role_of[job.id]}: encoders take the encoder objectives, such as "
+                f"`mlm`, and no other model does. This one is a '{arguments['model_type']}'."
+            )
+    for kind in evaluation_kinds():
+        kind.check_before_running(plan, store)
+
+
+def _is_corrupted(job: Job) -> bool:
+    return job.stage is RUN and bool(job.settings.encoder)
+
+
+def check_no_overlap(plan: Plan, to_run: set[str], store: Store) -> None:
+    """Two Snakemakes would each submit a shared job, and overwrite its resources."""
+    for path in RESULTS.glob(f"*/{PLAN_FILE}"):
+        other = path.parent.name
+        is_running = other != plan.study and store.is_being_written(f"studies/{other}")
+        if is_running and (shared := sorted(to_run & read_plan(path).jobs.keys())):
+            raise UserError(
+                f"the study '{other}' is running, and has yet to finish {len(shared)} job(s) that "
+                f"this one needs too, such as '{plan.role_of[shared[0]]}'. Start this one when "
+                "those are done, and it will reuse them."
+            )

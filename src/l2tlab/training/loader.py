@@ -1,0 +1,125 @@
+"""Batches, mixed at load time. The batch at a step depends on the seed and the step alone."""
+
+import hashlib
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from l2tlab.core.job import Job
+from l2tlab.core.store import Store
+from l2tlab.data.rows import ANSWER, PADDING, START, Stream
+from l2tlab.models.batches import IGNORE
+from l2tlab.training.repetition import earlier_runs, phases_of, rows_read_earlier
+from l2tlab.training.schedule import Schedule
+from l2tlab.training.stages import RunSettings, streams_of
+
+
+@dataclass(frozen=True)
+class Batch:
+    ids: np.ndarray
+    targets: np.ndarray  # the next token at each position, or IGNORE
+    positions: np.ndarray | None  # restart at each example when attention stays within it
+    streams: np.ndarray  # of each row, as an index into `Loader.names`
+    tokens: np.ndarray  # of each row, without padding
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """An example for an encoder-decoder. Raw text is an answer to no input."""
+
+    source: list[int]
+    answer: list[int]
+    is_whole: bool  # False for raw text that runs on in another row
+    stream: int
+
+
+class Loader:
+    def __init__(self, run: Job[RunSettings], store: Store) -> None:
+        self.train, self.seed = run.settings.train, run.settings.seed
+        self.streams = {
+            name: Stream([(store.folder(id), store.summary(id)) for id in ids])
+            for name, ids in streams_of(run).items()
+        }
+        self.names = list(self.streams)
+        self.read_earlier = rows_read_earlier(run, store)  # a later run reads on from there
+        self._orders = {name: f"{self.seed} {self._order_of(run, name)}" for name in self.names}
+        phases = phases_of(run, {name: len(stream) for name, stream in self.streams.items()})
+        transition = run.settings.transition
+        self.schedule = Schedule(phases, transition, self.train.steps, self.train.batch_size)
+
+    def _order_of(self, run: Job, name: str) -> str:
+        """The first run that reads a stream fixes its order, so that later ones can read on."""
+        shards = streams_of(run)[name]
+        runs = map(streams_of, [run, *earlier_runs(run)])
+        *_, first = (streams for streams in runs if streams.get(name) == shards)
+        # Packed whole, an objective that changes nothing then gives the very batches of raw text.
+        return "raw" if self.train.packing == "whole" and len(first) == 1 else name
+
+    def rows(self, step: int) -> list[tuple[str, int]]:
+        """The stream and row number of each row in the global batch of a step, counted from 0."""
+        before = self.schedule.rows_before(step * self.train.batch_size)
+        after = self.schedule.rows_before((step + 1) * self.train.batch_size)
+        return [
+            (name, shuffled_row(earlier + draw, len(self.streams[name]), self._orders[name]))
+            for name, earlier in self.read_earlier.items()
+            for draw in range(before[name], after[name])
+        ]
+
+    def batch(self, step: int, rank: int = 0, processes: int = 1) -> Batch:
+        """One process's share of the global batch."""
+        chosen = self.rows(step)[rank::processes]
+        rows = [self.streams[name][number] for name, number in chosen]
+        ids = np.stack([row.ids for row in rows]).astype(np.int64)
+        flags = np.stack([row.flags for row in rows])
+
+        is_text = flags & PADDING == 0
+        supervised = flags & ANSWER > 0 if self.train.loss == "answer" else is_text
+        targets = np.full_like(ids, IGNORE)
+        targets[:, :-1] = np.where(supervised, ids, IGNORE)[:, 1:]
+        if self.train.loss == "answer":
+            # An answer ends with the start token, which also opens every row of examples.
+            is_last = np.ones_like(is_text)
+            is_last[:, :-1] = flags[:, 1:] & (START | PADDING) > 0
+            is_task = np.array([[name != "raw"] for name, _ in chosen])
+            targets = np.where(supervised & is_last & is_task, ids[:, :1], targets)
+
+        positions = None
+        if self.train.attention == "within":
+            places = np.arange(ids.shape[1])
+            positions = places - np.maximum.accumulate(np.where(flags & START, places, 0), axis=1)
+        streams = np.array([self.names.index(name) for name, _ in chosen])
+        return Batch(ids, targets, positions, streams, is_text.sum(axis=1))
+
+    def examples(self, step: int, rank: int = 0, processes: int = 1) -> list[Unpacked]:
+        """The same share of the global batch, taken apart, and without the lead-ins to answers."""
+        examples = []
+        for name, number in self.rows(step)[rank::processes]:
+            ids, flags = self.streams[name][number]
+            starts = [0, *(1 + np.flatnonzero(flags[1:] & START)).tolist(), len(ids)]
+            for start, end in itertools.pairwise(starts):
+                own, kinds = ids[start:end], flags[start:end]
+                source, answer = own[kinds == 0].tolist(), own[kinds == ANSWER].tolist()
+                is_whole = name != "raw" or end < len(ids) or bool(kinds[-1] & PADDING)
+                if answer or is_whole:
+                    examples.append(Unpacked(source, answer, is_whole, self.names.index(name)))
+        return examples
+
+
+def shuffled_row(draw: int, size: int, key: str) -> int:
+    """The row that a stream gives at its `draw`-th turn: each once per pass, in a new order.
+
+    A Feistel network permutes the numbers below a square, and those that land past `size` go
+    through again. Unlike a stored permutation, that takes no time or memory to start.
+    """
+    passes, row = divmod(draw, size)
+    side = math.isqrt(size - 1) + 1
+    while True:
+        left, right = divmod(row, side)
+        for turn in range(4):
+            digest = hashlib.blake2b(f"{key} {passes} {turn} {right}".encode(), digest_size=8)
+            left, right = right, (left + int.from_bytes(digest.digest())) % side
+        row = left * side + right
+        if row < size:
+            return row

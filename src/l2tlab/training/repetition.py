@@ -1,0 +1,172 @@
+"""How often a run passes over each stream, and the refusal to repeat more than the study allows."""
+
+from typing import NamedTuple
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.job import Job, Jobs
+from l2tlab.core.store import Store
+from l2tlab.core.values import abbreviate
+from l2tlab.data.stages import is_packed
+from l2tlab.training.mix import Phase, Shares, mean_shares
+from l2tlab.training.schedule import Schedule
+from l2tlab.training.stages import RUN, RunSettings, streams_of
+
+# In `Job.local`: the runs that a run starts from, and of each, whether it read the same corpus.
+EARLIER, SAME_TEXT = "earlier", "same_text"
+
+
+def phases_of(run: Job[RunSettings], sizes: dict[str, float]) -> list[Phase]:
+    """A run's mix over time, as shares of rows, given the size of each of its streams."""
+    if run.settings.mix_unit == "documents":
+        # The shares have divided the documents already, and the run reads them all alike.
+        return [Phase(at=0, mix=sizes)]
+    return run.settings.curriculum or [Phase(at=0, mix=run.settings.mix)]
+
+
+def tokens_needed(run: Job[RunSettings], sizes: dict[str, float]) -> Shares:
+    train = run.settings.train
+    shares = mean_shares(phases_of(run, sizes), run.settings.transition)
+    return {name: share * train.steps * train.step_tokens for name, share in shares.items()}
+
+
+def stream_sizes(run: Job[RunSettings], store: Store) -> dict[str, float]:
+    """The token positions in each of the run's streams that is finished."""
+    return {
+        name: sum(store.summary(id)["positions"] for id in ids)
+        for name, ids in streams_of(run).items()
+        if all(map(store.is_finished, ids))
+    }
+
+
+def earlier_runs(run: Job) -> list[Job]:
+    """The runs that this one starts from, as its plan names them, whatever the store holds."""
+    return [Job.from_record(record) for record in run.local.get(EARLIER, [])]
+
+
+def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
+    """None where that depends on the size of a stream that is not there."""
+    if store.is_finished(run.id):
+        return {name: own["rows"] for name, own in store.summary(run.id)["streams"].items()}
+    train, sizes = run.settings.train, stream_sizes(run, store)
+    if run.settings.mix_unit == "documents" and sizes.keys() < streams_of(run).keys():
+        return None
+    phases = phases_of(run, {name: size / train.sequence_length for name, size in sizes.items()})
+    schedule = Schedule(phases, run.settings.transition, train.steps, train.batch_size)
+    return schedule.rows_before(train.steps * train.batch_size)
+
+
+def rows_read_earlier(
+    run: Job[RunSettings], store: Store, must_know: bool = True
+) -> dict[str, int]:
+    """The rows of each of its streams that the runs which this one starts from have read."""
+    streams = streams_of(run)
+    read = dict.fromkeys(streams, 0)
+    for earlier in earlier_runs(run):
+        for name in (name for name, ids in streams_of(earlier).items() if streams.get(name) == ids):
+            if rows := _rows_read(earlier, store):
+                read[name] += rows[name]
+            elif must_know:
+                raise UserError(
+                    f"{run.local['label']} reads on from where {store.folder(earlier.id)} stopped, "
+                    "but that run and its streams have been deleted. Run its arm again first."
+                )
+    return read
+
+
+class Exposure(NamedTuple):
+    passes: float
+    unread: float  # the share of the text
+
+
+def read_in_other_streams(run: Job[RunSettings], store: Store) -> dict[str, Exposure]:
+    """How often earlier runs read each stream's documents in another form, on average."""
+    found = dict.fromkeys(streams_of(run), Exposure(0, 1))
+    for earlier in (one for one in earlier_runs(run) if one.local[SAME_TEXT]):
+        rows = _rows_read(earlier, store) or {}
+        for name, own in streams_of(run).items():
+            passes = read = 0.0
+            for other_name, other in streams_of(earlier).items():
+                if other != own and rows and all(map(store.is_finished, [*own, *other])):
+                    size = sum(store.summary(id)["rows"] for id in other)
+                    share, times = _shared_text(own, other, store), rows[other_name] / max(1, size)
+                    passes, read = passes + share * times, read + share * min(1, times)
+            before = found[name]
+            found[name] = Exposure(before.passes + passes, before.unread * max(0, 1 - read))
+    return found
+
+
+def _shared_text(own: list[str], other: list[str], store: Store) -> float:
+    """The share of one stream's documents that another holds too.
+
+    Each holds an interval of the documents' hashes or, under a limit, the first documents of one.
+    """
+    jobs = [store.finished_job(ids[0]) for ids in (own, other)]
+    (low, high), (start, end) = (job.settings.part for job in jobs)
+    share = float(max(0, min(high, end) - max(low, start)) / (high - low))
+    is_limited = any(job.settings.source_tokens is not None for job in jobs)
+    if not is_limited and jobs[0].inputs["shards"] == jobs[1].inputs["shards"]:
+        return share
+    mine, theirs = (
+        sum(store.summary(id)["counts"].get("documents", 0) for id in ids) / width
+        for ids, width in ((own, high - low), (other, end - start))
+    )
+    return share * min(1.0, float(theirs / max(1, mine)))
+
+
+def check_repetition(
+    run: Job[RunSettings], store: Store, sizes: dict[str, float], at_most: bool = False
+) -> None:
+    label, allowed = run.local["label"], run.local["max_passes"]
+    for name, size in sizes.items():
+        if size == 0:
+            raise UserError(
+                f"{label}: '{name}' made no example from its part of the corpus. "
+                "Use more or longer documents; `l2tlab preview` gives the reasons."
+            )
+    if run.settings.mix_unit == "documents" and sizes.keys() < streams_of(run).keys():
+        return
+    train = run.settings.train
+    earlier = rows_read_earlier(run, store, must_know=False)
+    elsewhere = read_in_other_streams(run, store)
+    for name, needed in tokens_needed(run, sizes).items():
+        again = earlier[name] * train.sequence_length + elsewhere[name].passes * sizes.get(name, 0)
+        needed += again
+        before = ", with what its earlier runs read of the same text" * bool(again)
+        if name in sizes and needed > allowed * sizes[name]:
+            raise UserError(
+                f"{label} needs {abbreviate(needed)} tokens of '{name}', which has "
+                f"{'at most ' * at_most}{abbreviate(sizes[name])}. That is "
+                f"{'at least ' * at_most}{needed / sizes[name]:.2f} passes{before}, and "
+                f"train.max_passes allows {allowed:g}. Use more text (with `scenario: shared`, a "
+                "larger train.shared_source), train on fewer tokens, or raise train.max_passes."
+            )
+
+
+def check_runs(jobs: Jobs, store: Store) -> None:
+    """Refuse, before any job starts, what is already known to need too much repetition."""
+    seen = set()
+    for run in RUN.among(jobs):
+        key = repr((run.inputs, run.stored_settings | {"seed": 0}, run.local["max_passes"]))
+        if key not in seen and not store.is_finished(run.id):
+            seen.add(key)
+            check_repetition(run, store, stream_sizes(run, store))
+            if raw := streams_of(run).get("raw"):
+                bound = _most_raw_tokens(jobs[raw[0]], len(raw), jobs, store)
+                check_repetition(run, store, {"raw": bound} if bound else {}, at_most=True)
+
+
+def _most_raw_tokens(stream: Job, count: int, jobs: Jobs, store: Store) -> float | None:
+    """A token is at least a byte, and each document adds one of its own."""
+    shards = jobs[stream.input("shards")]
+    bounds = []
+    if store.is_finished(shards.id):
+        summary = store.summary(shards.id)
+        bounds.append(summary["training_bytes"] + summary["training_documents"])
+    elif shards.settings.max_bytes:
+        bounds.append(2 * shards.settings.max_bytes)
+    elif shards.files and not any(map(is_packed, shards.paths)):
+        bounds.append(sum(path.stat().st_size + 1 for path in shards.paths))
+    if stream.settings.source_tokens is not None:
+        bounds.append(count * stream.settings.source_tokens)
+    padding = count * stream.settings.sequence_length
+    return min(bounds) + padding if bounds else None

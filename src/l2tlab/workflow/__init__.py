@@ -1,0 +1,1 @@
+"""Where and how jobs run: Snakemake, Slurm, GPUs and retries."""

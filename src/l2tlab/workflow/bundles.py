@@ -1,0 +1,53 @@
+"""Quick jobs that Snakemake runs as one, so that they wait in one queue and import torch once."""
+
+import dataclasses
+
+from l2tlab.core.job import BUNDLED, Job
+from l2tlab.study.plan import Plan
+from l2tlab.workflow.requests import SMALL_MODEL
+
+_MOST_HOURS = 0.25
+
+
+def bundle(plan: Plan, to_run: set[str]) -> None:
+    """The last job of each group takes the others along, with the resources of the first."""
+    for ids in groups(plan, to_run):
+        job = plan.jobs[ids[-1]]
+        resources = plan.jobs[ids[0]].resources | {"hours": _hours(plan, ids)}
+        plan.jobs[job.id] = dataclasses.replace(
+            job, local=job.local | {BUNDLED: ids[:-1]}, resources=resources
+        )
+
+
+def groups(plan: Plan, to_run: set[str]) -> list[list[str]]:
+    """The jobs that follow one job are a group, which includes that job unless it trains.
+
+    For a small model, all its quick jobs are one group, and take those along.
+    """
+    jobs = [job for id, job in plan.jobs.items() if id in to_run]
+    awaited = {id for job in jobs if not job.stage.follows for id in job.input_ids}
+    followers: dict[str, list[str]] = {}
+    for job in jobs:
+        if job.stage.follows:
+            followers.setdefault(job.input(job.stage.follows), []).append(job.id)
+    found: list[list[str]] = []
+    latest: dict[str, list[str]] = {}  # by pre-trained model
+    for job in jobs:
+        is_score = job.stage.is_quick or job.id in followers
+        if is_score and job.id not in awaited and _is_quick(job):
+            (model,) = job.inputs.get("start") or job.inputs["model"]
+            if model not in latest or _hours(plan, [*latest[model], job.id]) > _MOST_HOURS:
+                latest[model] = []
+                found.append(latest[model])
+            latest[model] += [job.id, *followers.pop(job.id, [])]
+        elif job.id in followers and not job.stage.trainer:
+            found.append([job.id, *followers.pop(job.id)])
+    return [*found, *followers.values()]
+
+
+def _is_quick(job: Job) -> bool:
+    return bool(job.resources["parameters"] < SMALL_MODEL and job.resources["hours"] < _MOST_HOURS)
+
+
+def _hours(plan: Plan, ids: list[str]) -> float:
+    return float(sum(plan.jobs[id].resources["hours"] for id in ids))

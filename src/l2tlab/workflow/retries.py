@@ -1,0 +1,41 @@
+"""Whether to try a failed job again."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from l2tlab.core.attempts import read_failure, saved_step
+from l2tlab.core.errors import PermanentError
+from l2tlab.core.store import Store
+
+
+@dataclass
+class Retries:
+    """Counts only the failures in a row that saved no progress, so a long run can always end."""
+
+    store: Store
+    allowed: int
+    steps: dict[str, int] = field(default_factory=dict)
+    last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that made it
+    failures: Counter[str] = field(default_factory=Counter)  # without progress, in a row or not
+
+    def watch(self, id: str) -> None:
+        self.steps[id] = saved_step(self.store.folder(id))
+
+    def refusal(self, id: str, attempt: int) -> str | None:
+        """Why not to try again after this failed attempt, counted from 1, or None."""
+        folder = self.store.folder(id)
+        failure = read_failure(folder)
+        if failure and (failure["kind"] == PermanentError.__name__ or not self.allowed):
+            return str(failure["reason"])
+        # Not `>`: after a fall back to an earlier state, progress starts from there.
+        if (step := saved_step(folder)) != self.steps.get(id, 0):
+            self.steps[id], self.last_progress[id] = step, attempt
+        else:
+            self.failures[id] += 1
+        fruitless = attempt - self.last_progress.get(id, 0)
+        if self.allowed and fruitless <= self.allowed:
+            return None
+        reason = failure["reason"] if failure else "it was killed, or never started"
+        if self.store.is_being_written(id):
+            reason = "an earlier job is still writing it"
+        return f"no progress in {fruitless} jobs in a row: {reason}" if self.allowed else reason

@@ -1,0 +1,290 @@
+"""All that the Snakefile calls. Imports no torch, and uses no network.
+
+Snakemake parses the Snakefile again inside each cluster job. Only the main process plans; a job
+reads its own `job.json`, so that an edit to the study cannot change a job that is queued.
+"""
+
+import atexit
+import contextlib
+import functools
+import gc
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.attempts import forget_failure, read_failure
+from l2tlab.core.errors import UserError
+from l2tlab.core.job import BUNDLED, Job, fingerprint
+from l2tlab.core.store import DONE, RESULTS, Busy, Store
+from l2tlab.core.yaml_source import Source, read_source
+from l2tlab.project import DEMO, PACKAGE
+from l2tlab.report.folder import mark_as_outdated
+from l2tlab.study import preflight
+from l2tlab.study.declaration import record_declaration
+from l2tlab.study.graph import plan_study
+from l2tlab.study.grids import merge
+from l2tlab.study.load import check_study
+from l2tlab.study.plan import PLAN_FILE, Plan
+from l2tlab.workflow import requests
+from l2tlab.workflow.bundles import bundle
+from l2tlab.workflow.gpus import visible_gpus
+from l2tlab.workflow.retries import Retries
+from l2tlab.workflow.site import load_site
+from l2tlab.workflow.snakemake_internals import Session, ancient, logger
+
+_SLURM_RESOURCES = (
+    *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
+    *("cpus_per_task", "gpu", "gpu_model", "gres", "nodes", "tasks", "tasks_per_gpu", "mpi"),
+)
+_LARGE_STUDY = 1000  # jobs
+_IMPORT_PATH = Path(".snakemake/l2tlab-path")
+
+
+def _plan(files: list[Path], config: dict[str, Any], store: Store, is_module: bool) -> Plan:
+    sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
+    if not files and (is_module or config.keys() & {"arms", "grids"}) and config:
+        sources = [Source("the workflow's config", dict(config))]  # as a module gets it
+    else:
+        # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
+        sources[0].data = dict(config) if files else merge(sources[0].data, config)
+    if len(sources) > 1:
+        sources[0].name, sources[0].lines = " + ".join(source.name for source in sources), {}
+    plan = plan_study(check_study(sources[0]), store)
+    preflight.check_data(plan, store)
+    return plan
+
+
+class Wiring:
+    def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
+        self._session = session = Session(workflow)
+        # A large graph is millions of objects, and searching them for garbage takes seconds.
+        gc.set_threshold(0 if session.is_dry_run else 100_000)
+        atexit.register(gc.freeze)
+        self._store = Store()
+        self._plan: Plan | None = None
+        self._to_run: set[str] = set()
+        self._first_reader: dict[tuple[str, ...], str] = {}
+        self._gpus = 0
+        self._retries = Retries(self._store, allowed=0)
+        self._locks = contextlib.ExitStack()
+        # Snakemake calls no `onstart` of a module, so there the first command stands in for it.
+        self._starts_itself = (
+            session.is_main_process and not session.is_dry_run and session.is_module
+        )
+        self._stopped: dict[str, str] = {}  # why each failed job was given up
+        try:
+            self._site = load_site()
+            if session.is_main_process:
+                self._prepare(_plan(session.config_files, config, self._store, session.is_module))
+        except UserError as error:
+            sys.exit(f"Error: {error}")
+        self.folder = self._plan.folder if self._plan else RESULTS / "_"
+        results = self._plan.fingerprint if self._plan else ""
+        tracking = fingerprint([results, os.environ.get("MLFLOW_TRACKING_URI")])
+        self.report_marker = f"{self.folder}/.done-report-{results}"
+        self.track_marker = f"{self.folder}/.done-track-{tracking}"
+        self.finished_markers = [self.report_marker, self.track_marker]
+        if self._to_run:
+            for marker in self.finished_markers:
+                Path(marker).unlink(missing_ok=True)
+        self._is_finished = all(Path(marker).exists() for marker in self.finished_markers)
+        self.targets = self._markers(self._last_jobs(self._plan) if self._plan else [])
+
+    def _prepare(self, plan: Plan) -> None:
+        self._plan, self._to_run = plan, set(plan.to_run(self._store))
+        for id in self._to_run:
+            Path(self._marker(id)).unlink(missing_ok=True)  # without a manifest, it is a leftover
+        if self._is_large_dry_run and not self._session.prints_commands:
+            # Printing thousands of jobs would take as long as finding them.
+            self._session.show_counts_alone()
+            logger.warning(
+                "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
+            )
+        bundle(plan, self._to_run)
+        for note in plan.notes:
+            logger.warning(f"Note: {note}")
+        self._gpus = len(visible_gpus())
+        if self._session.has_resource("require_gpus") and not self._gpus:
+            raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
+        if self._gpus:
+            self._session.add_resource("local_gpus", self._gpus)
+
+    def _last_jobs(self, plan: Plan) -> list[str]:
+        """The report's inputs, less those that another of them waits for."""
+        jobs = [plan.jobs[id] for id in self._to_run]
+        awaited = {id for job in jobs for id in [*job.input_ids, *job.local.get(BUNDLED, [])]}
+        return [id for id in plan.targets if id not in awaited]
+
+    # What the rules ask
+
+    def _marker(self, id: str) -> str:
+        return f"{self._store.root}/{id}/{DONE}"
+
+    def _markers(self, ids: Iterable[str]) -> list[str]:
+        found = [
+            self._marker(id) for id in ids if id in self._to_run or Path(self._marker(id)).exists()
+        ]
+        # Only a finished study can use `ancient`: past such an input, a forced job (as after a
+        # crash) hides all the work that is still to do.
+        return list(map(ancient, found)) if self._is_finished else found
+
+    def _job(self, rule: str, artifact: str) -> Job:
+        id = f"{rule}/{artifact}"
+        return self._plan.jobs[id] if self._plan else self._store.job(id)
+
+    def _placement(self, job: Job) -> requests.Placement:
+        if self._session.on_cluster:
+            return requests.on_slurm(job)
+        return requests.on_this_machine(job, self._gpus)
+
+    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
+        def markers(wildcards: Any) -> list[str]:
+            job = self._job(rule, wildcards.artifact)
+            # A finished job shows no inputs, so that no timestamp can make it run again. A finished
+            # study shows them all, for `--report` and `--dag`.
+            is_shown = self._plan and (job.id in self._to_run or self._is_finished)
+            return self._markers(self._listed_inputs(job)) if is_shown else []
+
+        return markers
+
+    @property
+    def _is_large_dry_run(self) -> bool:
+        return self._session.is_dry_run and len(self._to_run) >= _LARGE_STUDY
+
+    def _listed_inputs(self, job: Job) -> list[str]:
+        """A large dry run finds the same jobs, in half the time, if shards are listed once."""
+        assert self._plan is not None
+        if others := [self._plan.jobs[id] for id in job.local.get(BUNDLED, [])]:
+            needed = dict.fromkeys(id for one in [*others, job] for id in one.input_ids)
+            return [id for id in needed if id not in job.local[BUNDLED]]
+        if not self._is_large_dry_run:
+            return job.input_ids
+        listed: list[str] = []
+        for ids in map(tuple, job.inputs.values()):
+            is_first = self._first_reader.setdefault(ids, job.id) == job.id
+            listed += ids if is_first else ids[:1]
+        return listed
+
+    def threads(self, rule: str) -> Callable[[Any], int]:
+        def count(wildcards: Any) -> int:
+            job = self._job(rule, wildcards.artifact)
+            return requests.threads(job, self._placement(job), self._site.cpus_per_gpu)
+
+        return count
+
+    def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
+        if self._session.is_dry_run:
+            return {}  # it would not show them, and they would double its time
+
+        @functools.lru_cache(maxsize=16)
+        def request(artifact: str, attempt: int) -> dict[str, Any]:
+            job = self._job(rule, artifact)
+            asked = requests.slurm_request(job, self._site, attempt, self._retries.failures[job.id])
+            if self._session.on_cluster:
+                return asked
+            size = {name: asked[name] for name in ("mem_mb", "runtime")}
+            return size | {"local_gpus": self._placement(job).gpus or None}
+
+        def resource(name: str) -> Callable[..., Any]:
+            return lambda wildcards, attempt: request(wildcards.artifact, attempt).get(name)
+
+        return {name: resource(name) for name in (*_SLURM_RESOURCES, "local_gpus")}
+
+    def command(self, rule: str) -> Callable[[Any], str]:
+        def stage(wildcards: Any) -> str:
+            job = self._job(rule, wildcards.artifact)
+            place = self._placement(job)
+            options = ["--device", place.device, "--processes", place.processes]
+            options += (
+                ["--nodes", place.nodes] if self._session.on_cluster else ["--gpus", place.gpus]
+            )
+            return self._command_line("stage", self._store.folder(job.id), *options)
+
+        return stage
+
+    def l2tlab(self, *arguments: object) -> Callable[[Any], str]:
+        # A function, since Snakemake would look for wildcards in a string's braces.
+        return lambda wildcards: self._command_line(*arguments)
+
+    def _command_line(self, *arguments: object) -> str:
+        if self._starts_itself and self._session.retries is not None:
+            self._starts_itself = False
+            self.start()
+        own = (
+            f"PYTHONPATH={_IMPORT_PATH} python"
+            if self._session.uses_conda
+            else shlex.quote(sys.executable)
+        )
+        python = os.environ.get("L2TLAB_PYTHON", own)
+        return f"{python} -m l2tlab {shlex.join(map(str, arguments))}"
+
+    # What happens before the first job and after the last
+
+    def start(self) -> None:
+        assert self._plan is not None
+        try:
+            preflight.check_before_running(self._plan, self._store)
+            with self._store.lock("starting", wait=-1):
+                self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
+                preflight.check_no_overlap(self._plan, self._to_run, self._store)
+                record_declaration(self._plan, self._store)
+                if not Path(self.report_marker).exists():
+                    mark_as_outdated(self._plan, self._store)
+                self._plan.save()
+            for outdated in self.folder.glob(f"*-{PLAN_FILE}"):
+                outdated.unlink()
+            for marker in self.folder.glob(".done-*"):
+                if str(marker) not in self.finished_markers:
+                    marker.unlink()  # or undoing an edit would leave the edited study's report
+            for id in self._plan.jobs.keys() - self._to_run:
+                # Snakemake fails a job whose input is dated in the future.
+                with contextlib.suppress(FileNotFoundError):
+                    os.utime(self._marker(id))
+            self._retries.allowed = self._session.retries or 0
+            for id in self._to_run:
+                self._store.write_job(self._plan.jobs[id])
+                forget_failure(self._store.folder(id))
+                self._retries.watch(id)
+        except Busy:
+            sys.exit(f"Error: the study '{self._plan.study}' is running already")
+        except (UserError, OSError) as error:
+            sys.exit(f"Error: {error}")
+        self._session.decide_retries(self._tries_again)
+        if self._session.uses_conda:
+            _IMPORT_PATH.mkdir(exist_ok=True)
+            (_IMPORT_PATH / "l2tlab").unlink(missing_ok=True)
+            (_IMPORT_PATH / "l2tlab").symlink_to(PACKAGE)
+
+    def _tries_again(self, output: str, attempt: int) -> bool | None:
+        assert self._plan is not None
+        # By its output, since a workflow that uses this one as a module can rename the rules.
+        id = "/".join(Path(output).parts[-3:-1])
+        if id not in self._plan.jobs:
+            return None
+        members = self._plan.jobs[id].local.get(BUNDLED, [])
+        id = next((one for one in members if read_failure(self._store.folder(one))), id)
+        if reason := self._retries.refusal(id, attempt):
+            self._stopped[id] = reason
+        return not reason
+
+    def succeed(self) -> None:
+        if Path(self.report_marker).exists():
+            logger.info(f"The report is {self.folder}/report.html")
+
+    def fail(self) -> None:
+        """Report and track what did finish, and end on the reasons."""
+        assert self._plan is not None
+        has_models = any(self._store.is_finished(run.model) for run in self._plan.runs)
+        needed = {
+            "report": has_models or (self.folder / "report.html").exists(),
+            "sync": has_models,
+        }
+        for command in filter(needed.get, needed) if self._stopped else []:
+            subprocess.run([sys.executable, "-m", "l2tlab", command, self.folder])
+        for id, reason in self._stopped.items():
+            role = self._plan.role_of[id]
+            logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")
