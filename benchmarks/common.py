@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
-from l2tlab.artifacts.store import Store
-from l2tlab.cluster.requests import Placement
-from l2tlab.cluster.stage import run_stage
+from l2tlab.core.store import Store
 from l2tlab.study.graph import plan_at
+from l2tlab.workflow.requests import Placement
+from l2tlab.workflow.stage import run_stage
 
 STORE = Store()
 

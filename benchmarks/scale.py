@@ -12,9 +12,9 @@ from pathlib import Path
 import yaml
 from common import STORE, data_folder, prepared, scratch_project, timed
 
-from l2tlab.artifacts.store import MANIFEST, write_versioned
-from l2tlab.streams.batches import Loader
+from l2tlab.core.store import MANIFEST, write_versioned
 from l2tlab.study.graph import plan_at
+from l2tlab.training.loader import Loader
 
 DATA = data_folder()
 L2TLAB = [sys.executable, "-m", "l2tlab"]
@@ -44,7 +44,7 @@ def data_stages(copies):
     for job in plan_at(Path("study.yaml")).jobs.values():
         if job.kind in ("shards", "tokenizer", "stream", "contamination"):
             STORE.write_job(job)
-            name = f"{job.kind} {job.settings.get('objective', '')}"
+            name = f"{job.kind} {job.stored_settings.get('objective', '')}"
             found[name] = measured(*L2TLAB, "stage", STORE.folder(job.id))
     return found
 

@@ -15,10 +15,10 @@ import torch
 from common import STORE, data_folder, prepared, scratch_project, timed
 from trainers import finetune, pretrain
 
-from l2tlab.corpus.tokenizer import load_vocabulary
-from l2tlab.evaluation.scoring import Scorer
-from l2tlab.streams.generate import generate, source_texts
-from l2tlab.structure.pairs import read_pairs
+from l2tlab.data.streams import generate, source_texts
+from l2tlab.data.tokenizer import load_vocabulary
+from l2tlab.evaluations.minimal_pairs.pairs import read_pairs
+from l2tlab.models.families import load_scorer
 
 DATA = data_folder()
 BLIMP_PARADIGMS = int(os.environ.get("BENCH_PARADIGMS", 3))
@@ -65,7 +65,7 @@ def blimp():
     sample = requests[:: len(requests) // 256]
     best = min([16, 32, 64, 128], key=lambda size: peer(size, sample)[0])
     theirs, expected = peer(best)
-    scorer = Scorer(name, "cpu")
+    scorer = load_scorer(name, "cpu")
     ours, found = timed(
         lambda: scorer.log_probabilities(scorer.encode_sentences(sentences, "harness"))
     )

@@ -9,12 +9,14 @@ import torch
 import transformers
 from common import STORE, prepared, timed
 
-from l2tlab.finetuning.training import Finetuning
-from l2tlab.streams.batches import Loader
-from l2tlab.structure.items import read_items
-from l2tlab.training import models, speed
-from l2tlab.training.devices import Team, choose_device, choose_precision
+from l2tlab.evaluations.finetuning.labelled.items import read_items
+from l2tlab.evaluations.finetuning.training import FinetuningRun
+from l2tlab.models.devices import choose_device, choose_precision
+from l2tlab.models.families import load_model, new_model
+from l2tlab.training import speed
+from l2tlab.training.loader import Loader
 from l2tlab.training.loop import Trainer
+from l2tlab.training.parallel import ProcessGroup
 from l2tlab.training.pretraining import Pretraining
 
 WARM_STEPS = 2  # not timed, on either side
@@ -37,7 +39,7 @@ class Stopwatch(transformers.TrainerCallback):
     def seconds_per_step(self):
         return (self.times[-1] - self.times[WARM_STEPS]) / (len(self.times) - 1 - WARM_STEPS)
 
-    def time_our(self, stage):
+    def time_our(self, training):
         step = Trainer._step
 
         def timed_step(*arguments):
@@ -46,7 +48,7 @@ class Stopwatch(transformers.TrainerCallback):
             return result
 
         with mock.patch.object(Trainer, "_step", timed_step):
-            stage.run(threading.Event())
+            training.run(threading.Event())
         return self
 
 
@@ -63,7 +65,7 @@ def pretrain(data, preset, device_name, steps):
         train=train | {"tokens": (WARM_STEPS + steps) * length * batch},
         arms={"raw": {"mix": {"raw": 1}}},
     )
-    model = models.new_model(job.settings["model"], STORE.summary(job.inputs["tokenizer"][0]), 0)
+    model = new_model(job.settings.model, STORE.summary(job.input("tokenizer")), 0)
     loader, operations = Loader(job, STORE), speed.operations_per_token(model, length)
     rows = [torch.from_numpy(row) for n in range(WARM_STEPS + steps) for row in loader.batch(n).ids]
     # On a GPU, as the authors train: weights in bfloat16, small passes, activations recomputed.
@@ -84,7 +86,7 @@ def pretrain(data, preset, device_name, steps):
     for compile in (False, True):
         own = dataclasses.replace(job, resources=job.resources | {"compile": compile})
         started, ours = time.monotonic(), Stopwatch(device)
-        ours.time_our(Pretraining(own, STORE, Team(device)))
+        ours.time_our(Pretraining(own, STORE, ProcessGroup(device)))
         tokens = length * batch / ours.seconds_per_step
         name = f"Pre-training `{preset}`, {precision}"
         if compile:
@@ -105,8 +107,10 @@ def finetune(data, items=192, batch=16, longest=128):
         arms={"t5": {"model": {"pretrained": "google-t5/t5-small"}}},
         finetune={"ner": {"task": "ner", **sets, **tuning}},
     )
-    stage = Finetuning(job, STORE, Team(device))
-    examples = [{"input_ids": row.inputs["input_ids"], "labels": row.targets} for row in stage.rows]
+    training = FinetuningRun(job, STORE, ProcessGroup(device))
+    examples = [
+        {"input_ids": row.inputs["input_ids"], "labels": row.targets} for row in training.rows
+    ]
     arguments = transformers.Seq2SeqTrainingArguments(
         per_device_train_batch_size=batch,
         per_device_eval_batch_size=32,
@@ -118,22 +122,22 @@ def finetune(data, items=192, batch=16, longest=128):
         **QUIET,
     )
 
-    model, tokenizer = models.load_model(stage.source), stage.learner.tokenizer
+    model, tokenizer = load_model(training.source), training.learner.tokenizer
     padding = transformers.DataCollatorForSeq2Seq(tokenizer, model)
     theirs, _ = timed(transformers.Seq2SeqTrainer(model, arguments, padding, examples).train)
     choose_device("cpu")
-    clock = Stopwatch(device).time_our(stage)
+    clock = Stopwatch(device).time_our(training)
     ours = clock.times[-1] - clock.times[0]  # like theirs, without saving the model
     yield "Fine-tuning t5-small", "items/s", items / ours, items / theirs
 
     # Both decode with the same weights, and so have as much to write.
-    stage.learner.model.eval()
+    training.learner.model.eval()
     arguments = dataclasses.replace(arguments, bf16=False)  # as we decode
     read = read_items(STORE.input_folder(job, "train:ner"))
-    decoding, _ = timed(stage.learner.answer, 0, read, stage.rows)
+    decoding, _ = timed(training.learner.answer, 0, read, training.rows)
     inputs = [{"input_ids": example["input_ids"]} for example in examples]
     padding = transformers.DataCollatorWithPadding(tokenizer)
-    peer = transformers.Seq2SeqTrainer(stage.learner.model, arguments, padding)
+    peer = transformers.Seq2SeqTrainer(training.learner.model, arguments, padding)
     their_decoding, _ = timed(peer.predict, inputs)
     yield "Decoding t5-small", "items/s", items / decoding, items / their_decoding
     yield "Both", "items/s", items / (ours + decoding), items / (theirs + their_decoding)

@@ -1,0 +1,121 @@
+"""Kinds of evaluation and families of models come and go without a change to any other file."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import MIXED, RAW, ROOT, environment, results, write_study
+
+from l2tlab.core.job import all_stages
+from l2tlab.core.registry import kind_packages
+from l2tlab.project import PACKAGE
+
+KINDS = [Path(*name.split(".")[1:]) for name in kind_packages()]
+SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in PACKAGE.rglob("*.py")}
+# These stages' names are ordinary words, which other files use for something else.
+OTHER_MEANINGS = {
+    "held_out": {"data/shards.py", "study/load.py"},  # the corpus's key
+    "pairs": {"data/grammar/stage.py", "statistics/correlations.py"},
+    "finetune": {"core/job.py", "report/data_tables.py"},  # Snakemake's rule
+    "harness": {"models/scoring.py", "evaluations/minimal_pairs"},  # a convention of scoring
+    "preference": {"statistics"},  # the view in any table of results
+    "mean": {"report", "statistics", "evaluations"},  # pandas's
+    "probe": {"evaluations/finetuning/__init__.py"},  # its line of registration
+    "synonyms": {"evaluations/__init__.py"},
+    "restoration": {"evaluations/__init__.py"},
+}
+OTHER_MEANINGS["held_out"].add("evaluations/__init__.py")
+
+
+def strings_in(source):
+    return {node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)}
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_no_file_outside_a_kinds_folder_names_it_or_its_stages(kind):
+    package = ".".join(["l2tlab", *kind.parts])
+    stages = {name for name, s in all_stages().items() if package in f"{s.function} {s.trainer}"}
+    assert stages
+    for path, source in SOURCES.items():
+        if not path.is_relative_to(kind):
+            assert package not in source, path
+            for name in stages & strings_in(source):
+                assert any(map(path.is_relative_to, OTHER_MEANINGS.get(name, []))), (path, name)
+
+
+def test_no_file_outside_models_asks_which_family_a_model_is_of():
+    asks = re.compile(r"is_encoder_decoder|\b(Causal|Masked|EncoderDecoder)\b(?! \w)")
+    assert {path.parts[0] for path, source in SOURCES.items() if asks.search(source)} == {"models"}
+
+
+@pytest.fixture
+def copy():
+    return shutil.copytree(PACKAGE, Path("src/l2tlab"), ignore=shutil.ignore_patterns("*.pyc"))
+
+
+def replace_once(path, old, new):
+    assert path.read_text().count(old) == 1
+    path.write_text(path.read_text().replace(old, new))
+
+
+def delete(kind, copy):
+    shutil.rmtree(copy / kind)
+    replace_once(copy / kind.parent / "__init__.py", f'    "{kind.name}",\n', "")
+
+
+def run_in_copy(code):
+    paths = environment(PYTHONPATH=f"{Path('src').absolute()}:{ROOT / 'tests'}")
+    checked = f"import l2tlab; assert {str(Path.cwd())!r} in l2tlab.__file__\n{code}"
+    done = subprocess.run(
+        [sys.executable, "-c", checked], env=paths, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+def test_deleting_a_kinds_folder_and_its_line_takes_its_stages_and_no_others(kind, copy):
+    delete(kind, copy)
+    code = "from l2tlab.core.job import all_stages; from l2tlab.study.reference import markdown\n"
+    left = run_in_copy(code + "markdown(); print(*all_stages())").split()
+    package = ".".join(["l2tlab", *kind.parts])
+    assert left == [n for n, s in all_stages().items() if package not in s.function + s.trainer]
+
+
+def test_the_manuals_evaluation_and_family_work_with_every_built_in_kind_gone(copy):
+    manual = (ROOT / "docs/development.md").read_text()
+    spec, run, family = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    for kind in reversed(KINDS):
+        delete(kind, copy)
+    (copy / "evaluations/word_order").mkdir()
+    for name, text in {"__init__": "", "spec": spec, "run": run}.items():
+        (copy / f"evaluations/word_order/{name}.py").write_text(text)
+    replace_once(copy / "evaluations/__init__.py", "KINDS = [", 'KINDS = ["word_order"')
+    (copy / "models/recurrent.py").write_text(family)
+    first = "from l2tlab.models.recurrent import Recurrent\nFAMILIES = [Recurrent,"
+    replace_once(copy / "models/families.py", "FAMILIES: list[type[Family]] = [", first)
+
+    sentences = ["The old dog waits near the river.", "Does Anna help the boys?"]
+    train = {"tokens": 20_480, "checkpoints": 2}
+    arms = {"raw": RAW, "l2t": MIXED}
+    write_study(arms=arms, baseline="raw", seeds=[0, 1], train=train, word_order=sentences)
+    printed = run_in_copy(
+        "import helpers, transformers; from l2tlab.report.page import write_report\n"
+        "from l2tlab.models.families import family_of\n"
+        "write_report(helpers.run_stages(helpers.Path('study.yaml')), helpers.STORE)\n"
+        "print(type(family_of(transformers.RwkvConfig())).__name__)"
+    )
+    assert printed.split()[-1] == "Recurrent"
+    scores = results().query("final")
+    assert set(zip(scores.evaluation, scores.metric, scores.floor, strict=True)) == {
+        ("word_order", "forward_rate", 0.5)
+    }
+    assert list(scores.query("arm == 'raw'").value) == [1, 1]
+    assert list(results(name="comparisons").query("family == 'verdict'").arm) == ["l2t"]
+    table = Path("results/test/tables/scores-word_order-overall.md").read_text()
+    assert "forward rate in percent" in table and "| raw | 2 | 100.0 ± 0.0 |" in table
+    assert Path("results/test/figures/curves-word_order.png").exists()
