@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs itself, so that help appears at once."""
 
 import io
+import json
 import os
 import sys
 from enum import StrEnum
@@ -184,9 +185,10 @@ def schema(
     markdown: Annotated[bool, Option("--markdown", help="As the page of the manual.")] = False,
 ) -> None:
     """Print the keys of a study as a JSON Schema, for editors."""
-    from l2tlab.cli.project import show_schema
+    from l2tlab.study import reference
 
-    show_schema(markdown)
+    text = reference.markdown() if markdown else json.dumps(reference.json_schema(), indent=2)
+    print(text.rstrip())
 
 
 @app.command()

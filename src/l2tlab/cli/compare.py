@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from l2tlab.core.cells import from_text
+from l2tlab.core.cells import from_text, stripped
 from l2tlab.core.errors import UserError
-from l2tlab.core.records import Record, column_value, read_records
+from l2tlab.core.records import column_value, read_records
 from l2tlab.report.results import as_csv
 from l2tlab.statistics.any_table import compare_table
 from l2tlab.statistics.questions import OVERALL
@@ -45,7 +45,7 @@ def read_results(path: Path) -> pd.DataFrame:
         where, values = record
         row: dict[str, Any] = {}
         for column in [*REQUIRED, *(name for name in [*OPTIONAL, "control"] if name in values)]:
-            cell = _cell(record, column)
+            cell = stripped(column_value(record, [column]))
             if not cell and column in REQUIRED and column != "seed":
                 raise UserError(f"{where}: the {column} is empty. Fill it in, or delete the row.")
             if column in _NAMES:  # another case, or another code for an accent, is the same name
@@ -58,11 +58,6 @@ def read_results(path: Path) -> pd.DataFrame:
     if not rows:
         raise UserError(f"{path} holds no results")
     return pd.DataFrame.from_dict(rows, orient="index")
-
-
-def _cell(record: Record, column: str) -> str:
-    value = column_value(record, [column])
-    return "" if value is None else str(value).strip()
 
 
 def _number(cell: str, column: str, where: str) -> Any:

@@ -1,4 +1,4 @@
-"""`l2tlab plan`."""
+"""`l2tlab plan`: what a study would run and why, and what that would cost."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from l2tlab.core.values import abbreviate, abbreviate_bytes
 from l2tlab.study import cost, preflight
 from l2tlab.study.changes import reasons
 from l2tlab.study.graph import plan_at
-from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
+from l2tlab.study.plan import Plan
 from l2tlab.training.repetition import stream_sizes, tokens_needed
 from l2tlab.training.stages import RUN
 from l2tlab.workflow.gpus import visible_gpus
@@ -30,8 +30,7 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     for note in plan.notes:
         print(f"Note: {note}\n")
     to_run = plan.to_run(store)
-    saved = plan.folder / PLAN_FILE
-    why = reasons(plan, read_plan(saved) if saved.exists() else None, to_run)
+    why = reasons(plan, plan.previous(), to_run)
     running = Counter(plan.jobs[id].rule for id in to_run)
     reused = Counter(job.rule for id, job in plan.jobs.items() if store.is_finished(id))
     print(f"{plan.study}: {len(to_run)} job(s) to run, {reused.total()} reused\n")
@@ -57,12 +56,9 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         f"and about {_hours(sum(hours[id] for id in to_run))} {unit} ({basis})."
     )
     if runs and unit == "GPU-hours" and not visible_gpus():
-        slow = sum(
-            cost.guessed_device_hours(plan.jobs[id], costs[id], on_cpu=True) for id in to_run
-        )
-        print(
-            f"This machine shows no NVIDIA GPU. On a CPU, expect about {_hours(slow)} core-hours."
-        )
+        on_cpu = (cost.guessed_device_hours(plan.jobs[id], costs[id], on_cpu=True) for id in to_run)
+        slow = _hours(sum(on_cpu))
+        print(f"This machine shows no NVIDIA GPU. On a CPU, expect about {slow} core-hours.")
     if any(one.is_guess for one in costs.values()):
         print("Some sizes are guesses until `l2tlab fetch` has downloaded the corpus or model.")
     if budget is not None:

@@ -1,4 +1,4 @@
-"""`l2tlab preview`."""
+"""`l2tlab preview`: the examples that an objective makes of some text."""
 
 import itertools
 import json
@@ -34,11 +34,12 @@ def show_examples(
     study: Path | None,
     jsonl: bool,
 ) -> None:
+    objective = objective.lower()
     file = load_study(study).file if study else Setup()
     setup = Setup.model_construct(**{key: getattr(file, key) for key in Setup.model_fields})
     arguments = (objective, files, seed, limit, language, setup, jsonl)
-    if any(task.source for task in tasks_of(objective.lower(), setup.objectives)):
-        call_in_fresh_process(_show, *arguments)  # as its streams are made
+    if any(task.source for task in tasks_of(objective, setup.objectives)):
+        call_in_fresh_process(_show, *arguments)  # as in a real run, so that the examples match
     else:
         _show(*arguments)
 
@@ -55,21 +56,17 @@ def _show(
     corpus = setup.corpus or Corpus(files=files)
     known = load_language(language or corpus.language)
     known.require_segmenter()
-    maker = maker_without_tokenizer(
-        tasks_of(objective.lower(), setup.objectives, known),
-        setup.examples,
-        known,
-        seed,
-        setup.train.sequence_length if setup.train else _SEQUENCE_LENGTH,
-    )
-    for note in language_notes(objective.lower(), setup.objectives, known):
+    tasks = tasks_of(objective, setup.objectives, known)
+    length = setup.train.sequence_length if setup.train else _SEQUENCE_LENGTH
+    maker = maker_without_tokenizer(tasks, setup.examples, known, seed, length)
+    for note in language_notes(objective, setup.objectives, known):
         print(note, file=sys.stderr)
     paths = find_files(files)
     texts = (t for p in paths for t in read_documents(p, corpus.text_column, corpus.text_split))
     examples = (e for block in in_blocks(filter(None, texts)) for e in maker.examples(block))
-    if objective.lower() in ENCODER_OBJECTIVES:
-        corruption = encoder_objective(objective.lower(), setup.objectives)
-        examples = (_corrupted(e, objective.lower(), corruption, maker) for e in examples)
+    if objective in ENCODER_OBJECTIVES:
+        corruption = encoder_objective(objective, setup.objectives)
+        examples = (_corrupted(e, objective, corruption, maker) for e in examples)
     for example in itertools.islice(examples, _SHOWN if limit is None and not jsonl else limit):
         if jsonl:
             print(json.dumps({part.name: getattr(example, part.name) for part in fields(Example)}))
@@ -86,7 +83,7 @@ def _show(
 def _corrupted(
     raw: Example, name: str, objective: EncoderObjective, maker: ExampleMaker
 ) -> Example:
-    """A document's first words, which stand in for tokens, and the label of each that is scored."""
+    """Corrupt a document's first words, which stand in for tokens, and label the scored ones."""
     words = maker.language.words(raw.text)[: maker.sequence_length // 16]
     lexicon, rng = Lexicon.of_words([*words, "a", "b"]), np.random.default_rng(abs(maker.seed))
     classes = objective.classes(lexicon, maker.language)

@@ -1,6 +1,5 @@
 """`l2tlab init` and `l2tlab run`: work in any folder, with no clone."""
 
-import json
 import os
 import shutil
 import sys
@@ -30,12 +29,6 @@ def start_project(folder: Path) -> None:
         (folder / name).symlink_to(f"profiles/{name}")
     write_json(folder / _SCHEMA, reference.json_schema())
     print(f"Started a project in {folder}. There, try: l2tlab run study.yaml")
-
-
-def show_schema(markdown: bool) -> None:
-    print(
-        reference.markdown().rstrip() if markdown else json.dumps(reference.json_schema(), indent=2)
-    )
 
 
 def run_snakemake(study: Path, options: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""`l2tlab status`."""
+"""`l2tlab status`: the state and progress of each run of a study."""
 
 from datetime import timedelta
 from pathlib import Path

@@ -96,7 +96,7 @@ def _has_whole_manifest(id: str, store: Store) -> bool:
 
 
 def _with_scores(ids: set[str], finished: set[str], store: Store) -> set[str]:
-    """On a GPU, a model that is trained again comes out a little different, as do its scores."""
+    """Add the scores of damaged models, since a model retrained on a GPU comes out different."""
     inputs = {id: store.finished_job(id).input_ids for id in finished if id.startswith("evaluate/")}
     stale = {id for id in ids if store.finished_job(id).stage.trainer}
     while more := {id for id, own in inputs.items() if stale & set(own)} - stale:

@@ -1,4 +1,4 @@
-"""`l2tlab sync`."""
+"""`l2tlab sync`: copy a study to MLflow, once or until it is finished."""
 
 import sys
 import time

@@ -1,7 +1,6 @@
 """The state of a job, and the record of why its last attempt failed."""
 
 from pathlib import Path
-from typing import Any
 
 from l2tlab.core.errors import Interrupted, UserError
 from l2tlab.core.store import Store, read_versioned, write_versioned
@@ -15,7 +14,7 @@ def record_failure(folder: Path, error: BaseException) -> None:
     write_versioned(folder / _FAILURE, {"reason": reason, "kind": type(error).__name__})
 
 
-def read_failure(folder: Path) -> dict[str, Any] | None:
+def read_failure(folder: Path) -> dict[str, str] | None:
     try:
         return read_versioned(folder / _FAILURE)
     except FileNotFoundError:

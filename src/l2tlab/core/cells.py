@@ -21,12 +21,12 @@ def stripped(cell: Any) -> str:
 
 
 def as_text(cell: Any) -> Any:
-    """Users' text for a CSV file. A spreadsheet would run `=1+1`, and shows `'=1+1` as text."""
+    """Escape a cell for a CSV file: a spreadsheet would run `=1+1`, but shows `'=1+1` as text."""
     return re.sub(f"^{_FORMULA}", "'", cell) if isinstance(cell, str) else cell
 
 
 def from_text(cell: str) -> str:
-    """Undoes `as_text`."""
+    """Remove the escape that `as_text` adds."""
     return re.sub(f"^'{_FORMULA}", "", cell)
 
 
@@ -42,7 +42,7 @@ def quotes_are_text(lines: Iterable[str]) -> bool:
         return False
     stray = doubled = 0
     opens = needed = False
-    quoted, plain = set(), set()  # the columns that have such cells
+    quoted, plain = set(), set()  # the columns that have a quoted cell, and an unquoted one
     for row in rows:
         if len(row) < len(header) or any(row[len(header) :]):
             return False
@@ -59,7 +59,7 @@ def quotes_are_text(lines: Iterable[str]) -> bool:
 
 
 def as_list(cell: Any, numbers: bool = True) -> Any:
-    """A list as pandas writes one, which may lack its commas. Any other cell stays as it is."""
+    """Parse a list as pandas writes one, which may lack commas. Any other cell stays as it is."""
     if not isinstance(cell, str) or not (text := cell.strip()).startswith("[") or text[-1] != "]":
         return cell
     if _FLAT_LIST.fullmatch(text):

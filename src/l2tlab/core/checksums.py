@@ -8,24 +8,25 @@ from l2tlab.core.files import cached_digests, files_under, sha256_of
 from l2tlab.core.job import Job
 from l2tlab.core.store import DONE, JOB_FILE, MANIFEST, Store, read_versioned
 
-CHECKPOINT_SUMS = "checksums.json"  # a checkpoint has its own, from before its run is finished
-READS = "reads"  # in `Job.local`: the one file that a job reads of an input, by the input's role
+CHECKPOINT_SUMS = "checksums.json"  # in each checkpoint, which is read before its run finishes
+READS = "reads"  # this key of `Job.local` maps an input's role to the one file that is read of it
 
-_STAMPS = ".checked.json"
-_NO_RESULT = (JOB_FILE, MANIFEST, DONE, "failure.json")
+_DIGEST_CACHE = ".checked.json"
+_BOOKKEEPING = (JOB_FILE, MANIFEST, DONE, "failure.json")
 # Past this many bytes, a file is read again only if the file system says that it was written to.
 _ALWAYS_READ = 64_000_000
 
 
 def checksums_of(folder: Path) -> dict[str, str]:
-    paths = [p for p in files_under(folder) if str(p.relative_to(folder)) not in _NO_RESULT]
-    digests = cached_digests(paths, folder / _STAMPS)
+    paths = [p for p in files_under(folder) if str(p.relative_to(folder)) not in _BOOKKEEPING]
+    digests = cached_digests(paths, folder / _DIGEST_CACHE)
     return {path.relative_to(folder).as_posix(): digests[str(path)] for path in paths}
 
 
 def damaged_files(store: Store, id: str, part: str = "", in_full: bool = False) -> list[Path]:
-    """Of an artifact, or of one file or folder in it. An older manifest has no checksums."""
+    """The files of an artifact, or of one part of it, that are missing or fail their checksums."""
     folder = store.folder(id)
+    # A manifest from an earlier release has no checksums.
     recorded = {folder / name: sha for name, sha in store.manifest(id).get("sha256", {}).items()}
     for path in folder.glob(f"checkpoints/*/{CHECKPOINT_SUMS}"):
         if path.is_relative_to(folder / part):
@@ -40,12 +41,12 @@ def damaged_files(store: Store, id: str, part: str = "", in_full: bool = False) 
     for path in sorted(sizes, key=sizes.__getitem__):
         if in_full or (left := left - sizes[path]) >= 0:
             found[str(path)] = sha256_of(path)
-    found |= cached_digests((p for p in sizes if str(p) not in found), folder / _STAMPS)
+    found |= cached_digests((p for p in sizes if str(p) not in found), folder / _DIGEST_CACHE)
     return [path for path, sha in recorded.items() if found.get(str(path)) != sha]
 
 
 def check_intact(store: Store, id: str, part: str = "") -> Path:
-    """The path of an artifact, or of a part of it, which is safe to read."""
+    """Give the path of an artifact or of a part of it, and raise if a file there is damaged."""
     for path in damaged_files(store, id, part):
         state = "damaged: its checksum is not the recorded one" if path.exists() else "missing"
         raise PermanentError(
@@ -56,7 +57,7 @@ def check_intact(store: Store, id: str, part: str = "") -> Path:
 
 
 def check_inputs(job: Job, store: Store) -> None:
-    """A run's checkpoints are checked one by one instead, since most jobs read only the last."""
+    """Check all inputs but training runs, whose checkpoints are checked as each is loaded."""
     for role, ids in job.inputs.items():
         for id in ids:
             if not store.finished_job(id).stage.trainer:

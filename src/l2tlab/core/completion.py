@@ -31,7 +31,7 @@ def lock_wait() -> float:
 
 
 def log_to_file(*paths: Path) -> None:
-    """Everything goes to the job's log, and what matters to the terminal too."""
+    """Send every message to these files, and all but the debug messages to the terminal too."""
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     handlers[0].setLevel(logging.INFO)
     for path in paths:

@@ -1,4 +1,4 @@
-"""Files by URL and checksum, taken from the mirror folder if it has them."""
+"""Download files by URL and checksum, or copy them from the mirror folder if it has them."""
 
 import functools
 import logging
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class UrlSettings(Settings):
-    files: dict[str, str]  # the sha256 of each, by name. `Job.local` has their addresses.
+    files: dict[str, str]  # name -> sha256; the URLs are in `Job.local`, outside the fingerprint
 
 
 URLS = Stage("urls", "download", UrlSettings, f"{__name__}:download_urls", resumes=True)
@@ -35,7 +35,7 @@ class Entry:
     citation: str
     base_url: str
     files: dict[str, str]  # name -> sha256
-    text_split: str = "file"  # of a corpus
+    text_split: str = "file"  # how a corpus's text files are cut into documents
 
     def download(self, name: str) -> Job:
         urls = {file: self.base_url + file for file in self.files}
@@ -44,7 +44,7 @@ class Entry:
 
 @functools.cache
 def read_yaml_beside(module_file: str, name: str) -> dict[str, Any]:
-    """A data file of l2tlab's own, such as a catalogue."""
+    """Read one of l2tlab's own data files, such as a catalogue, from a module's folder."""
     return dict(yaml.safe_load(Path(module_file).with_name(name).read_text(encoding="utf-8")))
 
 

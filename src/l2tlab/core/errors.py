@@ -20,7 +20,7 @@ class Interrupted(UserError):
 
 @contextlib.contextmanager
 def as_permanent() -> Iterator[None]:
-    """Mark the errors within as permanent, as those of settings are."""
+    """Mark the errors raised inside as permanent, so that the job is not tried again."""
     try:
         yield
     except UserError as error:
@@ -37,7 +37,7 @@ def unknown(kind: str, name: object, options: Iterable[str]) -> str:
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """See that optional libraries are installed, without importing them."""
+    """Check that optional libraries are installed, without importing them."""
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
         raise UserError(
             f"this needs {' and '.join(missing)}. Install it with: pip install 'l2tlab[{extra}]'"

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and digests that are computed once."""
+"""Write files so that they are either whole or absent, and hash each file only once."""
 
 import contextlib
 import hashlib

@@ -1,7 +1,7 @@
 """Call a function in a fresh Python process, in which sets always have the same order.
 
 Python salts the hashes of strings anew in each process. A user's objective that walks through a set
-of words would so give other examples each time.
+of words would therefore give different examples each time.
 """
 
 import os
@@ -19,7 +19,7 @@ from l2tlab.core.errors import UserError
 
 _Result = TypeVar("_Result")
 
-# On `sys.path` for users' files. The new process adds those of the files that it loads itself.
+# The folders put on `sys.path` for users' files. A fresh process starts without them.
 users_folders: list[str] = []
 
 
@@ -53,7 +53,7 @@ def call_in_fresh_process(function: Callable[..., _Result], *arguments: Any) -> 
 
 
 def _end_with_parent(pipe: int) -> None:
-    """The pipe closes when the parent ends, in whatever way."""
+    """Exit when the pipe closes, which it does however the parent process ends."""
     os.read(pipe, 1)
     os._exit(1)
 

@@ -17,9 +17,9 @@ _SMALL_FILES = {".json", ".txt", ".model", ".spm", ".jinja"}
 
 class ModelSettings(Settings):
     weights: bool  # False fetches the tokenizer alone
-    name: str | None = None  # on the hub
+    name: str | None = None  # the model's name on the hub
     revision: str | None = None
-    content: dict[str, str] | None = None  # of a local folder: each file's sha256
+    content: dict[str, str] | None = None  # for a local folder, the sha256 of each file
 
 
 def _model_cost(job: Job[ModelSettings], jobs: Jobs, store: Store) -> Cost:
@@ -32,7 +32,7 @@ MODEL = Stage(
 
 
 def model_files(names: list[str], weights: bool) -> list[str]:
-    """Of a model folder's files, those that transformers reads."""
+    """Pick out the files of a model's folder that transformers reads."""
     weight_suffix = ".safetensors" if any(n.endswith(".safetensors") for n in names) else ".bin"
     suffixes = _SMALL_FILES | {weight_suffix} if weights else _SMALL_FILES
     return [name for name in names if "/" not in name and Path(name).suffix in suffixes]
@@ -40,7 +40,7 @@ def model_files(names: list[str], weights: bool) -> list[str]:
 
 @contextlib.contextmanager
 def hub_errors(name: str) -> Iterator[None]:
-    """The hub client fails in many classes, which all mean the same to the user."""
+    """Turn the hub client's many classes of error, which mean the same to the user, into one."""
     try:
         yield
     except UserError:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -18,25 +18,26 @@ if TYPE_CHECKING:
     from l2tlab.core.store import Store
 
 RULES = ("download", "shard", "tokenizer", "generate", "pretrain", "finetune", "evaluate")
-BUNDLED = "bundled"  # in `Job.local`: other jobs, which run first and in the same process
-SCORING, TRAINING = 2, 6  # operations for each token and parameter
-DECODING = 10  # as scoring, but one token at a time leaves a device idle
+BUNDLED = "bundled"  # this key of `Job.local` lists the jobs that run first, in the same process
+SCORING, TRAINING = 2, 6  # floating-point operations for each token and parameter
+DECODING = 10  # more than scoring, since one token at a time leaves a device partly idle
 
 _Settings = TypeVar("_Settings", bound=Settings)
+_Node = TypeVar("_Node")
 Inputs = dict[str, list[str]]  # the ids of other jobs, by the role that they have for this one
 Summary = dict[str, Any]  # what a stage reports of its result, for the manifest
-Jobs = Mapping[str, "Job[Any]"]  # those of a study, by id
+Jobs = Mapping[str, "Job[Any]"]  # the jobs of a study, by id
 
 
 class Cost(NamedTuple):
     """An estimate of a job's work, for its time limit on a cluster and for `l2tlab plan`."""
 
-    tokens: float = 0  # that go through a model
+    tokens: float = 0  # how many go through a model
     operations: float = SCORING
     text_bytes: float = 0
-    hours: float = 0  # of a job that runs no model
+    hours: float = 0  # the time of the work that runs no model
     disk_bytes: float = 0
-    is_guess: bool = False  # until its source has been downloaded
+    is_guess: bool = False  # true until the job's source has been downloaded
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Stage(Generic[_Settings]):
     """One kind of job. It names its functions as `module:function`, so planning loads no torch."""
 
     name: str
-    rule: str  # of Snakemake, and so the folder in the store
+    rule: str  # the Snakemake rule that runs it, which also names its folder in the store
     settings: type[_Settings]
     function: str  # takes the job and the store, fills the job's folder, and gives a summary
     cost: Callable[["Job[_Settings]", Jobs, "Store"], Cost] = lambda *_: Cost()
@@ -53,22 +54,16 @@ class Stage(Generic[_Settings]):
     trainer: str = ""  # the class that feeds the training loop, if the stage trains a model
     resumes: bool = False  # whether a new attempt goes on with the files of a killed one
     is_parallel: bool = False  # whether it gains from more cores or, with a model, more devices
-    memory_per_byte: float = 0  # of the text that it reads
+    memory_per_byte: float = 0  # bytes of memory for each byte of text that it reads
     is_quick: bool = False  # whether a small model's jobs of such stages may share a process
     follows: str = ""  # the role of an input that it should share a process with
-    report_files: Callable[[_Settings], list[str]] = lambda _: []  # which a copied report needs
+    report_files: Callable[[_Settings], list[str]] = lambda _: []  # what a report reads
 
     def job(
         self, name: str, settings: Settings, inputs: Inputs | None = None, **rest: Any
     ) -> "Job[_Settings]":
-        return Job(
-            self.name,
-            readable(name) or self.name,
-            self.version,
-            settings.changed(),
-            inputs or {},
-            **rest,
-        )
+        name = readable(name) or self.name
+        return Job(self.name, name, self.version, settings.changed(), inputs or {}, **rest)
 
     def among(self, jobs: Jobs) -> list["Job[_Settings]"]:
         return [job for job in jobs.values() if job.kind == self.name]
@@ -83,11 +78,11 @@ def all_stages() -> dict[str, Stage[Any]]:
 class Job(Generic[_Settings]):
     kind: str  # the name of its stage
     name: str
-    # These three decide the result, and make the fingerprint.
+    # With `kind`, the next three decide the result and make the fingerprint.
     version: int
-    stored_settings: dict[str, Any]  # those that differ from their defaults, as JSON
+    stored_settings: dict[str, Any]  # the settings that differ from their defaults, as JSON
     inputs: Inputs = field(default_factory=dict)
-    # These say where things are and how the job runs.
+    # The rest only say where things are and how the job runs.
     files: dict[str, str] = field(default_factory=dict)  # path -> sha256
     local: dict[str, Any] = field(default_factory=dict)
     resources: dict[str, Any] = field(default_factory=dict)
@@ -130,12 +125,12 @@ class Job(Generic[_Settings]):
 
     @property
     def paths(self) -> list[Path]:
-        """Its files, sorted by content, so that renaming one cannot change what a limit keeps."""
+        """The job's files, sorted by hash so that renaming one cannot change what a limit keeps."""
         return [Path(path) for path in sorted(self.files, key=self.files.__getitem__)]
 
 
 def readable(name: str) -> str:
-    """Any text as the start of a folder's name."""
+    """Turn any text into something that can start a folder's name."""
     return re.sub(r"[^A-Za-z0-9_.+-]+", "_", name).strip("_.-")[:70]
 
 
@@ -145,8 +140,18 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def reachable(start: Iterable[_Node], needs: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    """The nodes in `start` and all that they need, directly or through others."""
+    found, waiting = set(), list(start)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += needs(node)
+    return found
+
+
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
+    """Turn nested settings into one dictionary, with dotted keys such as `train.tokens`."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, dict) and value:

@@ -38,7 +38,7 @@ Revision = Annotated[str, BeforeValidator(_revision)]
 
 
 def one_of(what: str, options: Callable[[], Collection[str]], hint: str = "") -> AfterValidator:
-    """For a name that must be in a list, which is read only once a study gives such a name."""
+    """Validate that a name is among the options, which are loaded only if a study gives one."""
 
     def known(name: str) -> str:
         if name not in options():

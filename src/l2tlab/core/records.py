@@ -17,22 +17,16 @@ MAX_TEXT_CHARACTERS = 20_000_000
 
 _COMPRESSIONS = {".gz", ".bz2", ".xz", ".zst"}
 _FORMATS = {
-    ".txt": "text",
-    ".text": "text",
-    ".md": "text",
-    ".train": "text",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".csv": "table",
-    ".tsv": "table",
+    **dict.fromkeys([".txt", ".text", ".md", ".train"], "text"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".csv", ".tsv"], "table"),
     ".parquet": "parquet",
 }
 # Undecodable bytes arrive as surrogates, so that the error can give their line.
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
 _PAST_JSON_LIMITS = "a value is nested too deeply to be read, or a number has too many digits"
 
-Record = tuple[str, dict[str, Any]]  # where it was found, and its values by lower-case column
+Record = tuple[str, dict[str, Any]]  # a row's file and line, and its values by lower-case column
 
 
 def user_path(text: str) -> Path:
@@ -63,7 +57,7 @@ def is_compressed(path: Path) -> bool:
 
 
 def plain_name(path: Path) -> str:
-    """In lower case, and without the ending of its compression."""
+    """The file's name in lower case, without a compression suffix such as `.gz`."""
     return (path.stem if is_compressed(path) else path.name).lower()
 
 
@@ -109,19 +103,18 @@ def check_text(text: str, where: str, longest: int | None = MAX_TEXT_CHARACTERS)
 def read_records(
     path: Path, wanted: Sequence[str], format: str | None = None, has_header: bool = True
 ) -> Iterator[Record]:
-    """The rows of a JSON, CSV, TSV or Parquet file, which has one of any `wanted` columns."""
-    format = format or format_of(path)
-    if format == "table" and not has_header:
-        return _read_numbered(path)
-    readers = {
-        "jsonl": _read_jsonl,
-        "json": _read_json,
-        "table": _read_table,
-        "parquet": _read_parquet,
-    }
-    if format not in readers:
-        raise UserError(f"{path}: expected a file with named columns (JSONL, CSV, TSV or Parquet)")
-    return readers[format](path, [name.lower() for name in wanted])
+    """The rows of a JSON, CSV, TSV or Parquet file, in which to look for the `wanted` columns."""
+    wanted = [name.lower() for name in wanted]
+    match format or format_of(path):
+        case "table":
+            return _read_table(path, wanted) if has_header else _read_numbered(path)
+        case "jsonl":
+            return _read_jsonl(path, wanted)
+        case "json":
+            return _read_json(path, wanted)
+        case "parquet":
+            return _read_parquet(path, wanted)
+    raise UserError(f"{path}: expected a file with named columns (JSONL, CSV, TSV or Parquet)")
 
 
 def _column(record: Record, names: Sequence[str]) -> str:
@@ -180,7 +173,7 @@ def _read_jsonl(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
 
 
 def _read_json(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
-    """JSON lines, or one array of objects, which may be on a single line of any length."""
+    """Read JSON lines, or one array of objects, which may be on a single line of any length."""
     if not next(filter(str.strip, read_lines(path, None)), "").lstrip().startswith("["):
         yield from _read_jsonl(path, wanted)
         return
@@ -199,7 +192,7 @@ def _read_json(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
 
 
 def _read_numbered(path: Path) -> Iterator[Record]:
-    """Tab-separated rows with no header and no quoting. Columns are named from "1"."""
+    """Read tab-separated rows with no header and no quoting, naming the columns "1", "2" and on."""
     width = 0
     for number, line in enumerate(read_lines(path), start=1):
         if line.strip():
@@ -245,11 +238,9 @@ def _read_table(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
             # Empty cells past the header may have been pushed there by a separator in the text.
             # Only a separator at the end of every row is harmless.
             surplus = row[len(header) :]
-            is_fitting = (
-                len(row) >= len(header) and not surplus[1:] and not "".join(surplus).strip()
-            )
-            if not is_fitting or len(widths) > 1:
-                width, place = max(widths.items()) if is_fitting else (len(row), where)
+            fits = len(row) >= len(header) and not surplus[1:] and not "".join(surplus).strip()
+            if not fits or len(widths) > 1:
+                width, place = max(widths.items()) if fits else (len(row), where)
                 raise UserError(
                     f"{place}: {width} fields, but the header has {len(header)}. {quoting}"
                 )

@@ -10,7 +10,7 @@ _STAGE_MODULES = ("core.downloads", "core.hub", "data.stages", "training.stages"
 
 
 def kind_packages(package: str = "l2tlab.evaluations") -> Iterator[str]:
-    """The folder of each kind of evaluation. One that builds on another lies within it."""
+    """The package of each kind of evaluation. A kind that extends another lies inside that one."""
     for kind in getattr(import_module(package), "KINDS", []):
         yield f"{package}.{kind}"
         yield from kind_packages(f"{package}.{kind}")
@@ -25,7 +25,7 @@ def declared(record: type[_Declared]) -> list[_Declared]:
 
 @functools.cache
 def evaluation_kinds() -> list[Any]:
-    """Their `Evaluation` classes, in order. One that extends another stands in for it."""
+    """The `Evaluation` class of each kind, in order. A subclass replaces the class it extends."""
     kinds = [import_module(name).EVALUATION for name in _specs()]
     return [kind for kind in kinds if not any(kind in other.__mro__[1:] for other in kinds)]
 

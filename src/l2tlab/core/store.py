@@ -16,7 +16,7 @@ from l2tlab.core.errors import PermanentError, UserError
 from l2tlab.core.files import cached_digests, files_under, read_json, write_json
 from l2tlab.core.job import RULES, Job, Summary, fingerprint
 
-FORMAT = 1  # of job.json, manifest.json, and every other record that has no number of its own
+FORMAT = 1  # the format version of job.json, manifest.json and any record without its own
 
 RESULTS = Path("results")
 JOB_FILE = "job.json"
@@ -90,7 +90,7 @@ class Store:
         return cached_digests(paths, self.root / "digests.json")
 
     def remembered(self, question: object, answer: Callable[[], Any]) -> Any:
-        """For an answer that takes long to find, and that depends on the question alone."""
+        """Cache on disk an answer that is slow to find and depends on the question alone."""
         path = self.root / "remembered" / f"{fingerprint(question)}.json"
         with contextlib.suppress(FileNotFoundError, PermanentError):
             return read_versioned(path)["answer"]
@@ -111,7 +111,7 @@ class Store:
 
     @contextlib.contextmanager
     def lock(self, id: str, wait: float = 0, part: str = "") -> Iterator[None]:
-        """Be the artifact's only writer. The lock goes when its process ends, in whatever way."""
+        """Be the artifact's only writer. The lock is released however its process ends."""
         path = self.root / "locks" / f"{id}{part}.lock"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

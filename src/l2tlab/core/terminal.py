@@ -14,6 +14,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     console = Console()
-    # In a file or a pipe, a path stays on one line.
+    # Output to a file or a pipe is never wrapped, so that paths stay whole.
     (console if console.is_terminal else Console(width=10_000)).print(table)
     print()

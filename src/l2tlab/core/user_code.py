@@ -26,8 +26,8 @@ _NOT_USERS = [str(PACKAGE), sysconfig.get_path("stdlib"), *_SYSTEM]
 
 _plugins: set[Path] = set()  # the installed packages that offer an objective
 _neighbours: set[str] = set()  # the modules that users' files have imported
-_opened: dict[str, bool] = {}  # whether each was only ever read
-caches: set[Path] = set()  # the files and folders that a study calls no input
+_opened: dict[str, bool] = {}  # the files that users' code opened, and whether it only read each
+caches: set[Path] = set()  # the files and folders that a study declares not to be inputs
 _is_running = False
 
 
@@ -43,14 +43,10 @@ def is_users(path: Path) -> bool:
     return not any(map(path.is_relative_to, _NOT_USERS))
 
 
-def has_module(folder: Path, name: str) -> bool:
-    return (folder / f"{name}.py").is_file() or (folder / name / "__init__.py").is_file()
-
-
 @functools.cache
 def load_file(path: Path, source: bytes) -> types.ModuleType:
-    """It can import the files beside it, and those of the project. Libraries come before both."""
-    _search_first(path.parent)
+    """Run a user's file as a module, which can import the files beside it and the project's."""
+    _make_importable(path.parent)
     # Compiled from source, as a cached .pyc can miss an edit made within the same second.
     module = types.ModuleType(f"l2tlab_objective_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(path)
@@ -64,9 +60,12 @@ def load_file(path: Path, source: bytes) -> types.ModuleType:
     return module
 
 
-def _search_first(folder: Path) -> None:
-    for name in [name for name in _neighbours if has_module(folder, name.partition(".")[0])]:
-        sys.modules.pop(name, None)  # it may have been another folder's
+def _make_importable(folder: Path) -> None:
+    """Put a folder on `sys.path`, after the libraries and before the user's other folders."""
+    for name in _neighbours:
+        top = name.partition(".")[0]
+        if (folder / f"{top}.py").is_file() or (folder / top / "__init__.py").is_file():
+            sys.modules.pop(name, None)  # the loaded module may have come from another folder
     own = list(dict.fromkeys([str(folder), str(Path.cwd()), *users_folders]))
     sys.path[:] = [path for path in sys.path if path not in own] + own
     users_folders[:] = own
@@ -74,7 +73,7 @@ def _search_first(folder: Path) -> None:
 
 
 def load_entry_point(point: EntryPoint) -> tuple[Any, Path]:
-    """The function, and the file that offers it."""
+    """Load a plugin's function, and give it with the file of the module that offers it."""
     with running(Path(point.module), "loading it", _LOADING_FACTOR):
         function = point.load()
     package = sys.modules[point.module.partition(".")[0]]
@@ -83,7 +82,7 @@ def load_entry_point(point: EntryPoint) -> tuple[Any, Path]:
 
 
 class _TooSlow(BaseException):
-    """No `except Exception` of the user's can swallow it."""
+    """This is no `Exception`, so that a user's `except Exception` cannot swallow it."""
 
 
 def _too_slow(*_: object) -> None:
@@ -92,14 +91,14 @@ def _too_slow(*_: object) -> None:
 
 @contextlib.contextmanager
 def running(source: Path, what: str, patience: float = 1) -> Iterator[None]:
-    """Around a user's code, which `source` names or defines."""
+    """Run a user's code from `source` under a time limit, and name the line where it fails."""
     global _is_running
     seconds = patience * float(os.environ.get("L2TLAB_CALL_SECONDS", _CALL_SECONDS))
     is_timed = threading.current_thread() is threading.main_thread()  # signals reach no other
     if is_timed:
         handler = signal.signal(signal.SIGALRM, _too_slow)
         signal.setitimer(signal.ITIMER_REAL, seconds)
-    # A cached .pyc of a neighbour would miss a quick edit too.
+    # No .pyc is written for the modules that it imports, as one could miss a quick edit.
     was_uncached, sys.dont_write_bytecode, _is_running = sys.dont_write_bytecode, True, True
     try:
         yield
@@ -121,7 +120,7 @@ def running(source: Path, what: str, patience: float = 1) -> Iterator[None]:
 
 
 def _place(source: Path, error: BaseException) -> str:
-    """The innermost line of the user's own."""
+    """The file and line of the innermost frame that is in the user's own code."""
     places = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         places.append((str(error.filename), error.lineno))
@@ -148,7 +147,7 @@ def watch_files() -> None:
 
 
 def files_read() -> set[Path]:
-    """A file that the code also writes, such as its log or its cache, is no input."""
+    """The files that users' code has read, except those that it also wrote, such as a log."""
     paths = (Path(path) for path, is_input in _opened.items() if is_input)
     found = {p.resolve() for p in paths if p.suffix != ".pyc" and p.is_file() and is_users(p)}
     return {path for path in found if not any(map(path.is_relative_to, caches))}

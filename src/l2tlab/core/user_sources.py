@@ -8,18 +8,13 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from l2tlab.core.files import sha256_of
-from l2tlab.core.job import fingerprint
+from l2tlab.core.job import fingerprint, reachable
 from l2tlab.core.user_code import is_users
 
 
 def imported_files(source: Path) -> set[Path]:
     """A file and the user's modules that it can import, even in a branch that is seldom taken."""
-    found, waiting = set(), [source.resolve()]
-    while waiting:
-        if (path := waiting.pop()) not in found:
-            found.add(path)
-            waiting += _imports(path) if path.suffix == ".py" else []
-    return found
+    return reachable([source.resolve()], lambda p: _imports(p) if p.suffix == ".py" else [])
 
 
 def _imports(path: Path) -> Iterator[Path]:
@@ -29,18 +24,17 @@ def _imports(path: Path) -> Iterator[Path]:
                 yield from _files_of(alias.name.split("."), None)
         elif isinstance(node, ast.ImportFrom):
             within = [str(path.parents[node.level - 1])] if node.level else None
-            for alias in node.names:  # each may be a module of the package
-                yield from _files_of(
-                    [*filter(None, (node.module or "").split(".")), alias.name], within
-                )
+            package = node.module.split(".") if node.module else []
+            for alias in node.names:  # each name may be a module of the package
+                yield from _files_of([*package, alias.name], within)
 
 
 def _files_of(parts: list[str], within: list[str] | None) -> Iterator[Path]:
-    """Of a dotted name and its packages, without importing any."""
+    """Find the user's files for a dotted name and its parent packages, without importing any."""
     for part in parts:
         try:
             spec = PathFinder.find_spec(part, within) if within else importlib.util.find_spec(part)
-        except ValueError:  # as for `__main__`
+        except ValueError:  # raised for a module with no spec, such as `__main__`
             return
         if spec and spec.has_location and is_users(Path(str(spec.origin))):
             yield Path(str(spec.origin)).resolve()
@@ -49,7 +43,7 @@ def _files_of(parts: list[str], within: list[str] | None) -> Iterator[Path]:
 
 
 def source_hash(source: Path, others: Collection[Path]) -> str:
-    """Of code, less its comments and layout, and of data. No folder's name counts."""
+    """Hash code and data files. Comments, layout and the names of folders do not count."""
     own = _hash(source)
     rest = [
         [path.name, _hash(path)]

@@ -83,7 +83,7 @@ Rate = Annotated[
 
 
 def abbreviate(number: float) -> str:
-    """1_500_000 becomes `1.5M`."""
+    """Write 1_500_000 as `1.5M`."""
     for suffix, size in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("k", 1e3)):
         if abs(number) >= size * 0.9995:
             return f"{number / size:.3g}{suffix}"
@@ -91,7 +91,7 @@ def abbreviate(number: float) -> str:
 
 
 def abbreviate_bytes(size: float) -> str:
-    """1_500_000_000 becomes `1.5 GB`."""
+    """Write 1_500_000_000 as `1.5 GB`."""
     return re.sub(r"([kMGT]?)$", r" \1B", abbreviate(size).replace("B", "G"), count=1)
 
 

@@ -7,7 +7,7 @@ import typing
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -19,7 +19,8 @@ MAX_BYTES = 1_000_000
 # YAML's aliases let a small file stand for a huge one.
 MAX_VALUES, MAX_CHARACTERS = 100_000, 2 * MAX_BYTES
 
-Key = Sequence[str | int]
+Key = Sequence[str | int]  # the path to a value, such as ["arms", "raw", "mix"]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass
@@ -41,15 +42,21 @@ class Source:
 
     @contextlib.contextmanager
     def blaming(self, key: Key) -> Iterator[None]:
-        """Say where in the study an error within comes from."""
+        """Put the file, line and key in front of any `UserError` that is raised inside."""
         try:
             yield
         except UserError as error:
             raise self.error(key, error) from None
 
+    def validate(self, model: type[_Model], data: object, under: Key = ()) -> _Model:
+        try:
+            return model.model_validate(data)
+        except ValidationError as errors:
+            raise self.explain(errors, model, under) from None
+
     def explain(self, errors: ValidationError, model: type[BaseModel], under: Key) -> UserError:
         problems = {}
-        # A misspelt key is also a missing one. The first says more.
+        # A misspelt key is reported as both unknown and missing, and "unknown" helps more.
         found = [e for e in errors.errors() if e["type"] == "extra_forbidden"] or errors.errors()
         for error in found[:5]:
             # Pydantic's path also holds the branches of unions, such as "literal['run']".
@@ -106,7 +113,7 @@ def read_source(path: Path) -> Source:
 
 
 def _misread_number(scalar: yaml.ScalarNode) -> str | None:
-    """YAML reads `025` in base 8, and `1:30` in base 60."""
+    """Explain a number that YAML would misread: it takes `025` as base 8, and `1:30` as base 60."""
     digits = scalar.value.replace("_", "")
     is_other_base = re.fullmatch(r"[+-]?0+([1-7][0-7]+)|[+-]?\d+(:\d+)+(\.\d*)?", digits)
     if not is_other_base or not scalar.tag.endswith((":int", ":float")):
@@ -119,7 +126,7 @@ def _misread_number(scalar: yaml.ScalarNode) -> str | None:
 def _index_lines(
     node: yaml.Node | None, key: tuple[str, ...], source: Source
 ) -> Iterator[tuple[Key, yaml.ScalarNode]]:
-    """Notes the line of each key, and gives every key and value as aliases repeat them."""
+    """Note the line of each key, and yield every scalar as often as aliases repeat it."""
     if len(source.lines) > MAX_VALUES:
         raise UserError(f"{source.name} holds more than the limit of {MAX_VALUES:,} values")
     children = []

@@ -1,4 +1,4 @@
-"""The runs that say the most within a budget of device hours."""
+"""Choose the runs that give the most evidence within a budget of device hours."""
 
 import pulp
 
@@ -34,16 +34,15 @@ def choose_runs(plan: Plan, store: Store, hours: dict[str, float], budget: float
             problem += has[k] == has[0] if k == 1 else has[k] <= has[k - 1]
         baseline = by_arm.get(plan.baselines.get(arm, ""), {})
         for seed, run_chosen in seeds.items() if baseline else []:
-            is_unpaired = seed is None or plan.controls.get(arm) == TWIN
-            partners = (
-                baseline.values() if is_unpaired else [baseline.get(seed, baseline.get(None, 0))]
-            )
-            problem += run_chosen <= pulp.lpSum(partners)
+            if seed is None or plan.controls.get(arm) == TWIN:  # any run of the baseline will do
+                problem += run_chosen <= pulp.lpSum(baseline.values())
+            else:
+                problem += run_chosen <= pulp.lpSum([baseline.get(seed, baseline.get(None, 0))])
         # A baseline is worth something through its comparisons alone.
         if arm in plan.baselines or arm not in plan.baselines.values():
             worth += [variable / k for k, variable in enumerate(has, start=1)]
 
-    # In shares of the budget, since the solver's tolerances are absolute.
+    # Hours are counted in shares of the budget, since the solver's tolerances are absolute.
     unit = budget or min((hours[id] for id in paid), default=1)
     spent = pulp.lpSum(hours[id] / unit * variable for id, variable in paid.items())
     problem += spent <= budget / unit

@@ -1,7 +1,5 @@
 """Why a job is to run: what differs from the job that had its role when the study last ran."""
 
-from typing import Any
-
 from l2tlab.core.job import Job, flatten
 from l2tlab.data.stages import STREAM
 from l2tlab.statistics.questions import viewed
@@ -9,27 +7,22 @@ from l2tlab.study.plan import Plan, ResultKey
 
 
 def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]:
-    """`ids` are in the plan's order, so an input's cause is known before it is needed."""
+    """Say in words why each of these jobs has to run."""
     if previous is None:
         return dict.fromkeys(ids, "first run of this study")
     earlier = {
         id: previous.roles[role] for role, id in plan.roles.items() if role in previous.roles
     }
     causes: dict[str, list[str]] = {}
-    for id, job in plan.jobs.items():
+    for id, job in plan.jobs.items():  # inputs come first, so their causes are known in time
         if id in earlier and id not in previous.jobs:
             old = previous.jobs[earlier[id]]
             causes[id] = _own_changes(job, old) or _input_changes(job, old, plan, causes)
-    new_for = _new_for(plan, previous)
-    return {
-        id: "not finished yet"
-        if id in previous.jobs
-        else "; ".join(causes.get(id) or [new_for.get(id, "new")])
-        for id in ids
-    }
+    why = _additions(plan, previous) | {id: "; ".join(own) for id, own in causes.items()}
+    return {id: "not finished yet" if id in previous.jobs else why.get(id, "new") for id in ids}
 
 
-def _new_for(plan: Plan, previous: Plan) -> dict[str, str]:
+def _additions(plan: Plan, previous: Plan) -> dict[str, str]:
     """What was added to the study, for each job that the addition needs."""
     labels = {run.label for run in previous.runs}
     causes: dict[str, str] = {}
@@ -62,38 +55,32 @@ def _new_evaluation(name: str, previous: Plan) -> str:
 def _own_changes(job: Job, old: Job) -> list[str]:
     changes = [f"the {job.rule} stage has a new version"] if job.version != old.version else []
     now, before = flatten(job.stored_settings), flatten(old.stored_settings)
-    keys = [key for key in sorted(now | before) if now.get(key) != before.get(key)]
+    by_key = {
+        key: f"{key}: {before.get(key, 'default')} -> {now.get(key, 'default')}"
+        for key in sorted(now | before)
+        if now.get(key) != before.get(key)
+    }
     if job.stage is STREAM:
-        return changes + _stream_changes(job, old, keys, now, before)
-    for key in keys:
+        return changes + _stream_changes(job, old, by_key)
+    for key, change in by_key.items():
         if key.startswith(("content", "files", "paradigms")):
-            edited = [
-                path for path, digest in job.files.items() if digest not in old.files.values()
-            ]
-            changes.append(f"the content of {edited[0]} is new" if edited else "the files changed")
-        else:
-            changes.append(_change(key, before, now))
+            edited = [path for path, sha in job.files.items() if sha not in old.files.values()]
+            change = f"the content of {edited[0]} is new" if edited else "the files changed"
+        changes.append(change)
     return list(dict.fromkeys(changes))
 
 
-def _stream_changes(
-    job: Job, old: Job, keys: list[str], now: dict[str, Any], before: dict[str, Any]
-) -> list[str]:
-    """A changed setting changes behaviour too. Name the setting, and code only if none did."""
+def _stream_changes(job: Job, old: Job, by_key: dict[str, str]) -> list[str]:
+    """A changed setting changes the behaviour hash too, so code is blamed only if none changed."""
     tasks, old_tasks = (set(one.settings.tasks) for one in (job, old))
     changes = [f"{name} joins the tasks" for name in sorted(tasks - old_tasks)]
     changes += [f"{name} leaves the tasks" for name in sorted(old_tasks - tasks)]
-    code = [key for key in keys if key.endswith((".behaviour", ".source"))]
-    for key in keys:
-        if key not in code:
-            changes.append(_change(key, before, now).replace("tasks.", "objectives.", 1))
+    code = [key for key in by_key if key.endswith((".behaviour", ".source"))]
+    settings = [change for key, change in by_key.items() if key not in code]
+    changes += [change.replace("tasks.", "objectives.", 1) for change in settings]
     names = sorted({key.split(".")[1] for key in code}, key=lambda name: name == "l2t")
     changes = [change.replace(".settings.", ".", 1) for change in changes]
     return changes or [f"the code of {name} changed" for name in names[:1]]
-
-
-def _change(key: str, before: dict[str, Any], now: dict[str, Any]) -> str:
-    return f"{key}: {before.get(key, 'default')} -> {now.get(key, 'default')}"
 
 
 def _input_changes(job: Job, old: Job, plan: Plan, causes: dict[str, list[str]]) -> list[str]:

@@ -1,7 +1,6 @@
-"""Controls: arms whose result is known beforehand, and so tests the study itself."""
+"""Controls: arms whose results are known beforehand, and which therefore test the study itself."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 from l2tlab.core.errors import UserError
 from l2tlab.statistics.questions import TWIN
@@ -10,28 +9,25 @@ from l2tlab.study.schema import Arm
 _TWIN_OFFSET = 1_000_000  # a twin's seed follows from one seed, so adding another retrains nothing
 
 
-class Control(NamedTuple):
-    kind: str
-    baseline: str
-
-
 def twin_seeds(seeds: list[int]) -> list[int]:
     return [(seed + _TWIN_OFFSET) % 2**32 for seed in seeds]
 
 
 def name_controls(
     kinds: Collection[str], baselines: Collection[str], arms: dict[str, Arm], seeds: list[int]
-) -> dict[str, Control]:
-    """One of each kind for each baseline that is trained. A study's only arm is its baseline."""
+) -> dict[str, tuple[str, str]]:
+    """Each control's kind and baseline, by name. Every trained baseline gets one of each kind."""
     if not kinds:
         return {}
-    trained = [name for name in baselines or (arms if len(arms) == 1 else []) if arms[name].phases]
+    if not baselines and len(arms) == 1:
+        baselines = arms
+    trained = [name for name in baselines if arms[name].phases]
     if not trained:
         raise UserError("a control is a copy of the `baseline`, so name one that the study trains")
     if TWIN in kinds and (shared := set(seeds) & set(twin_seeds(seeds))):
         raise UserError(f"the twin would train with the seed {min(shared)}, which is in `seeds`")
     controls = {
-        kind + f"-{baseline}" * (len(trained) > 1): Control(kind, baseline)
+        kind + f"-{baseline}" * (len(trained) > 1): (kind, baseline)
         for baseline in trained
         for kind in kinds
     }

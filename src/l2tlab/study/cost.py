@@ -16,7 +16,7 @@ from l2tlab.training.stages import RUN, RunSettings, streams_of
 
 _GPU_TFLOPS, _CPU_TFLOPS = 150.0, 0.04
 _MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
-_USUAL_VOCABULARY = 32_768  # where the tokenizer is yet to be downloaded
+_USUAL_VOCABULARY = 32_768  # assumed for a tokenizer that is not trained here
 
 
 def resources_of(arm: Arm) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def add_sizes(plan: Plan, store: Store) -> None:
 
 
 def _pretrained_parameters(job: Job, plan: Plan, store: Store) -> int | None:
-    """Of the existing model that a job comes from, by the size of its downloaded weights."""
+    """Count the parameters of the existing model behind a job, from the size of its weights."""
     while earlier := job.inputs.get("model") or job.inputs.get("start"):
         job = plan.jobs[earlier[0]]
     if job.stage is not MODEL or not (job.files or store.is_finished(job.id)):
@@ -69,9 +69,8 @@ def guessed_device_hours(job: Job, cost: Cost, on_cpu: bool = False) -> float:
     if not cost.tokens:
         return 0.0
     tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)
-    speed = (
-        (_CPU_TFLOPS if on_cpu else tflops) * 1e12 / (cost.operations * job.resources["parameters"])
-    )
+    flops = 1e12 * (_CPU_TFLOPS if on_cpu else tflops)
+    speed = flops / (cost.operations * job.resources["parameters"])
     return float(cost.tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
 
 
@@ -87,8 +86,7 @@ def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
     hours = {id: guessed_device_hours(j, cost_of(j, plan, store)) for id, j in plan.jobs.items()}
     for run in runs:
         if not run.resources["tflops"] and (like := timed.get(shape(run))):
-            hours[run.id] = (
-                like["device_seconds"] / like["tokens"] * run.settings.train.tokens / 3600
-            )
+            seconds_per_token = like["device_seconds"] / like["tokens"]
+            hours[run.id] = seconds_per_token * run.settings.train.tokens / 3600
             devices.add(like["device"])
     return hours, devices

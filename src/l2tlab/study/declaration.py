@@ -11,16 +11,15 @@ from l2tlab.core.job import fingerprint
 from l2tlab.core.store import Store, read_versioned, write_versioned
 from l2tlab.core.values import listed
 from l2tlab.statistics.questions import viewed
-from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
+from l2tlab.study.plan import Plan
 from l2tlab.study.questions import questions_of
 
 _FILE = "declared.json"
 
 
 def record_declaration(plan: Plan, store: Store) -> dict[str, Any]:
-    """Call it before the plan takes the place of the one that last ran."""
-    path, saved = plan.folder / _FILE, plan.folder / PLAN_FILE
-    previous = read_plan(saved) if saved.exists() else None
+    """Update the declaration on disk. Call this before the plan replaces the one that last ran."""
+    path, previous = plan.folder / _FILE, plan.previous()
     record = read_versioned(path) if path.exists() else _record(previous) if previous else None
     has_results, now = _has_results(plan, store), _record(plan)
     if record is None:
@@ -36,7 +35,7 @@ def record_declaration(plan: Plan, store: Store) -> dict[str, Any]:
 
 
 def changes_after_results(plan: Plan, record: dict[str, Any]) -> list[str]:
-    """Sentences for the report."""
+    """Sentences for the report on what the study changed after results existed."""
     changes = [
         f"{change} If those results guided the change, a false winner is likelier than 5%."
         for change in _changes(record, _record(plan))
@@ -71,10 +70,7 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 
 def _record(plan: Plan) -> dict[str, Any]:
     runs = (plan.jobs[run.model] for run in plan.runs if run.seed is not None)
-    training = {
-        fingerprint([job.stored_settings | {"seed": 0}, job.inputs.get("tokenizer")])
-        for job in runs
-    }
+    recipes = ([job.stored_settings | {"seed": 0}, job.inputs.get("tokenizer")] for job in runs)
     questions = questions_of(plan)
     margins = {endpoint.margin or questions.margin for endpoint in questions.endpoints}
     declared: dict[str, list[Any]] = {
@@ -95,7 +91,7 @@ def _record(plan: Plan) -> dict[str, Any]:
         "counted": {
             arm: questions.asks_about(arm) or arm in plan.controls for arm in questions.baselines
         },
-        "training": sorted(training),
+        "training": sorted(set(map(fingerprint, recipes))),
         "has_results": False,
         "is_late": False,
     }

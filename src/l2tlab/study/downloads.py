@@ -18,16 +18,14 @@ from l2tlab.study.upgrades import format_as_read
 
 
 def local_files(store: Store, patterns: Iterable[str]) -> tuple[dict[str, str], Content]:
-    """Files with their digests, and what a fingerprint keeps of them: no name, no order."""
+    """The files with their hashes, and their content for a fingerprint, without names or order."""
     files = store.digests(find_files(patterns))
-    formats = (
-        [digest, format_as_read(Path(path), digest, store)] for path, digest in files.items()
-    )
-    return files, sorted(formats)
+    content = [[sha, format_as_read(Path(path), sha, store)] for path, sha in files.items()]
+    return files, sorted(content)
 
 
 def fineweb2(code: str) -> Dataset:
-    """By the code of a language that l2tlab knows, or by FineWeb-2's own, such as `fin_Latn`."""
+    """FineWeb-2 in one language, by l2tlab's code for it or by its own, such as `fin_Latn`."""
     config = code if "_" in code else load_language(code.lower()).fineweb2
     if not config:
         raise UserError(f"FineWeb-2 has no '{code}'. For English, use HuggingFaceFW/fineweb-edu.")

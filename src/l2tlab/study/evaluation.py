@@ -21,7 +21,7 @@ from l2tlab.study.cost import resources_of
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 
-ACCEPTS = "accepts"  # in `Job.local`: the abilities of which the job's model needs one
+ACCEPTS = "accepts"  # this key of `Job.local` lists abilities, of which the model needs one
 Arms = Annotated[list[Name], OneOrMore, Field(min_length=1)]
 Checkpoints = Annotated[Literal["all", "final"], AnyCase]
 
@@ -29,8 +29,8 @@ Checkpoints = Annotated[Literal["all", "final"], AnyCase]
 class Evaluation:
     """A kind of evaluation. One instance adds its jobs to the plan of one study."""
 
-    name: ClassVar[str] = ""  # in the results, unless the study chooses the names
-    keys: ClassVar[type[Settings] | None] = None  # that it adds to a study file
+    name: ClassVar[str] = ""  # its name in the results, unless the study chooses the names
+    keys: ClassVar[type[Settings] | None] = None  # the keys that it adds to a study file
     accepts: ClassVar[Collection[Ability]] = tuple(Ability)
     metrics: ClassVar[Sequence[Metric]] = ()  # the first is the one that arms are compared by
     decides: ClassVar[bool] = True  # whether it can be an endpoint
@@ -51,31 +51,31 @@ class Evaluation:
 
     @classmethod
     def names(cls, file: Any) -> list[str]:
-        """Those that it takes in the results of a study, which no other kind may have."""
+        """The names that this kind takes in a study's results, which no other kind may use."""
         return [cls.name]
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
-        """What it will give. This reads the plan alone, which may have been saved long ago."""
+        """The scores that this kind will give, read from the plan alone, which may be old."""
         if arms := {run.arm for run in plan.runs if cls.name in run.evaluations}:
             yield PlannedScore(cls.name, arms, cls.decides)
 
     @classmethod
     def check_before_running(cls, plan: Plan, store: Store) -> None:
-        """For checks that take too long for a dry run."""
+        """Make the checks that take too long for a dry run."""
 
     def endpoints(self) -> list[str]:
         """The names that `statistics.endpoints` may give."""
         return self.names(self.file) if self.decides else []
 
     def subsets(self, name: str) -> Collection[str] | None:
-        """Those that an endpoint may name, or None where only a download could tell."""
+        """The subsets that an endpoint may name, or None where only a download could tell."""
         return [OVERALL]
 
     def metrics_of(self, endpoint: Endpoint) -> Sequence[Metric]:
         return self.metrics[:1]
 
-    # What the methods above can call
+    # Helpers for the methods that a kind overrides
 
     def arms_that_take(
         self,
@@ -84,7 +84,7 @@ class Evaluation:
         accepts: Collection[Ability] = (),
         among: Collection[str] = (),
     ) -> list[str]:
-        """An arm that cannot take it is an error if the study has `chosen` it, and else a note."""
+        """The arms whose models suit it. Any other is an error if `chosen`, and else a note."""
         arms, plan = self.study.arms, self.plan
         for arm in set(chosen or []) - arms.keys():
             raise UserError(unknown("arm", arm, arms))
@@ -107,7 +107,7 @@ class Evaluation:
         return able
 
     def on_model(self, model: str, arm: str, job: Job) -> Job:
-        """The job, made to score one model on the devices of its arm."""
+        """A copy of the job that scores one model, on the devices of that model's arm."""
         return replace(
             job,
             name=readable(f"{job.name}-{self.plan.jobs[model].name}"),
@@ -130,7 +130,7 @@ class Evaluation:
 
 
 def accepting(abilities: Collection[Ability]) -> dict[str, list[str]]:
-    """For `Job.local`, so that an existing model is checked as soon as its files are there."""
+    """The entry of `Job.local` that has an existing model checked once its files are here."""
     return {ACCEPTS: [ability.name for ability in abilities]}
 
 

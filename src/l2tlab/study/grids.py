@@ -20,12 +20,12 @@ MAX_ARMS = 5000
 
 # Applied in this order, and after the plain keys, since `task` renames what `task_share` weighs.
 _AXES = ("task_share", "level", "without", "task")
-_ALL = {"task": list(TASKS), "without": list(TASKS), "level": list(LEVELS)}
+_ALL_VALUES = {"task": list(TASKS), "without": list(TASKS), "level": list(LEVELS)}
 _ONE_OF: dict[str, type[OneOf]] = {"corpus": Corpus, "tokenizer": Tokenizer, "model": Model}
 
 
 def merge(base: Overrides, overrides: Overrides) -> Overrides:
-    """An arm's settings on top of the study's. A mix is replaced whole, and so is a choice."""
+    """Put an arm's settings on top of the study's. A new mix or source replaces the old one."""
     merged = dict(base)
     if overrides.keys() & {"mix", "curriculum"}:
         merged = {key: value for key, value in base.items() if key not in ("mix", "curriculum")}
@@ -73,7 +73,7 @@ def expand(name: str, grid: Grid, objectives: Overrides) -> dict[str, Overrides]
     arms: dict[str, Overrides] = {}
     for positions in itertools.product(*(range(len(values)) for values in axes.values())):
         point = {key: axes[key][n] for key, n in zip(axes, positions, strict=True)}
-        if any(all(_plain(point[k]) in values for k, values in e.items()) for e in exclusions):
+        if any(all(_normal(point[k]) in values for k, values in e.items()) for e in exclusions):
             continue
         labels = [_label(value, n) for value, n in zip(point.values(), positions, strict=True)]
         arm_name = "-".join([name, *labels])
@@ -89,11 +89,13 @@ def _values(key: str, values: list[Any]) -> list[Any]:
     keys = [*_AXES, *Arm.model_fields]
     if key.split(".")[0] not in keys or (key.split(".")[0] in _AXES and "." in key):
         raise UserError(unknown("axis", key, keys))
-    return _ALL[key] if key in _ALL and list(map(_plain, values)) == ["all"] else values
+    return (
+        _ALL_VALUES[key] if key in _ALL_VALUES and list(map(_normal, values)) == ["all"] else values
+    )
 
 
-def _plain(value: Any) -> Any:
-    """A value in one spelling, so that `3e-4` excludes `0.0003`."""
+def _normal(value: Any) -> Any:
+    """Bring a value to one spelling, so that `3e-4` in `exclude` matches `0.0003`."""
     try:
         return TypeAdapter(Number).validate_python(value) if isinstance(value, str) else value
     except ValidationError:
@@ -105,8 +107,8 @@ def _exclusion(rule: Overrides, axes: dict[str, list[Any]]) -> dict[str, list[An
     for key, values in rule.items():
         if key not in axes:
             raise UserError(f"exclude: {unknown('axis', key, axes)}")
-        on_axis = list(map(_plain, axes[key]))
-        exclusion[key] = [_plain(v) for v in (values if isinstance(values, list) else [values])]
+        on_axis = list(map(_normal, axes[key]))
+        exclusion[key] = [_normal(v) for v in (values if isinstance(values, list) else [values])]
         for value in exclusion[key]:
             if value not in on_axis:
                 raise UserError(f"exclude: {unknown(key, value, map(str, axes[key]))}")
@@ -129,11 +131,11 @@ def _arm(shared: Overrides, point: dict[str, Any], objectives: Overrides) -> Ove
             arm = _deep_merge(arm, value) if key.startswith("mix.") else merge(arm, value)
     for axis in _AXES:
         if axis in point:
-            arm = _along(axis, point[axis], copy.deepcopy(arm), objectives)
+            arm = _apply_axis(axis, point[axis], copy.deepcopy(arm), objectives)
     return arm
 
 
-def _along(axis: str, value: Any, arm: Overrides, objectives: Overrides) -> Overrides:
+def _apply_axis(axis: str, value: Any, arm: Overrides, objectives: Overrides) -> Overrides:
     if axis == "task_share":
         try:
             share = TypeAdapter(Fraction).validate_python(value)

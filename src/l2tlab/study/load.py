@@ -1,17 +1,14 @@
 """From a study file to checked arms, each with all its settings and its baseline."""
 
 import graphlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-from pydantic import ValidationError
 
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import flatten
 from l2tlab.core.yaml_source import Key, Source, read_source
-from l2tlab.objectives.language import Language, load_language
+from l2tlab.objectives.language import load_language
 from l2tlab.objectives.registry import language_notes, senseless_tasks, tasks_of
 from l2tlab.statistics.questions import TWIN
 from l2tlab.study.controls import name_controls, twin_seeds
@@ -19,17 +16,18 @@ from l2tlab.study.grids import MAX_ARMS, expand, merge
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile, whole_schema
 
 MAX_RUNS = 20_000
+_Written = dict[str, tuple[Key, Overrides]]  # by arm: where the file defines it, and its own keys
 
 
 @dataclass(frozen=True)
 class Study:
     source: Source
     file: StudyFile
-    arms: dict[str, Arm]
-    baselines: dict[str, str]  # of each arm that has one
-    grids: dict[str, dict[str, dict[str, Any]]]  # grid -> arm -> its overrides
-    notes: tuple[str, ...] = ()  # what the user should know of the way it was read
-    controls: Mapping[str, str] = field(default_factory=dict)  # the kind of each control arm
+    arms: dict[str, Arm] = field(default_factory=dict)
+    baselines: dict[str, str] = field(default_factory=dict)  # arm -> its baseline, if it has one
+    grids: dict[str, list[str]] = field(default_factory=dict)  # grid -> its arms
+    notes: list[str] = field(default_factory=list)  # tell the user how the file was understood
+    controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
 
     def seeds_of(self, arm: str) -> list[int]:
         return twin_seeds(self.file.seeds) if self.controls.get(arm) == TWIN else self.file.seeds
@@ -56,53 +54,52 @@ def load_study(path: Path) -> Study:
 def check_study(source: Source) -> Study:
     # A key whose lines are all commented out is the same as no key.
     data = {key: value for key, value in source.data.items() if value is not None}
-    try:
-        file = whole_schema().model_validate(data)
-    except ValidationError as errors:
-        raise source.explain(errors, whole_schema(), []) from None
-    _check_shared_keys(file, source)
+    file = source.validate(whole_schema(), data)
+    study = Study(source, file)
+    _check_shared_objectives(study)
+    written = _expand_grids(study)
+    shared = {key: value for key, value in data.items() if key in Setup.model_fields}
+    for name in _parents_first(written, source):
+        study.arms[name] = _check_arm(study, shared, *written[name])
+    study = replace(study, arms={name: study.arms[name] for name in written})  # in the file's order
+    for name, (key, _) in written.items():
+        _fit_to_language(study, name, key)
+    study.notes[:] = dict.fromkeys(study.notes)  # many arms may give the same note
+    named = _assign_baselines(study)
+    arms, baselines, grids = study.arms, study.baselines, study.grids
+    for number, name in enumerate(file.statistics.arms or []):
+        if not baselines.keys() & {name, *grids.get(name, [])}:
+            problem = unknown("arm or grid with a baseline", name, [*baselines, *grids])
+            raise source.error(["statistics", "arms", number], problem)
+    with source.blaming(["controls"]):
+        all_baselines = dict.fromkeys([*named, *baselines.values()])
+        controls = name_controls(file.controls, all_baselines, arms, file.seeds)
+    for name, (kind, baseline) in controls.items():
+        arms[name], baselines[name], study.controls[name] = arms[baseline], baseline, kind
+    _check_named_arms(study)
+    return study
 
-    written: dict[str, tuple[Key, Overrides]] = {
-        name: (["arms", name], overrides) for name, overrides in file.arms.items()
-    }
-    grids = {}
+
+def _expand_grids(study: Study) -> _Written:
+    """Fill in `study.grids`, and give every arm: first the listed ones, then those of the grids."""
+    file, source = study.file, study.source
+    written: _Written = {name: (["arms", name], own) for name, own in file.arms.items()}
     for grid_name, grid in file.grids.items():
-        try:
-            grids[grid_name] = expand(grid_name, grid, file.objectives)
-        except UserError as error:
-            raise source.error(["grids", grid_name], error) from None
-        for name, overrides in grids[grid_name].items():
+        key = ["grids", grid_name]
+        with source.blaming(key):
+            arms = expand(grid_name, grid, file.objectives)
+        study.grids[grid_name] = list(arms)
+        for name, overrides in arms.items():
             if name in written:
-                raise source.error(["grids", grid_name], f"the arm name '{name}' is taken")
-            written[name] = (["grids", grid_name], overrides)
+                raise source.error(key, f"the arm name '{name}' is taken")
+            written[name] = (key, overrides)
         if len(written) > MAX_ARMS:
             raise source.error(["grids"], f"a study has at most {MAX_ARMS:,} arms")
     if len(written) * len(file.seeds) > MAX_RUNS:
         raise source.error(["seeds"], f"a study has at most {MAX_RUNS:,} runs (arms x seeds)")
     if len({name.lower() for name in written}) < len(written):
         raise source.error(["arms"], "two names differ only in case, and would share a folder")
-
-    shared = {key: value for key, value in data.items() if key in Setup.model_fields}
-    arms: dict[str, Arm] = {}
-    for name in _parents_first(written, source):
-        key, overrides = written[name]
-        arms[name] = _check_arm(shared, overrides, arms, file, key, source)
-    arms = {name: arms[name] for name in written}
-    notes = _fit_to_languages(arms, grids, written, file, source)
-    named, baselines = _baselines(file, arms, grids, source)
-    for number, name in enumerate(file.statistics.arms or []):
-        if not baselines.keys() & {name, *grids.get(name, [])}:
-            problem = unknown("arm or grid with a baseline", name, [*baselines, *grids])
-            raise source.error(["statistics", "arms", number], problem)
-    with source.blaming(["controls"]):
-        of_all = dict.fromkeys([*named, *baselines.values()])
-        controls = name_controls(file.controls, of_all, arms, file.seeds)
-    for name, control in controls.items():
-        arms[name], baselines[name] = arms[control.baseline], control.baseline
-    kinds = {name: control.kind for name, control in controls.items()}
-    study = Study(source, file, arms, baselines, grids, notes, kinds)
-    _check_named_arms(study)
-    return study
+    return written
 
 
 def _check_named_arms(study: Study) -> None:
@@ -123,16 +120,16 @@ def _check_named_arms(study: Study) -> None:
             raise source.error([*key, "tokenizer", "train", "corpus_of"], problem)
 
 
-def _check_shared_keys(file: StudyFile, source: Source) -> None:
-    for name in file.objectives:
+def _check_shared_objectives(study: Study) -> None:
+    for name in study.file.objectives:
         try:
-            tasks_of(name, file.objectives)
+            tasks_of(name, study.file.objectives)
         except UserError as error:
             problem = str(error).removeprefix(f"objectives.{name}").lstrip(".: ")
-            raise source.error(["objectives", name], problem) from None
+            raise study.source.error(["objectives", name], problem) from None
 
 
-def _parents_first(written: dict[str, tuple[Key, Overrides]], source: Source) -> list[str]:
+def _parents_first(written: _Written, source: Source) -> list[str]:
     parents = {}
     for name, (key, overrides) in written.items():
         parent = overrides.get("start_from")
@@ -147,23 +144,14 @@ def _parents_first(written: dict[str, tuple[Key, Overrides]], source: Source) ->
         raise source.error(["arms"], f"`start_from` goes in a circle: {circle}") from None
 
 
-def _check_arm(
-    shared: Overrides,
-    overrides: Overrides,
-    arms: dict[str, Arm],
-    file: StudyFile,
-    key: Key,
-    source: Source,
-) -> Arm:
+def _check_arm(study: Study, shared: Overrides, key: Key, overrides: Overrides) -> Arm:
+    file, source = study.file, study.source
     overrides = {name: value for name, value in overrides.items() if value is not None}
-    try:
-        arm = Arm.model_validate(merge(shared, overrides))
-    except ValidationError as errors:
-        raise source.explain(errors, Arm, key) from None
+    arm = source.validate(Arm, merge(shared, overrides), key)
     if arm.start_from:
         if overrides.keys() & {"model", "tokenizer"}:
             raise source.error(key, "with `start_from`, the model and tokenizer are that arm's")
-        parent = arms[arm.start_from]
+        parent = study.arms[arm.start_from]
         arm = arm.model_copy(update={"model": parent.model, "tokenizer": parent.tokenizer})
     elif arm.model.pretrained:
         if "tokenizer" in overrides:
@@ -178,80 +166,56 @@ def _check_arm(
         if arm.train.batch_size < processes:
             problem = f"{processes} devices cannot share a batch of {arm.train.batch_size} rows"
             raise source.error([*key, "resources"], problem)
-    for name in [*arm.objectives, *_mixed(arm)]:
-        try:
+    with source.blaming(key):
+        for name in [*arm.objectives, *_in_mix(arm)]:
             tasks_of(name, arm.objectives)
-        except UserError as error:
-            raise source.error(key, error) from None
     return arm
 
 
-def _mixed(arm: Arm) -> list[str]:
+def _in_mix(arm: Arm) -> list[str]:
     return [name for phase in arm.phases for name in phase.mix]
 
 
-def _fit_to_languages(
-    arms: dict[str, Arm],
-    grids: dict[str, dict[str, Overrides]],
-    written: dict[str, tuple[Key, Overrides]],
-    file: StudyFile,
-    source: Source,
-) -> tuple[str, ...]:
-    """Refuse a task that means nothing in an arm's language, and say where one is left out.
+def _fit_to_language(study: Study, name: str, key: Key) -> None:
+    """Refuse a task that means nothing in an arm's language, and note where one is left out.
 
-    A grid's `task: all` and `level` name no task, so there it is taken from `arms` and `grids`.
+    A grid's `task: all` and `level` name no task, so there the arm or the task is dropped instead.
     """
-    notes = []
-    for name, arm in list(arms.items()):
-        key = written[name][0]
-        language = _language(arm, file, key, source)
-        senseless = senseless_tasks(language)
-        axes = file.grids[str(key[1])].vary if key[0] == "grids" else {}
-        is_of_all = [str(value).lower() for value in axes.get("task", [])] == ["all"]
-        task = next((task for task in _mixed(arm) if task in senseless), None)
-        if task and is_of_all and all(other.start_from != name for other in arms.values()):
-            notes.append(f"{senseless[task]}, so the grid '{key[1]}' has no arm for it.")
-            del arms[name], grids[str(key[1])][name]
-            continue
-        if "level" in axes and senseless:
-            mixture = arm.objectives["l2t"]
-            notes += [
-                f"{senseless[t]}, so `l2t` leaves it out."
-                for t in mixture["tasks"]
-                if t in senseless
-            ]
-            mixture = mixture | {"tasks": [t for t in mixture["tasks"] if t not in senseless]}
-            arm = arm.model_copy(update={"objectives": arm.objectives | {"l2t": mixture}})
-            arms[name] = arm
-        for objective in _mixed(arm):
-            try:
-                tasks_of(objective, arm.objectives, language)
-            except UserError as error:
-                raise source.error(key, error) from None
-            notes += language_notes(objective, arm.objectives, language)
-    return tuple(dict.fromkeys(notes))
-
-
-def _language(arm: Arm, file: StudyFile, key: Key, source: Source) -> Language:
-    name = arm.corpus.language if arm.corpus else "en"
-    try:
-        language = load_language(name)
+    file, arms, arm = study.file, study.arms, study.arms[name]
+    code = arm.corpus.language if arm.corpus else "en"
+    whose = [] if file.corpus and file.corpus.language == code else key
+    with study.source.blaming([*whose, "corpus", "language"]):
+        language = load_language(code)
         language.require_segmenter()
-    except UserError as error:
-        whose = [] if file.corpus and file.corpus.language == name else key
-        raise source.error([*whose, "corpus", "language"], error) from None
-    return language
+    senseless = senseless_tasks(language)  # task -> why it means nothing in this language
+    axes = file.grids[str(key[1])].vary if key[0] == "grids" else {}
+    is_of_all = [str(value).lower() for value in axes.get("task", [])] == ["all"]
+    task = next((task for task in _in_mix(arm) if task in senseless), None)
+    if task and is_of_all and all(other.start_from != name for other in arms.values()):
+        study.notes.append(f"{senseless[task]}, so the grid '{key[1]}' has no arm for it.")
+        study.grids[str(key[1])].remove(name)
+        del arms[name]
+        return
+    if "level" in axes and senseless:
+        mixture = arm.objectives["l2t"]
+        dropped = [task for task in mixture["tasks"] if task in senseless]
+        study.notes.extend(f"{senseless[task]}, so `l2t` leaves it out." for task in dropped)
+        mixture = mixture | {"tasks": [task for task in mixture["tasks"] if task not in dropped]}
+        arms[name] = arm = arm.model_copy(update={"objectives": arm.objectives | {"l2t": mixture}})
+    for objective in _in_mix(arm):
+        with study.source.blaming(key):
+            tasks_of(objective, arm.objectives, language)
+        study.notes.extend(language_notes(objective, arm.objectives, language))
 
 
-def _baselines(
-    file: StudyFile, arms: dict[str, Arm], grids: Mapping[str, Mapping[str, Any]], source: Source
-) -> tuple[list[str], dict[str, str]]:
-    """The study's baselines, and the one that each other arm is compared with.
+def _assign_baselines(study: Study) -> list[str]:
+    """Fill in `study.baselines`, and give the arms that the study's `baseline` key names.
 
     Of several baselines, an arm gets the one that it matches in all that tells them apart.
     """
+    arms, grids, source = study.arms, study.grids, study.source
     candidates: list[str] = []
-    for name in file.baseline:
+    for name in study.file.baseline:
         if name not in arms and name not in grids:
             raise source.error(["baseline"], unknown("arm or grid", name, [*arms, *grids]))
         candidates += [name] if name in arms else grids[name]
@@ -266,14 +230,13 @@ def _baselines(
         for key in {key for flat in of_candidates.values() for key in flat}
         if len({repr(flat.get(key)) for flat in of_candidates.values()}) > 1
     )
-    baselines = {}
     for name, arm in arms.items():
         if arm.baseline:
             if arm.baseline not in arms:
                 problem = unknown("arm", arm.baseline, arms)
                 raise source.error(["arms", name, "baseline"], problem)
             if arm.baseline != name:
-                baselines[name] = arm.baseline
+                study.baselines[name] = arm.baseline
         elif candidates and name not in candidates:
             own = settings(name) if telling else {}
             matches = [
@@ -288,5 +251,5 @@ def _baselines(
                     f"{', '.join(telling) or 'every setting but the mix'}. "
                     "Add one that does, or give the arm a `baseline` of its own.",
                 )
-            baselines[name] = matches[0]
-    return candidates, baselines
+            study.baselines[name] = matches[0]
+    return candidates

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from l2tlab.core.errors import UserError
-from l2tlab.core.job import Job, fingerprint
+from l2tlab.core.job import Job, fingerprint, reachable
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import RESULTS, Store, read_versioned, write_versioned
 from l2tlab.core.values import Settings
@@ -21,12 +21,12 @@ REPORT_VERSION = 2  # raise it when the same artifacts give another report
 
 
 class ResultKey(NamedTuple):
-    """As text, the key in `Run.evaluations` of a score that is one of many under one name."""
+    """One of many scores under one name. As text, it is a key of `Run.evaluations`."""
 
     evaluation: str
-    test: str  # the subset in the results. After an underscore, the scores name their own.
-    seed: int  # of the further training
-    size: int | None = None  # of the training set, where the study varies it
+    test: str  # the subset in the results; if it starts with "_", the scores name their own
+    seed: int  # the fine-tuning seed
+    size: int | None = None  # the size of the training set, where the study varies it
 
     def __str__(self) -> str:
         size = f"size{self.size}/" if self.size else ""
@@ -54,11 +54,11 @@ class PlannedScore:
     name: str
     arms: Collection[str]
     decides: bool = True  # whether it is an endpoint of a study that names none
-    is_last_resort: bool = False  # then only where no other score is
+    is_last_resort: bool = False  # whether it decides only where no other score does
     tests: Sequence[str] = ()  # subsets that each decide, in place of an overall score
-    sizes: Sequence[int] = ()  # of the training set, where the study varies it
+    sizes: Sequence[int] = ()  # the sizes of the training set, where the study varies it
     definition: Mapping[str, Any] = field(default_factory=dict)  # the keys that fix what it is
-    data_jobs: Sequence[str] = ()  # which its report reads, beside those of the runs
+    data_jobs: Sequence[str] = ()  # the jobs that its report reads, beside those of the runs
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,11 @@ class Plan:
     # What each job is for, in words that outlast a change of settings: "pretrain raw seed0".
     roles: dict[str, str] = field(default_factory=dict)
     contamination: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what was left out of it, and why
-    set_aside: list[str] = field(default_factory=list)  # by `only`; `gc` keeps them
+    notes: list[str] = field(default_factory=list)  # what was left out of the plan, and why
+    set_aside: list[str] = field(default_factory=list)  # jobs that `only` omits and `gc` keeps
     statistics: dict[str, Any] = field(default_factory=dict)  # the keys that the study gives
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
-    # What the evaluations keep for their reports. Each key is one of the plan's file too.
+    # What the evaluations keep for their reports. Each key is a top-level key of plan.json too.
     sections: defaultdict[str, Any] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, role: str, job: Job, former: Former | None = None) -> str:
@@ -108,16 +108,16 @@ class Plan:
 
     @cached_property
     def folder(self) -> Path:
-        """Or, for a saved plan, wherever its folder has been copied to."""
+        """The study's results folder. `read_plan` sets it to wherever a saved plan was found."""
         return RESULTS / self.study
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever the report would."""
+        """A hash that changes whenever the report would."""
         arms = {name: arm | {"resources": None} for name, arm in self.arms.items()}
         shown: list[Any] = [self.description, self.baselines, self.grids, self.notes]
         shown += [self.statistics, self.controls, {k: v for k, v in self.sections.items() if v}]
-        shown += [score.tests for score in self.scores.values()]  # whose order counts
+        shown += [score.tests for score in self.scores.values()]  # their order counts
         runs = sorted([run.label, run.model, sorted(run.evaluations.items())] for run in self.runs)
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 
@@ -144,12 +144,7 @@ class Plan:
 
     def needed_by(self, ids: Iterable[str]) -> set[str]:
         """These jobs and all that they are made from."""
-        found, waiting = set(), list(ids)
-        while waiting:
-            if (id := waiting.pop()) not in found:
-                found.add(id)
-                waiting += self.jobs[id].input_ids
-        return found
+        return reachable(ids, lambda id: self.jobs[id].input_ids)
 
     @property
     def targets(self) -> list[str]:
@@ -159,30 +154,26 @@ class Plan:
         return list(dict.fromkeys(of_runs + of_data))
 
     def missing(self, store: Store, ids: Iterable[str]) -> set[str]:
-        """Unfinished jobs, and what they lack. A finished run does not need its streams back."""
-        missing, waiting = set(), list(ids)
-        while waiting:
-            if (id := waiting.pop()) not in missing and not store.is_finished(id):
-                missing.add(id)
-                waiting += self.jobs[id].input_ids
-        return missing
+        """The unfinished jobs that these need. A finished run does not need its streams back."""
+        needed = reachable(ids, lambda id: [] if store.is_finished(id) else self.jobs[id].input_ids)
+        return {id for id in needed if not store.is_finished(id)}
 
     def to_run(self, store: Store) -> list[str]:
         missing = self.missing(store, self.targets)
         return [id for id in self.jobs if id in missing]
 
     def save(self, purpose: str = "") -> None:
-        """`gc` keeps what any saved plan uses. The one with no purpose is the one that last ran."""
-        write_versioned(
-            self.folder / (f"{purpose}-{PLAN_FILE}" if purpose else PLAN_FILE),
-            {
-                **{f.name: getattr(self, f.name) for f in fields(self) if f.name != "sections"},
-                **self.sections,
-                "runs": [vars(run) for run in self.runs],
-                "jobs": {id: job.record() for id, job in self.jobs.items()},
-            },
-            PLAN_FORMAT,
-        )
+        """Save the plan, so that `gc` keeps its jobs. With no purpose, it is the one last run."""
+        record = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "sections"}
+        record |= self.sections
+        record["runs"] = [vars(run) for run in self.runs]
+        record["jobs"] = {id: job.record() for id, job in self.jobs.items()}
+        name = f"{purpose}-{PLAN_FILE}" if purpose else PLAN_FILE
+        write_versioned(self.folder / name, record, PLAN_FORMAT)
+
+    def previous(self) -> "Plan | None":
+        """The plan with which this study last ran, if it has run."""
+        return read_plan(self.folder / PLAN_FILE) if (self.folder / PLAN_FILE).exists() else None
 
 
 def read_plan(path: Path) -> Plan:

@@ -14,20 +14,8 @@ from l2tlab.core.job import Inputs, Job, fingerprint
 from l2tlab.core.records import format_of
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate
+from l2tlab.data import stages as data
 from l2tlab.data.schema import Corpus, Sharding, corpora, shard_name
-from l2tlab.data.stages import (
-    GRAMMAR,
-    PSEUDO,
-    SHARDS,
-    STREAM,
-    TOKENIZER,
-    Content,
-    GrammarSettings,
-    PseudoSettings,
-    ShardSettings,
-    StreamSettings,
-    TokenizerSettings,
-)
 from l2tlab.models.presets import model_config
 from l2tlab.objectives.behaviour import describe, describe_encoder
 from l2tlab.objectives.language import load_language
@@ -51,11 +39,12 @@ class Planner:
             description=file.description,
             arms={name: arm.model_dump(mode="json") for name, arm in study.arms.items()},
             baselines=study.baselines,
-            grids={name: list(arms) for name, arms in study.grids.items()},
+            grids=study.grids,
             notes=list(study.notes),
             statistics=study.statistics,
-            controls=dict(study.controls),
+            controls=study.controls,
         )
+        # These are cached, since many arms and seeds ask for the same files and jobs.
         self._local_files = functools.cache(functools.partial(local_files, store))
         self._streams = functools.cache(self._add_streams)
         self.model = functools.cache(self._add_model)
@@ -63,11 +52,11 @@ class Planner:
         self.shards = functools.cache(self._add_shards)
 
     def _add_shards(self, arm: str | None) -> str:
-        """The shards of an arm's corpus, or with None, of the study's own."""
+        """Add the job that shards an arm's corpus or, given None, the study's own corpus."""
         corpus = self.study.arms[arm].corpus if arm else self.study.file.corpus
         assert corpus is not None
         whose = f"the corpus of {arm}" if corpus != self.study.file.corpus else "the corpus"
-        content: Content | None = None
+        content: data.Content | None = None
         if corpus.files:
             is_own = self.study.file.corpus is None or corpus.files != self.study.file.corpus.files
             key = ["arms", str(arm), "corpus"] if is_own else ["corpus"]
@@ -82,11 +71,10 @@ class Planner:
         is_text = [format_of(Path(source)) == "text" for source in sources]
         has_columns = not all(is_text) if is_text else not (corpus.grammar or corpus.pseudo)
         has_effect = {"text_split": any(is_text), "text_column": has_columns}
-        settings = ShardSettings(
-            **{k: getattr(corpus, k) for k in Sharding.model_fields}, content=content
-        )
+        sharding = {key: getattr(corpus, key) for key in Sharding.model_fields}
+        settings = data.ShardSettings(**sharding, content=content)
         kept = settings.with_defaults(*(key for key, has in has_effect.items() if not has))
-        job = SHARDS.job(name, kept, inputs, files=files)
+        job = data.SHARDS.job(name, kept, inputs, files=files)
         return self.plan.add(f"shard {whose}", job, upgrades.renamed_from(settings, self.store))
 
     def _sources(self, arm: str) -> set[str]:
@@ -107,15 +95,15 @@ class Planner:
     def _download(self, corpus: Corpus) -> Job:
         if corpus.name:
             return corpora()[corpus.name].download(corpus.name)
-        if corpus.grammar:
-            return GRAMMAR.job("grammar", GrammarSettings(documents=corpus.grammar.documents))
-        if corpus.pseudo:
-            return PSEUDO.job("pseudo", PseudoSettings(pseudo=corpus.pseudo.part("corpus")))
+        if grammar := corpus.grammar:
+            return data.GRAMMAR.job("grammar", data.GrammarSettings(documents=grammar.documents))
+        if pseudo := corpus.pseudo:
+            return data.PSEUDO.job("pseudo", data.PseudoSettings(pseudo=pseudo.part("corpus")))
         if corpus.urls:
             urls, checksums = {}, {}
             for item in corpus.urls:
                 path = PurePosixPath(unquote(urlsplit(item.url).path))
-                format_of(Path(path.name))
+                format_of(Path(path.name))  # refuses an unknown format before any download
                 name = item.sha256[:12] + re.sub(r"[^a-z0-9.]", "", "".join(path.suffixes).lower())
                 urls[name], checksums[name] = item.url, item.sha256
             return URLS.job("urls", UrlSettings(files=checksums), local={"urls": urls})
@@ -130,16 +118,16 @@ class Planner:
         if arm.start_from:
             return self.tokenizer(arm.start_from)
         if language := arm.own_language:
-            job = TOKENIZER.job("pseudo", TokenizerSettings(pseudo=language.part()))
+            job = data.TOKENIZER.job("pseudo", data.TokenizerSettings(pseudo=language.part()))
         elif training := arm.tokenizer.train:
             inputs = {"shards": [self.shards(training.corpus_of or name)]}
-            settings = TokenizerSettings(**training.changed("corpus_of"))
-            job = TOKENIZER.job(f"bpe{training.vocab_size}", settings, inputs)
+            settings = data.TokenizerSettings(**training.changed("corpus_of"))
+            job = data.TOKENIZER.job(f"bpe{training.vocab_size}", settings, inputs)
         else:
             wanted = str(arm.tokenizer.pretrained), arm.tokenizer.revision
             source = pretrained_job(self.store, *wanted, weights=False)
             inputs = {"source": [self.plan.add(f"download the {role}", source)]}
-            job = TOKENIZER.job(source.name, TokenizerSettings(), inputs)
+            job = data.TOKENIZER.job(source.name, data.TokenizerSettings(), inputs)
         return self.plan.add(role, job)
 
     def note_foreign_tokenizer(self, name: str) -> None:
@@ -181,8 +169,9 @@ class Planner:
             whose = name + f" seed{data_seed}" * (arm.data_seed == "run")
             ids = streams[STREAM_ROLE + objective] = []
             for n in range(arm.corpus.shards):
-                settings, reads = StreamSettings(shard=n, **own), {READS: {"shards": shard_name(n)}}
-                job = STREAM.job(f"{objective}-shard{n}", settings, inputs, local=local | reads)
+                settings = data.StreamSettings(shard=n, **own)
+                of_shard = local | {READS: {"shards": shard_name(n)}}
+                job = data.STREAM.job(f"{objective}-shard{n}", settings, inputs, local=of_shard)
                 ids.append(self.plan.add(f"generate {objective} for {whose}, shard {n}", job))
         return streams
 
@@ -195,7 +184,7 @@ class Planner:
             download = pretrained_job(self.store, arm.model.pretrained, arm.model.revision)
             start = self.plan.add(f"download the model of {name}", download)
         if seed is None or not (arm.weights or arm.phases):
-            return str(start)  # an existing model, as it is
+            return str(start)  # the arm takes an existing model as it is
         inputs = {"start": [start]} if start else {}
         return (self._add_weights if arm.weights else self._add_run)(name, seed, inputs)
 
@@ -218,15 +207,13 @@ class Planner:
             mix_unit=arm.mix_unit if len(streams) > 1 else "tokens",
             encoder=describe_encoder(objective, arm.objectives, language) if objective else None,
         )
-        # Named from what is fingerprinted, so that equal runs share a folder.
+        # The name is made only of what is fingerprinted, so that equal runs share a folder.
         objectives = objective or "+".join(r.removeprefix(STREAM_ROLE) for r in sorted(streams))
         size = "continued"
         if settings.model:
             size = f"{settings.model['model_type']}-{abbreviate(arm.train.tokens)}"
-        label, inputs = (
-            f"{name} seed{seed}",
-            {"tokenizer": [self.tokenizer(name)], **streams, **start},
-        )
+        label = f"{name} seed{seed}"
+        inputs = {"tokenizer": [self.tokenizer(name)], **streams, **start}
         local = {"max_passes": arm.train.max_passes, "label": label, "language": language}
         local[EARLIER] = list(self._earlier_runs(name, seed))
         settings, former = upgrades.corrected_run(settings, language, streams, self.store)

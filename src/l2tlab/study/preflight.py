@@ -19,7 +19,7 @@ from l2tlab.training.stages import RUN, WEIGHTS
 
 
 def check_data(plan: Plan, store: Store) -> None:
-    """The quick checks: the user's files, each existing model, and the amount of text."""
+    """Make the quick checks: of the user's files, each existing model, and the amount of text."""
     for job in map(plan.jobs.__getitem__, plan.to_run(store)):
         if job.stage.check and job.files:
             pkgutil.resolve_name(job.stage.check)(job)
@@ -30,7 +30,7 @@ def check_data(plan: Plan, store: Store) -> None:
 
 
 def _check_unlisted_files(plan: Plan, store: Store) -> None:
-    """An objective may open a file for the corpus alone, which its fingerprint then lacks."""
+    """Refuse a change to a file that an objective read, but that its fingerprint lacks."""
     for job in STREAM.among(plan.jobs):
         if has_users_code(job.settings.tasks) and store.is_finished(job.id):
             read = store.summary(job.id).get("unlisted_files", {})
@@ -44,7 +44,7 @@ def _check_unlisted_files(plan: Plan, store: Store) -> None:
 
 
 def _check_ability(job: Job, plan: Plan, store: Store) -> None:
-    """Only the files of an existing model tell what it can do, once they are here."""
+    """Check that an existing model suits a job, once its files are here to tell."""
     model = plan.jobs[job.input("start" if "start" in job.inputs else "model")]
     paths = [*model.paths, store.folder(model.id) / "model" / "config.json"]
     config = next((path for path in paths if path.name == "config.json" and path.exists()), None)
@@ -57,17 +57,17 @@ def _check_ability(job: Job, plan: Plan, store: Store) -> None:
 
 
 def check_before_running(plan: Plan, store: Store) -> None:
-    """The slow checks: each unusual model is built without weights, and each kind has its own."""
+    """Make the slow checks: build each unusual model without weights, then ask each evaluation."""
     unusual: dict[str, Job] = {}
     for job in map(plan.jobs.__getitem__, plan.to_run(store)):
         is_new = job.stage in (RUN, WEIGHTS) and job.settings.model
         if is_new and not is_resized_preset(job.settings.model):
-            unusual[fingerprint([job.settings.model, job.kind, _is_corrupted(job)])] = job
+            unusual[fingerprint([job.settings.model, job.kind, _is_encoder_run(job)])] = job
     for job in unusual.values():
         from l2tlab.models.families import check_buildable, family_to_build
 
         check_buildable(arguments := job.settings.model)
-        if job.stage is RUN and family_to_build(arguments).fills_masks != _is_corrupted(job):
+        if job.stage is RUN and family_to_build(arguments).fills_masks != _is_encoder_run(job):
             raise UserError(
                 f"cannot {plan.role_of[job.id]}: encoders take the encoder objectives, such as "
                 f"`mlm`, and no other model does. This one is a '{arguments['model_type']}'."
@@ -76,12 +76,12 @@ def check_before_running(plan: Plan, store: Store) -> None:
         kind.check_before_running(plan, store)
 
 
-def _is_corrupted(job: Job) -> bool:
+def _is_encoder_run(job: Job) -> bool:
     return job.stage is RUN and bool(job.settings.encoder)
 
 
 def check_no_overlap(plan: Plan, to_run: set[str], store: Store) -> None:
-    """Two Snakemakes would each submit a shared job, and overwrite its resources."""
+    """Refuse to share unfinished jobs with a running study, since both would submit them."""
     for path in RESULTS.glob(f"*/{PLAN_FILE}"):
         other = path.parent.name
         is_running = other != plan.study and store.is_being_written(f"studies/{other}")

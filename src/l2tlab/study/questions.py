@@ -41,7 +41,7 @@ def default_endpoints(plan: Plan) -> list[Endpoint]:
 
 
 def endpoints_of(plan: Plan) -> list[Endpoint]:
-    """Each for one subset of the results. A score with several test sets stands for them all."""
+    """The study's endpoints, with one for each test set of a score that has several."""
     endpoints = []
     for one in Statistics(**plan.statistics).endpoints or default_endpoints(plan):
         score = None if one.subsets else plan.scores.get(one.evaluation)
@@ -51,21 +51,21 @@ def endpoints_of(plan: Plan) -> list[Endpoint]:
 
 
 def sweeps_of(plan: Plan) -> list[str]:
-    """Arms that only tune their baseline's optimiser, beside others that ask something new."""
+    """The arms that only tune their baseline's optimizer, if other arms ask something new."""
 
-    def idea(arm: str) -> dict[str, Any]:
+    def untuned(arm: str) -> dict[str, Any]:
         settings = flatten(plan.arms[arm] | {"resources": None, "baseline": None})
         return {key: value for key, value in settings.items() if key not in _TUNING_KEYS}
 
     compared = [arm for arm in plan.baselines if arm not in plan.controls]
-    tuning = [arm for arm in compared if idea(arm) == idea(plan.baselines[arm])]
+    tuning = [arm for arm in compared if untuned(arm) == untuned(plan.baselines[arm])]
     if stated := plan.statistics.get("arms"):
         return [arm for arm in tuning if arm not in stated]
     return tuning if len(tuning) < len(compared) else []
 
 
 def designs_of(plan: Plan) -> dict[str, str]:
-    """Seed noise is pooled within a design: one starting point, size of model and budget.
+    """Each arm's design: its starting point, model size and budget. Seed noise is pooled in one.
 
     Arms that continue from one model share its noise, so each such model makes a design. A swept
     rate may diverge, and a scrambled model is unlike any other, so those arms stand alone.

@@ -30,7 +30,7 @@ line, as the one from `l2tlab init` does: `# yaml-language-server: $schema=study
 
 
 def meanings(model: Model) -> dict[str, str]:
-    """The docstring under each key. Pydantic could read them too, but at every start."""
+    """The docstring under each key. Pydantic could read them, but would slow every start."""
     found = {}
     for parent in (p for p in reversed(model.__mro__) if p.__module__.startswith("l2tlab")):
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(parent))).body
@@ -40,27 +40,25 @@ def meanings(model: Model) -> dict[str, str]:
     return found
 
 
-def _parts(annotation: Any) -> Iterator[Any]:
+def _types_in(annotation: Any) -> Iterator[Any]:
     yield annotation
     for argument in typing.get_args(annotation):
-        yield from _parts(argument)
+        yield from _types_in(argument)
 
 
-def _inner(name: str, field: FieldInfo) -> Model | None:
-    if name in ("arms", "arm") and any(part is Any for part in _parts(field.annotation)):
+def _nested_model(name: str, field: FieldInfo) -> Model | None:
+    if name in ("arms", "arm") and Any in _types_in(field.annotation):
         return Arm  # checked later, once the study's own keys are filled in
-    is_model = (
-        p for p in _parts(field.annotation) if inspect.isclass(p) and issubclass(p, BaseModel)
-    )
-    return next(is_model, None)
+    classes = filter(inspect.isclass, _types_in(field.annotation))
+    return next((one for one in classes if issubclass(one, BaseModel)), None)
 
 
-def _is_by_name(name: str, field: FieldInfo) -> bool:
-    return name != "arm" and any(typing.get_origin(p) is dict for p in _parts(field.annotation))
+def _is_mapping(name: str, field: FieldInfo) -> bool:
+    return name != "arm" and any(typing.get_origin(t) is dict for t in _types_in(field.annotation))
 
 
 def _choices(field: FieldInfo) -> list[str]:
-    literals = (part for part in _parts(field.annotation) if typing.get_origin(part) is Literal)
+    literals = (part for part in _types_in(field.annotation) if typing.get_origin(part) is Literal)
     return [choice for literal in literals for choice in typing.get_args(literal)]
 
 
@@ -86,9 +84,9 @@ def markdown() -> str:
             if model is Arm and name in Setup.model_fields:
                 continue
             key, meaning = f"`{name}`", known.get(name, "See [Objectives](objectives.md).")
-            if inner := _inner(name, field):
+            if inner := _nested_model(name, field):
                 if inner not in titles:
-                    titles[inner] = path + name + ".NAME" * _is_by_name(name, field)
+                    titles[inner] = path + name + ".NAME" * _is_mapping(name, field)
                     waiting.append((inner, f"{titles[inner]}."))
                 key = f"[{key}](#{titles[inner].lower().replace('.', '')})"
             if len(choices := _choices(field)) > 1:
@@ -100,7 +98,7 @@ def markdown() -> str:
 
 
 def json_schema() -> dict[str, Any]:
-    """Strict about keys and open about values, which have short forms such as `5M`."""
+    """The schema checks keys but not values, since values have short forms such as `5M`."""
     definitions: dict[str, Any] = {}
 
     def reference(model: Model) -> dict[str, Any]:
@@ -110,9 +108,9 @@ def json_schema() -> dict[str, Any]:
             known = meanings(model)
             for name, field in model.model_fields.items():
                 keys[name] = {"description": known.get(name, ""), "examples": _choices(field)}
-                if inner := _inner(name, field):
+                if inner := _nested_model(name, field):
                     own = {"allOf": [reference(inner)], "items": reference(inner)}
-                    keys[name] |= {"additionalProperties": own} if _is_by_name(name, field) else own
+                    keys[name] |= {"additionalProperties": own} if _is_mapping(name, field) else own
         return {"$ref": f"#/definitions/{model.__name__}"}
 
     draft, study = "http://json-schema.org/draft-07/schema#", reference(whole_schema())

@@ -93,12 +93,10 @@ class Arm(Setup):
         return Ability.WRITES if self.phases else self.first_ability(arms)
 
     def first_ability(self, arms: Mapping[str, "Arm"]) -> Ability | None:
-        """The same of the model that it starts from."""
-        return (
-            arms[self.start_from].ability(arms)
-            if self.start_from
-            else ability_of_preset(self.model)
-        )
+        """What the model that this arm starts from can do."""
+        if self.start_from:
+            return arms[self.start_from].ability(arms)
+        return ability_of_preset(self.model)
 
     def _objectives(self) -> set[str]:
         return {name for phase in self.phases for name, share in phase.mix.items() if share}
@@ -110,10 +108,8 @@ class Arm(Setup):
                 "an encoder objective has a head of its own, and so is the whole mix. "
                 "For one after another, use `start_from`."
             )
-        for key in {"loss", "attention", "packing"} & (
-            self.train.changed().keys() if self.train else set()
-        ):
-            if self.encoder_objective:
+        if self.encoder_objective and self.train:
+            for key in {"loss", "attention", "packing"} & self.train.changed().keys():
                 raise ValueError(f"train.{key} means nothing to `{self.encoder_objective}`")
         return self
 
@@ -214,6 +210,6 @@ class StudyFile(Setup):
 
 @functools.cache
 def whole_schema() -> type[StudyFile]:
-    """With the keys that each kind of evaluation adds."""
+    """The schema of a study file, with the keys that each kind of evaluation adds."""
     bases = (*(kind.keys for kind in reversed(evaluation_kinds()) if kind.keys), StudyFile)
     return create_model("StudyFile", __base__=bases, __doc__=StudyFile.__doc__)

@@ -22,7 +22,7 @@ from l2tlab.training.stages import STREAM_ROLE, RunSettings
 
 
 def renamed_from(settings: Settings, store: Store) -> Former:
-    """For settings that held something with no effect. A deleted artifact leaves its log."""
+    """Keep a job's old name if the store has its folder or log. The results must be the same."""
     return Former(settings, lambda j: store.folder(j.id).exists() or store.log_file(j.id).exists())
 
 
@@ -34,7 +34,7 @@ def format_as_read(path: Path, digest: str, store: Store) -> str:
 
 
 def sentence_rules(corpus: Corpus, shards: Job, store: Store) -> int:
-    """Their version. The second ends sentences within quotations, and changes no other text."""
+    """The version of the sentence rules. Version 2 changes only text that has quotations."""
 
     def texts(path: Path) -> Iterator[str]:
         if format_of(path) == "text":
@@ -60,7 +60,7 @@ def corrected_run(
         former = settings.model_copy(update={"encoder": settings.encoder | {"language": language}})
         return settings, renamed_from(former, store)
     if list(streams) == [f"{STREAM_ROLE}raw"]:
-        train = settings.train.with_defaults("loss")  # all of raw text is its answer
+        train = settings.train.with_defaults("loss")  # on raw text, every token counts as answer
         return settings.model_copy(update={"train": train}), renamed_from(settings, store)
     # A model with a decoder of its own has always ended its answers with a stop token.
     corrected = settings.model_copy(update={"stop_token": settings.train.loss == "answer"})

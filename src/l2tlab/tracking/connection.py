@@ -53,7 +53,7 @@ def connect(store: Store) -> Iterator[Any]:
 
 
 def _address(path: Path) -> str:
-    """A `?` would end the path, and SQLAlchemy has no escape for one. So the path is relative."""
+    """The database's URL. SQLAlchemy would misread `?` or `%`, so such a path is relative."""
     if not re.search("[?%]", str(path)):
         return f"sqlite:///{path}"
     # MLflow keeps one connection for each address, so no other project may have this one.
@@ -61,7 +61,7 @@ def _address(path: Path) -> str:
 
 
 def _create(path: Path) -> None:
-    """A database whose first migration is cut short stays unusable, so build it to one side."""
+    """A database whose first migration is cut short stays unusable, so build it, then rename."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     partial = path.with_name(f".{path.name}.partial")

@@ -15,6 +15,7 @@ from l2tlab.study.plan import Plan, ResultKey
 from l2tlab.tracking.connection import Unreachable, database
 
 Point = tuple[str, float, int, float]  # key, value, step, time
+Tags = dict[str, str]
 
 _LONGEST_VALUE = 5000
 _HEADLINE_LEVELS = ("overall", "test")
@@ -23,7 +24,7 @@ _ARTIFACT, _SYNCED = "l2tlab.artifact", "l2tlab.synced"
 
 
 def mirror(plan: Plan, store: Store, client: Any) -> int:
-    """Gives the number of runs that were added or updated."""
+    """Send what MLflow lacks, and give the number of its runs that were added or updated."""
     experiment = _experiment(plan.study, store, client)
     runs = {run.data.tags.get(_ARTIFACT): run for run in _all_runs(experiment, client)}
     owners = _owners(plan)
@@ -49,21 +50,13 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         run_id = runs[id].info.run_id
         _send(client, run_id, points, _parameters(job), tags)
         if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
-            # On the model's run too, where the UI can draw one arm against another.
-            found = manifest["summary"].get("scores", [])
-            overall = [row for row in found if row["level"] in _HEADLINE_LEVELS]
-            name = "/".join(tags[key] for key in ("evaluation", "test") if key in tags)
-            name = name.replace(":", ".")
-            time = manifest["finished"]
-            scores = [
-                (_key(f"{name}/{r['metric']}"), r["value"], r["tokens"], time) for r in overall
-            ]
-            _send(client, model, scores)
+            # Scores go to the model's run too, where the UI can draw one arm against another.
+            _send(client, model, _headline_scores(manifest, tags), {}, {})
         if status == "RUNNING":
             client.update_run(run_id, status)
         else:
             client.set_terminated(run_id, status, manifest and int(1000 * manifest["finished"]))
-        # Last, so that a sync that is cut short is done again.
+        # This tag is set last, so that a sync that is cut short is done again.
         client.set_tag(run_id, _SYNCED, state)
         updated += 1
     return updated
@@ -89,11 +82,11 @@ def _all_runs(experiment: str, client: Any) -> Iterator[Any]:
         yield from page
 
 
-def _owners(plan: Plan) -> dict[str, dict[str, str]]:
+def _owners(plan: Plan) -> dict[str, Tags]:
     """The arm, seed and evaluation of each artifact. Arms with equal settings share theirs."""
-    owners: dict[str, dict[str, str]] = {}
+    owners: dict[str, Tags] = {}
     for run in plan.runs:
-        own: dict[str, dict[str, str]] = {run.model: {}}
+        own: dict[str, Tags] = {run.model: {}}
         for name, id in run.evaluations.items():
             if id not in own or viewed(name) == name:  # a name in the study outranks a view's
                 own[id] = {"evaluation": name}
@@ -106,7 +99,7 @@ def _owners(plan: Plan) -> dict[str, dict[str, str]]:
     return owners
 
 
-def _tags(job: Job, plan: Plan, store: Store, manifest: dict[str, Any] | None) -> dict[str, str]:
+def _tags(job: Job, plan: Plan, store: Store, manifest: dict[str, Any] | None) -> Tags:
     provenance = manifest["provenance"] if manifest else {}
     return {
         "mlflow.runName": plan.role_of[job.id],
@@ -116,7 +109,7 @@ def _tags(job: Job, plan: Plan, store: Store, manifest: dict[str, Any] | None) -
     }
 
 
-def _links(job: Job, experiment: str, run_ids: dict[str, str]) -> dict[str, str]:
+def _links(job: Job, experiment: str, run_ids: dict[str, str]) -> Tags:
     tags = {
         _key(f"input.{role}".replace(":", ".")): " ".join(run_ids.get(id, id) for id in ids)
         for role, ids in job.inputs.items()
@@ -145,6 +138,15 @@ def _results(manifest: dict[str, Any]) -> Iterator[Point]:
             yield _key(key), value, 0, time
 
 
+def _headline_scores(manifest: dict[str, Any], tags: Tags) -> list[Point]:
+    name = "/".join(tags[key] for key in ("evaluation", "test") if key in tags).replace(":", ".")
+    return [
+        (_key(f"{name}/{row['metric']}"), row["value"], row["tokens"], manifest["finished"])
+        for row in manifest["summary"].get("scores", [])
+        if row["level"] in _HEADLINE_LEVELS
+    ]
+
+
 def _unsent(points: list[Point], run: Any, client: Any) -> list[Point]:
     """MLflow cannot forget a point, so a step that was rolled back and redone is sent once."""
     keys = {key for key, *_ in points} & run.data.metrics.keys()
@@ -152,25 +154,19 @@ def _unsent(points: list[Point], run: Any, client: Any) -> list[Point]:
     return [point for point in points if (point[0], point[2]) not in sent]
 
 
-def _send(
-    client: Any,
-    run_id: str,
-    points: list[Point],
-    parameters: dict[str, str] | None = None,
-    tags: dict[str, str] | None = None,
-) -> None:
+def _send(client: Any, run_id: str, points: list[Point], parameters: Tags, tags: Tags) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
     client.log_batch(
         run_id,
         [Metric(key, value, int(1000 * time), step) for key, value, step, time in points],
-        [Param(key, value[:_LONGEST_VALUE]) for key, value in (parameters or {}).items()],
-        [RunTag(key, value[:_LONGEST_VALUE]) for key, value in (tags or {}).items()],
+        [Param(key, value[:_LONGEST_VALUE]) for key, value in parameters.items()],
+        [RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()],
         synchronous=True,
     )
 
 
 def _key(name: str) -> str:
-    """MLflow takes few marks in a key, and none that could be read as a path's tricks."""
+    """Make a name a valid MLflow key, which allows little punctuation and nothing like `../`."""
     clean = re.sub(r"[^\w ./-]|\.(?=[./]|$)|/(?=[./]|$)|^[./]", "_", name)
     return name if clean == name and len(name) < 240 else f"{clean[:220]}_{fingerprint(name)[:4]}"

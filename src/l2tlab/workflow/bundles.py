@@ -10,7 +10,7 @@ _MOST_HOURS = 0.25
 
 
 def bundle(plan: Plan, to_run: set[str]) -> None:
-    """The last job of each group takes the others along, with the resources of the first."""
+    """Make the last job of each group run the others too, with the resources of the first."""
     for ids in groups(plan, to_run):
         job = plan.jobs[ids[-1]]
         resources = plan.jobs[ids[0]].resources | {"hours": _hours(plan, ids)}
@@ -20,9 +20,9 @@ def bundle(plan: Plan, to_run: set[str]) -> None:
 
 
 def groups(plan: Plan, to_run: set[str]) -> list[list[str]]:
-    """The jobs that follow one job are a group, which includes that job unless it trains.
+    """Group the jobs whose stage `follows` the same input, with that input unless it trains.
 
-    For a small model, all its quick jobs are one group, and take those along.
+    All the quick jobs of a small model form one group, together with the jobs that follow them.
     """
     jobs = [job for id, job in plan.jobs.items() if id in to_run]
     awaited = {id for job in jobs if not job.stage.follows for id in job.input_ids}
@@ -31,7 +31,7 @@ def groups(plan: Plan, to_run: set[str]) -> list[list[str]]:
         if job.stage.follows:
             followers.setdefault(job.input(job.stage.follows), []).append(job.id)
     found: list[list[str]] = []
-    latest: dict[str, list[str]] = {}  # by pre-trained model
+    latest: dict[str, list[str]] = {}  # the group that is being filled, for each pre-trained model
     for job in jobs:
         is_score = job.stage.is_quick or job.id in followers
         if is_score and job.id not in awaited and _is_quick(job):

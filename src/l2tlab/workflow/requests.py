@@ -15,7 +15,7 @@ _LARGE_TEXT = 100_000_000  # bytes; below this, starting workers costs more than
 @dataclass(frozen=True)
 class Placement:
     device: str = "cpu"
-    gpus: int = 0  # to be granted, on each node
+    gpus: int = 0  # on each node
     processes: int = 1  # on each node
     nodes: int = 1
 
@@ -86,7 +86,7 @@ def _memory_mb(job: Job, place: Placement) -> int:
     if job.resources.get("memory"):
         return math.ceil(job.resources["memory"] / 10**6)
     if "parameters" in job.resources:
-        # Each process reads a whole state on resuming: weights and two moments, beside the model.
+        # On resuming, each process reads all weights and optimizer state, beside its own model.
         bytes_each = 20 if job.stage.trainer else 8
         return place.processes * (4000 + job.resources["parameters"] * bytes_each // 10**6)
     held = job.stage.memory_per_byte * job.resources.get("text_bytes", 0)

@@ -14,9 +14,9 @@ class Retries:
 
     store: Store
     allowed: int
-    steps: dict[str, int] = field(default_factory=dict)
-    last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that made it
-    failures: Counter[str] = field(default_factory=Counter)  # without progress, in a row or not
+    steps: dict[str, int] = field(default_factory=dict)  # the last step that each job saved
+    last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that saved it
+    failures: Counter[str] = field(default_factory=Counter)  # all that made no progress
 
     def watch(self, id: str) -> None:
         self.steps[id] = saved_step(self.store.folder(id))
@@ -27,7 +27,7 @@ class Retries:
         failure = read_failure(folder)
         if failure and (failure["kind"] == PermanentError.__name__ or not self.allowed):
             return str(failure["reason"])
-        # Not `>`: after a fall back to an earlier state, progress starts from there.
+        # A lower step counts too: after falling back to an earlier state, a run goes on from there.
         if (step := saved_step(folder)) != self.steps.get(id, 0):
             self.steps[id], self.last_progress[id] = step, attempt
         else:

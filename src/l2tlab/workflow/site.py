@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from l2tlab.core.values import Count, OneOrMore, Settings
 from l2tlab.core.yaml_source import read_source
@@ -39,7 +39,4 @@ def load_site() -> Site:
     if "L2TLAB_SITE" not in os.environ and not path.exists():
         return Site()
     source = read_source(path)
-    try:
-        return Site.model_validate(source.data)
-    except ValidationError as errors:
-        raise source.explain(errors, Site, []) from None
+    return source.validate(Site, source.data)

@@ -1,4 +1,4 @@
-"""Every use of a part of Snakemake that it does not promise to keep. A test names what moves."""
+"""Every use of Snakemake's private interface. A test fails clearly if Snakemake changes it."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -34,7 +34,7 @@ class Session:
 
     @property
     def retries(self) -> int | None:
-        """None unless Snakemake is about to run jobs."""
+        """The number of retries that the user allows, or None if Snakemake will run no jobs."""
         settings = self._workflow.execution_settings
         return settings.retries if settings else None
 

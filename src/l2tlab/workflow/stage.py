@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def run_stage(folder: Path, place: Placement, threads: int, *logs: Path) -> None:
-    """`place.gpus` are claimed among this machine's. On Slurm, it is 0: they are granted."""
+    """Run a job and its bundle on `place.gpus` claimed GPUs. That is 0 where Slurm grants them."""
     job, store = job_in(folder)
     granted = dataclasses.asdict(place) | {"threads": threads}
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"):
@@ -57,7 +57,7 @@ def _run(job: Job, store: Store, logs: tuple[Path, ...]) -> None:
 
 
 def _full_disk(error: BaseException | None, folder: Path) -> UserError | None:
-    """Libraries wrap this in errors of their own, which keep only the system's words."""
+    """Recognise a full disk by the system's message, which is all that libraries' errors keep."""
     if error is None:
         return None
     if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):

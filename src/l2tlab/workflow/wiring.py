@@ -44,10 +44,11 @@ _LARGE_STUDY = 1000  # jobs
 _IMPORT_PATH = Path(".snakemake/l2tlab-path")
 
 
-def _plan(files: list[Path], config: dict[str, Any], store: Store, is_module: bool) -> Plan:
+def _checked_plan(session: Session, config: dict[str, Any], store: Store) -> Plan:
+    files = session.config_files
     sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
-    if not files and (is_module or config.keys() & {"arms", "grids"}) and config:
-        sources = [Source("the workflow's config", dict(config))]  # as a module gets it
+    if not files and (session.is_module or config.keys() & {"arms", "grids"}) and config:
+        sources = [Source("the workflow's config", dict(config))]  # given by an outer workflow
     else:
         # Snakemake has merged its --configfile and --config options. The demo is never mixed in.
         sources[0].data = dict(config) if files else merge(sources[0].data, config)
@@ -72,14 +73,13 @@ class Wiring:
         self._retries = Retries(self._store, allowed=0)
         self._locks = contextlib.ExitStack()
         # Snakemake calls no `onstart` of a module, so there the first command stands in for it.
-        self._starts_itself = (
-            session.is_main_process and not session.is_dry_run and session.is_module
-        )
+        will_run = session.is_main_process and not session.is_dry_run
+        self._starts_itself = will_run and session.is_module
         self._stopped: dict[str, str] = {}  # why each failed job was given up
         try:
             self._site = load_site()
             if session.is_main_process:
-                self._prepare(_plan(session.config_files, config, self._store, session.is_module))
+                self._prepare(_checked_plan(session, config, self._store))
         except UserError as error:
             sys.exit(f"Error: {error}")
         self.folder = self._plan.folder if self._plan else RESULTS / "_"
@@ -114,12 +114,12 @@ class Wiring:
             self._session.add_resource("local_gpus", self._gpus)
 
     def _last_jobs(self, plan: Plan) -> list[str]:
-        """The report's inputs, less those that another of them waits for."""
+        """The report's inputs, except those that another job to be run already waits for."""
         jobs = [plan.jobs[id] for id in self._to_run]
         awaited = {id for job in jobs for id in [*job.input_ids, *job.local.get(BUNDLED, [])]}
         return [id for id in plan.targets if id not in awaited]
 
-    # What the rules ask
+    # What the rules call
 
     def _marker(self, id: str) -> str:
         return f"{self._store.root}/{id}/{DONE}"
@@ -156,7 +156,7 @@ class Wiring:
         return self._session.is_dry_run and len(self._to_run) >= _LARGE_STUDY
 
     def _listed_inputs(self, job: Job) -> list[str]:
-        """A large dry run finds the same jobs, in half the time, if shards are listed once."""
+        """The inputs to show Snakemake. A large dry run lists shards once, to halve its time."""
         assert self._plan is not None
         if others := [self._plan.jobs[id] for id in job.local.get(BUNDLED, [])]:
             needed = dict.fromkeys(id for one in [*others, job] for id in one.input_ids)
@@ -178,7 +178,7 @@ class Wiring:
 
     def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
         if self._session.is_dry_run:
-            return {}  # it would not show them, and they would double its time
+            return {}  # a dry run would not show them, and they would double its time
 
         @functools.lru_cache(maxsize=16)
         def request(artifact: str, attempt: int) -> dict[str, Any]:
@@ -198,10 +198,8 @@ class Wiring:
         def stage(wildcards: Any) -> str:
             job = self._job(rule, wildcards.artifact)
             place = self._placement(job)
-            options = ["--device", place.device, "--processes", place.processes]
-            options += (
-                ["--nodes", place.nodes] if self._session.on_cluster else ["--gpus", place.gpus]
-            )
+            size = ["--nodes", place.nodes] if self._session.on_cluster else ["--gpus", place.gpus]
+            options = ["--device", place.device, "--processes", place.processes, *size]
             return self._command_line("stage", self._store.folder(job.id), *options)
 
         return stage
@@ -214,12 +212,10 @@ class Wiring:
         if self._starts_itself and self._session.retries is not None:
             self._starts_itself = False
             self.start()
-        own = (
-            f"PYTHONPATH={_IMPORT_PATH} python"
-            if self._session.uses_conda
-            else shlex.quote(sys.executable)
-        )
-        python = os.environ.get("L2TLAB_PYTHON", own)
+        python = shlex.quote(sys.executable)
+        if self._session.uses_conda:
+            python = f"PYTHONPATH={_IMPORT_PATH} python"
+        python = os.environ.get("L2TLAB_PYTHON", python)
         return f"{python} -m l2tlab {shlex.join(map(str, arguments))}"
 
     # What happens before the first job and after the last
@@ -261,7 +257,7 @@ class Wiring:
 
     def _tries_again(self, output: str, attempt: int) -> bool | None:
         assert self._plan is not None
-        # By its output, since a workflow that uses this one as a module can rename the rules.
+        # The output identifies the job, since an outer workflow can rename this module's rules.
         id = "/".join(Path(output).parts[-3:-1])
         if id not in self._plan.jobs:
             return None
@@ -279,12 +275,11 @@ class Wiring:
         """Report and track what did finish, and end on the reasons."""
         assert self._plan is not None
         has_models = any(self._store.is_finished(run.model) for run in self._plan.runs)
-        needed = {
-            "report": has_models or (self.folder / "report.html").exists(),
-            "sync": has_models,
-        }
-        for command in filter(needed.get, needed) if self._stopped else []:
-            subprocess.run([sys.executable, "-m", "l2tlab", command, self.folder])
+        l2tlab = [sys.executable, "-m", "l2tlab"]
+        if self._stopped and (has_models or (self.folder / "report.html").exists()):
+            subprocess.run([*l2tlab, "report", self.folder])
+        if self._stopped and has_models:
+            subprocess.run([*l2tlab, "sync", self.folder])
         for id, reason in self._stopped.items():
             role = self._plan.role_of[id]
             logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")
