@@ -89,9 +89,8 @@ def _values(key: str, values: list[Any]) -> list[Any]:
     keys = [*_AXES, *Arm.model_fields]
     if key.split(".")[0] not in keys or (key.split(".")[0] in _AXES and "." in key):
         raise UserError(unknown("axis", key, keys))
-    return (
-        _ALL_VALUES[key] if key in _ALL_VALUES and list(map(_normal, values)) == ["all"] else values
-    )
+    is_all = key in _ALL_VALUES and list(map(_normal, values)) == ["all"]
+    return _ALL_VALUES[key] if is_all else values
 
 
 def _normal(value: Any) -> Any:
