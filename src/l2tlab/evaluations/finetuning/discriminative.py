@@ -1,4 +1,4 @@
-"""The discriminative setting: a head on a model of any family labels each word, or the item."""
+"""The discriminative learner: a head on a model of any family labels each word, or the item."""
 
 import bisect
 import itertools
@@ -13,27 +13,19 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from l2tlab.evaluations.finetuning.labelled.items import Item
-from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS
-from l2tlab.evaluations.finetuning.learner import (
-    Answer,
-    Encoded,
-    Lost,
-    Part,
-    shortened_pair,
-    unknown_characters,
-)
+from l2tlab.evaluations.finetuning.learner import Answer, Encoded, Lost, Part, unknown_characters
 from l2tlab.models.batches import IGNORE, MicroBatch, padded, with_mask
 from l2tlab.models.devices import tensors
 from l2tlab.models.families import family_of
 from l2tlab.models.inference import by_length, inferring
 from l2tlab.models.loading import context_length, load_backbone, load_tokenizer, start_token
 
-HEAD_FILE = "head.safetensors"
+_HEAD_FILE = "head.safetensors"
 _DROPOUT = 0.1
 
 
 class Classifier(nn.Module):
-    """The head is that of Min et al. (2025). An encoder-decoder's decoder is left unused."""
+    """A model with the head of Min et al. (2025). An encoder-decoder's decoder is left unused."""
 
     def __init__(self, backbone: Any, classes: int) -> None:
         super().__init__()
@@ -61,7 +53,7 @@ class Classifier(nn.Module):
 
 class Discriminative:
     def __init__(self, source: Path, parts: list[Part], longest: int, device: torch.device) -> None:
-        with torch.random.fork_rng(devices=[]):  # a pooler that is drawn must not change the head
+        with torch.random.fork_rng(devices=[]):  # a new pooler must not shift the head's weights
             backbone, self.tokenizer = load_backbone(source), load_tokenizer(source)
         self.parts, self.device, self.family = parts, device, family_of(backbone.config)
         self.longest = min(longest, context_length(backbone))
@@ -69,10 +61,10 @@ class Discriminative:
         self.model = Classifier(backbone, len(self.classes)).to(device)
 
     def load_head(self, folder: Path) -> None:
-        self.model.head.load_state_dict(load_file(folder / HEAD_FILE))
+        self.model.head.load_state_dict(load_file(folder / _HEAD_FILE))
 
     def encode(self, part: int, items: list[Item]) -> tuple[list[Encoded], Lost]:
-        task = STRUCTURE_TASKS[self.parts[part].task]
+        task = self.parts[part].structure
         numbers = {name.casefold(): n for n, (of, name) in enumerate(self.classes) if of == part}
         lost = Lost(characters=unknown_characters(self.tokenizer, [*map(task.source, items)]))
         rows, best = [], []
@@ -91,20 +83,20 @@ class Discriminative:
     def _tokenised(
         self, part: int, item: Item
     ) -> tuple[dict[str, list[int]], list[tuple[int, int]], bool]:
-        """The model's arguments, each token's characters, and whether the text was cut."""
-        task, needs_start = STRUCTURE_TASKS[self.parts[part].task], self.family.continues_text
+        """Return the model's arguments, each token's character offsets, and whether it was cut."""
+        task, needs_start = self.parts[part].structure, self.family.continues_text
         has_segments = self.family.fills_masks and item.second
         texts = [" ".join(item.words), item.second] if has_segments else [task.source(item)]
         options = {"add_special_tokens": not needs_start, "return_offsets_mapping": True}
         options["return_token_type_ids"] = True
         encoded, room = self.tokenizer(*texts, **options), self.longest - needs_start
         if is_cut := len(encoded["input_ids"]) > room:
-            if not has_segments:  # of two segments, the tokenizer itself shortens the longer
+            if not has_segments:  # given two segments, the tokenizer shortens the longer itself
 
                 def fits(pair: Item) -> bool:
                     return len(self.tokenizer(task.source(pair), **options)["input_ids"]) <= room
 
-                texts = [task.source(shortened_pair(item, fits))]
+                texts = [task.source(item.shortened(fits))]
             encoded = self.tokenizer(*texts, **options, truncation=True, max_length=room)
         if needs_start:
             ids = [start_token(self.tokenizer), *encoded["input_ids"]]
@@ -117,8 +109,8 @@ class Discriminative:
     def _slots(
         self, part: int, item: Item, offsets: list[tuple[int, int]], is_cut: bool
     ) -> list[int]:
-        """A word's first token or, in a causal model, its last, which alone has seen all of it."""
-        words, places = STRUCTURE_TASKS[self.parts[part].task].shown(item)
+        """Find each word's first token or, in a causal model, its last, which has seen it all."""
+        words, places = self.parts[part].structure.shown(item)
         starts = [0, *itertools.accumulate(len(word) + 1 for word in words)]
         tokens = [n for n, (start, end) in enumerate(offsets) if end > start] or [0]
         slots: list[int] = []
@@ -138,10 +130,8 @@ class Discriminative:
     def collate(self, rows: list[Encoded]) -> MicroBatch:
         inputs = {key: padded([row.inputs[key] for row in rows]) for key in rows[0].inputs}
         inputs |= with_mask([row.inputs["input_ids"] for row in rows])
-        targets, lengths = (
-            padded([r.targets for r in rows], IGNORE),
-            inputs["attention_mask"].sum(1),
-        )
+        targets = padded([row.targets for row in rows], IGNORE)
+        lengths = inputs["attention_mask"].sum(1)
         pool = np.zeros((*targets.shape, lengths.max()), np.float32)
         for weights, row, length in zip(pool, rows, lengths, strict=True):
             if row.slots:
@@ -163,7 +153,7 @@ class Discriminative:
         return [answers[n] for n in range(len(items))]
 
     def probabilities(self, items: list[Item]) -> np.ndarray:
-        """Of each class, from a model that has learnt to classify whole items alone."""
+        """Return each item's class probabilities, from a model with one part that labels items."""
         rows = [Encoded(0, self._tokenised(0, item)[0], [IGNORE]) for item in items]
         found = np.empty((len(rows), len(self.classes)))
         for batch, logits in self._logits(rows):
@@ -177,10 +167,10 @@ class Discriminative:
                 yield batch, self.model(**inputs).logits
 
     def _answer(self, part: int, item: Item, classes: list[str]) -> Answer:
-        task = STRUCTURE_TASKS[self.parts[part].task]
+        task = self.parts[part].structure
         cut_off = [""] * (len(item.words) - len(classes)) if task.head == "word" else []
         return Answer(task.from_classes(classes + cut_off), " ".join(classes))
 
     def save(self, folder: Path) -> None:
         self.model.backbone.save_pretrained(folder)
-        save_file(self.model.head.state_dict(), folder / HEAD_FILE)
+        save_file(self.model.head.state_dict(), folder / _HEAD_FILE)

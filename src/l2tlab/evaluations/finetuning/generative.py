@@ -1,24 +1,12 @@
-"""The generative setting: the model reads `task: text`, and writes its answer."""
+"""The generative learner: the model reads `name of the part: text`, and writes its answer."""
 
 from pathlib import Path
 
 import torch
 
 from l2tlab.evaluations.finetuning.labelled.items import Item
-from l2tlab.evaluations.finetuning.labelled.tasks import (
-    STRUCTURE_TASKS,
-    TAG_TASKS,
-    with_words,
-    without_words,
-)
-from l2tlab.evaluations.finetuning.learner import (
-    Answer,
-    Encoded,
-    Lost,
-    Part,
-    shortened_pair,
-    unknown_characters,
-)
+from l2tlab.evaluations.finetuning.labelled.tasks import TAG_TASKS, with_words, without_words
+from l2tlab.evaluations.finetuning.learner import Answer, Encoded, Lost, Part, unknown_characters
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.generation import TextGenerator
 from l2tlab.models.loading import context_length
@@ -28,23 +16,19 @@ _LEAD_IN = "\n\nAnswer:"  # tells a causal model where its input ends
 
 class Generative:
     def __init__(
-        self,
-        source: Path,
-        parts: list[Part],
-        longest: int,
-        device: torch.device,
-        echo: bool = False,
+        self, path: Path, parts: list[Part], longest: int, device: torch.device, echo: bool = False
     ) -> None:
         self._echoes = [echo and part.task in TAG_TASKS for part in parts]
-        self.generator, self.parts = TextGenerator(source, device), parts
+        self._labels = [{label.casefold() for label in part.classes} for part in parts]
+        self.generator, self.parts = TextGenerator(path, device), parts
         self.model, self.tokenizer = self.generator.model, self.generator.tokenizer
-        # A causal model holds the input and the answer in one row.
-        self.longest = min(
-            longest, context_length(self.model) // (1 + self.generator.continues_text)
-        )
+        texts_per_row = (
+            2 if self.generator.continues_text else 1
+        )  # a causal row holds the answer too
+        self.longest = min(longest, context_length(self.model) // texts_per_row)
 
     def encode(self, part: int, items: list[Item]) -> tuple[list[Encoded], Lost]:
-        generator, task = self.generator, STRUCTURE_TASKS[self.parts[part].task]
+        generator, task = self.generator, self.parts[part].structure
 
         def shown(item: Item) -> str:
             return f"{self.parts[part].name}: {task.source(item)}"
@@ -59,22 +43,20 @@ class Generative:
         lead_in = generator.encode([_LEAD_IN])[0] if generator.continues_text else []
         room = self.longest - len(generator.prompt(lead_in))
         answers = generator.encode([" " * generator.continues_text + target for target in targets])
-        lost, rows = Lost(characters=unknown_characters(self.tokenizer, sources + targets)), []
+        lost = Lost(characters=unknown_characters(self.tokenizer, sources + targets))
+        rows, best = [], []
         each = zip(items, generator.encode(sources), targets, answers, strict=True)
         for item, source, target, answer in each:
             if len(source) > room:
                 lost.inputs_cut += 1
-                source = encoded(shortened_pair(item, lambda pair: len(encoded(pair)) <= room))
+                source = encoded(item.shortened(lambda pair: len(encoded(pair)) <= room))
             lost.inputs_with_unknown += self.tokenizer.unk_token_id in source
             lost.targets_cut += len(answer) >= self.longest
             lost.targets_changed += generator.decode(answer).split() != target.split()
             prompt = generator.prompt(source[:room] + lead_in)
-            rows.append(
-                Encoded(part, {"input_ids": prompt}, [*answer, generator.end][: self.longest])
-            )
-        best = [
-            self._parsed(part, i, row.targets).facts for i, row in zip(items, rows, strict=True)
-        ]
+            kept = [*answer, generator.end][: self.longest]
+            rows.append(Encoded(part, {"input_ids": prompt}, kept))
+            best.append(self._parsed(part, item, kept).facts)
         lost.ceiling = task.score(items, best, generated=True)[task.metric]
         return rows, lost
 
@@ -86,24 +68,17 @@ class Generative:
     def answer(
         self, part: int, items: list[Item], rows: list[Encoded], beams: int = 1
     ) -> list[Answer]:
-        written = self.generator.write(
-            [row.inputs["input_ids"] for row in rows], self.longest, beams
-        )
-        known = {label.casefold() for label in self.parts[part].classes}
-        answers = [self._parsed(part, item, ids) for item, ids in zip(items, written, strict=True)]
-        return [
-            Answer(a.facts, a.output, a.is_whole and all(f[0].casefold() in known for f in a.facts))
-            if known
-            else a
-            for a in answers
-        ]
+        prompts = [row.inputs["input_ids"] for row in rows]
+        written = self.generator.write(prompts, self.longest, beams)
+        return [self._parsed(part, item, ids) for item, ids in zip(items, written, strict=True)]
 
     def _parsed(self, part: int, item: Item, ids: list[int]) -> Answer:
-        text = self.generator.text_of(ids)
-        facts, is_whole = STRUCTURE_TASKS[self.parts[part].task].parse(
-            item, without_words(text) if self._echoes[part] else text
-        )
-        return Answer(facts, text, is_whole and ids[-1] == self.generator.end)
+        """Parse what the model wrote. It is whole only if it ends, and invents no label."""
+        text, labels = self.generator.text_of(ids), self._labels[part]
+        plain = without_words(text) if self._echoes[part] else text
+        facts, is_whole = self.parts[part].structure.parse(item, plain)
+        is_known = not labels or all(fact[0].casefold() in labels for fact in facts)
+        return Answer(facts, text, is_whole and ids[-1] == self.generator.end and is_known)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

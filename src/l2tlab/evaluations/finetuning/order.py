@@ -1,20 +1,20 @@
-"""Items and batches: functions of the fine-tuning seed, and so the same for every arm."""
+"""Which items each batch holds. That depends on the fine-tuning seed alone, and not on the arm."""
 
 from collections.abc import Sequence
 from random import Random
 
 import numpy as np
 
-_POOL_BATCHES = 16
+_POOL_BATCHES = 16  # how many batches are sorted by length together
 
 
 def sample(count: int, size: int, seed: int) -> list[int]:
-    """Which items a fine-tuning of one size learns from. A larger size only adds to them."""
+    """Choose the indices of `size` training items. A larger size only adds to them."""
     return sorted(Random(f"{seed} sample").sample(range(count), count)[:size])
 
 
 def epoch_batches(words: Sequence[int], batch_size: int, seed: int, epoch: int) -> list[list[int]]:
-    """Every item once. A batch holds items of about as many words, so that little is padding."""
+    """Deal every item into batches of similar word counts, so that little of a batch is padding."""
     rng = Random(f"{seed} epoch {epoch}")
     order = rng.sample(range(len(words)), len(words))
     batches = []
@@ -26,7 +26,7 @@ def epoch_batches(words: Sequence[int], batch_size: int, seed: int, epoch: int) 
 
 
 def less_padded(lengths: np.ndarray, pass_cost: int) -> list[int]:
-    """Where to cut sorted rows into passes. Each column of `lengths` is padded on its own."""
+    """Find where to cut sorted rows into micro-batches. Each column of `lengths` pads by itself."""
 
     def padded_sizes(rows: np.ndarray) -> np.ndarray:
         return np.maximum.accumulate(rows).sum(axis=1) * np.arange(1, len(rows) + 1)

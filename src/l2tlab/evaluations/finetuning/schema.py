@@ -9,19 +9,14 @@ from l2tlab.core.keys import Files, Name, OneOf, one_of
 from l2tlab.core.values import AnyCase, Count, Fraction, Number, OneOrMore, Settings
 from l2tlab.data.pseudo_schema import Cells
 from l2tlab.data.schema import Dataset
-from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC, labelled_sets
+from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC, labelled_sets, set_names
 from l2tlab.evaluations.finetuning.labelled.settings import LabelMap, Reading
 from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS
 from l2tlab.statistics.questions import MAX_REPEATS
 from l2tlab.training.schema import Decay, Optimisation
 
 _DISCRIMINATIVE_RATE = 1e-4
-
-
-def _distinct(sizes: list[int]) -> list[int]:
-    return sorted(set(sizes))
-
-
+_Distinct = AfterValidator(lambda sizes: sorted(set(sizes)))
 TaskName = Annotated[str, AnyCase, one_of("task", lambda: STRUCTURE_TASKS)]
 
 
@@ -45,12 +40,13 @@ class LabelledSet(Reading, OneOf):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, data: Any) -> Any:
-        if isinstance(data, str) and data.lower().split(":")[0] in [SYNTHETIC, *labelled_sets()]:
+        if isinstance(data, str) and data.lower().split(":")[0] in set_names():
             return {"name": data}
         return {"files": data} if isinstance(data, str | list) else data
 
     @property
     def entry(self) -> str | None:
+        """The set's name in the catalogue, without its split."""
         return self.name and self.name.partition(":")[0]
 
     def split(self, role: str) -> str:
@@ -75,7 +71,7 @@ class LabelledSet(Reading, OneOf):
             return
         entry = labelled_sets().get(self.entry)
         if not entry and self.entry != SYNTHETIC:
-            raise ValueError(f"{role}: {unknown('set', self.entry, [SYNTHETIC, *labelled_sets()])}")
+            raise ValueError(f"{role}: {unknown('set', self.entry, set_names())}")
         tasks = entry.tasks if entry else ["pos", "sbd"]
         splits = list(entry.splits) if entry else ["train", "dev", "test"]
         if task not in tasks:
@@ -109,7 +105,7 @@ class TaskSets(Settings):
             self.dev.check(self.task, "dev")
 
     def distribution(self, name: str) -> str:
-        """Unless the study says: by corpus where both are named, and else `in` for the first."""
+        """Return whether a test set is `in` or `out` of the training set's distribution."""
         test = self.test[name]
         if test.entry and self.train.entry:
             is_in = test.entry == self.train.entry
@@ -156,7 +152,7 @@ class Finetune(Tuning):
     """Test sets, by name."""
     tasks: dict[Name, TaskSets] = Field(default_factory=dict)
     """Several tasks for one model, by name, in place of the four keys above."""
-    sizes: Annotated[list[Count], OneOrMore, AfterValidator(_distinct)] = Field([], max_length=100)
+    sizes: Annotated[list[Count], OneOrMore, _Distinct] = Field([], max_length=100)
     """Training sizes, each of which is fine-tuned on."""
     target: Fraction = 0.8
     """The report gives the smallest of the sizes that reaches this score."""
@@ -179,7 +175,7 @@ class Finetune(Tuning):
 
     @property
     def parts(self) -> dict[str, TaskSets]:
-        """By the name that opens each input of a generative model."""
+        """The sets of each structure task, by the name that opens a generative model's inputs."""
         if self.task is None:
             return self.tasks
         sets = {key: getattr(self, key) for key in TaskSets.model_fields}

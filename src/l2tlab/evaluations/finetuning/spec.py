@@ -1,4 +1,4 @@
-"""The jobs of a study's `finetune` key."""
+"""The jobs of a study's `finetune` key. A fine-tuning has one *part* for each structure task."""
 
 import itertools
 from collections.abc import Collection, Iterator
@@ -11,7 +11,7 @@ from l2tlab.core.records import find_files, user_path
 from l2tlab.core.yaml_source import Key
 from l2tlab.data.pseudo_schema import ITEMS
 from l2tlab.data.stages import GRAMMAR, PSEUDO, GrammarSettings, LabelledSequences, PseudoSettings
-from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC, labelled_sets
+from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC, labelled_sets, set_names
 from l2tlab.evaluations.finetuning.labelled.formats import format_for
 from l2tlab.evaluations.finetuning.labelled.settings import Reading
 from l2tlab.evaluations.finetuning.labelled.stages import (
@@ -51,23 +51,26 @@ class Finetuning(Evaluation):
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
         self.finetunes: dict[str, Finetune] = self.file.finetune
-        self.about = self.plan.sections["finetunes"]  # by the name in the results
-        self._inputs: dict[str, Inputs] = {}
+        # The plan saves this for the report. It describes each part, by its name in the results.
+        self.about = self.plan.sections["finetunes"]
+        self._inputs: dict[str, Inputs] = {}  # each fine-tuning's training and development sets
         self._arms: dict[str, list[str]] = {}
         for name, finetune in self.finetunes.items():
             with self.study.source.blaming(["finetune", name, "arms"]):
-                self._arms[name] = self.arms_that_take(name, finetune.arms, _accepted(finetune))
+                self._arms[name] = self.arms_that_take(
+                    name, finetune.arms, _abilities_for(finetune)
+                )
             self._inputs[name] = {}
             for part, sets in finetune.parts.items():
                 self._add_training_sets(name, part, sets)
             for part, sets in finetune.parts.items():
                 self._add_test_sets(name, part, sets)
-            if any(one.pseudo for sets in finetune.parts.values() for one in _every(sets)):
+            if any(one.pseudo for sets in finetune.parts.values() for one in _all_sets(sets)):
                 for arm in self._arms[name]:
                     self._check_language(name, arm)
 
     def _check_language(self, name: str, arm: str) -> None:
-        """Every pseudo-language has the same words, so a model of another would run unnoticed."""
+        """Refuse a model of another pseudo-language: all share their words, so none would fail."""
         settings = self.study.arms[arm]
         study, own = (c and c.pseudo for c in (self.study.file.corpus, settings.corpus))
         if study and own and own.part("task") != study.part("task"):
@@ -79,21 +82,21 @@ class Finetuning(Evaluation):
         if settings.start_from:
             self._check_language(name, settings.start_from)
 
-    def _place(self, name: str, part: str) -> tuple[str, Key]:
-        """The name of a task in the results, and its key in the study."""
+    def _name_and_key(self, name: str, part: str) -> tuple[str, Key]:
+        """Return the name of a part in the results, and its key in the study file."""
         if self.finetunes[name].tasks:
             return f"{name}.{part}", ["finetune", name, "tasks", part]
         return name, ["finetune", name]
 
     def _add_training_sets(self, name: str, part: str, sets: TaskSets) -> None:
-        evaluation, key = self._place(name, part)
+        evaluation, key = self._name_and_key(name, part)
         for role, labelled in (("train", sets.train), ("dev", sets.dev)):
             if labelled:
                 id = self._add_set(f"{evaluation} {role}", labelled, sets.task, role, [*key, role])
                 self._inputs[name][f"{role}:{part}"] = [id]
 
     def _add_test_sets(self, name: str, part: str, sets: TaskSets) -> None:
-        (evaluation, key), inputs = self._place(name, part), self._inputs[name]
+        (evaluation, key), inputs = self._name_and_key(name, part), self._inputs[name]
         seen = {role: inputs.get(f"{role}:{part}", []) for role in ("train", "dev")}
         seen["others"] = sorted(ids[0] for r, ids in inputs.items() if r.split(":")[1] != part)
         tests = {}
@@ -104,12 +107,10 @@ class Finetuning(Evaluation):
                 problem = "this is the development set too, and would select its own best score"
                 raise self.study.source.error(own_key, problem)
             settings = OverlapSettings(task=sets.task, predictions=labelled.predictions)
-            overlap = self.plan.add(
-                f"check {what}", OVERLAP.job("overlap", settings, seen | {"test": [id]})
-            )
+            job = OVERLAP.job("overlap", settings, seen | {"test": [id]})
+            overlap = self.plan.add(f"check {what}", job)
             tests[test] = {"distribution": sets.distribution(test), "set": id, "overlap": overlap}
         finetune = self.finetunes[name]
-        named = (labelled.entry for labelled in _every(sets))
         self.about[evaluation] = {
             "task": sets.task,
             "mode": finetune.mode,
@@ -118,21 +119,19 @@ class Finetuning(Evaluation):
             "tests": tests,
             "sizes": finetune.sizes,
             "target": finetune.target,
-            "catalogue": sorted(set(filter(None, named)) - {SYNTHETIC}),
+            "catalogue": sorted({one.entry for one in _all_sets(sets) if one.entry} - {SYNTHETIC}),
         }
 
     def _add_set(self, what: str, labelled: LabelledSet, task: str, role: str, key: Key) -> str:
-        entry, own = (
-            labelled_sets().get(labelled.entry or ""),
-            labelled.changed(*labelled.choices, "predictions", "distribution"),
-        )
+        entry = labelled_sets().get(labelled.entry or "")
+        own = labelled.changed(*labelled.choices, "predictions", "distribution")
         reading, files, inputs = (entry.reading if entry else {}) | own, {}, {}
         items = labelled.limit or (ITEMS if labelled.pseudo else _USUAL_ITEMS)[role]
         with self.study.source.blaming(key):
             if labelled.files:
-                name, files = "files", self.store.digests(_find(labelled.files))
+                name, files = "files", self.store.digests(_find_set_files(labelled.files))
             else:
-                source = self._download(labelled, role, items)
+                source = self._source_job(labelled, role, items)
                 name, inputs = source.name, {"source": [self.plan.add(f"download {what}", source)]}
             formats = [[d, format_for(Path(p), task, Reading(**reading))] for p, d in files.items()]
         settings = SetSettings(
@@ -142,12 +141,11 @@ class Finetuning(Evaluation):
             member=next(iter(entry.splits[labelled.split(role)][2:]), None) if entry else None,
             reader=READER if labelled.files or labelled.dataset else 1,
         )
-        job = READ_SET.job(
-            f"{task}-{name}", settings, inputs, files=files, resources={"items": items}
-        )
+        resources = {"items": items}
+        job = READ_SET.job(f"{task}-{name}", settings, inputs, files=files, resources=resources)
         return self.plan.add(f"read {what}", job, same_items(settings, self.store))
 
-    def _download(self, labelled: LabelledSet, role: str, items: int) -> Job:
+    def _source_job(self, labelled: LabelledSet, role: str, items: int) -> Job:
         split, corpus = labelled.split(role), self.study.file.corpus
         if labelled.dataset:
             return dataset_job(self.store, labelled.dataset, split=split, whole_rows=True)
@@ -155,9 +153,8 @@ class Finetuning(Evaluation):
             if not corpus or not corpus.pseudo:
                 raise UserError("the study's own `corpus` is not `pseudo`")
             task = LabelledSequences(cells=labelled.pseudo, items=items, split=role)
-            return PSEUDO.job(
-                f"pseudo-{role}", PseudoSettings(pseudo=corpus.pseudo.part("task"), task=task)
-            )
+            settings = PseudoSettings(pseudo=corpus.pseudo.part("task"), task=task)
+            return PSEUDO.job(f"pseudo-{role}", settings)
         if entry := labelled_sets().get(labelled.entry or ""):
             file, sha256, *_ = entry.splits[split]
             name, urls = Path(file).name, {Path(file).name: entry.base_url + file}
@@ -165,7 +162,7 @@ class Finetuning(Evaluation):
         return GRAMMAR.job(f"grammar-{split}", GrammarSettings(tagged=split))
 
     def add_to_run(self, run: Run) -> None:
-        """Fine-tuning seeds are nested: no two pre-training seeds share one."""
+        """Fine-tune one pre-trained model, with seeds that no other pre-training seed shares."""
         chosen = (self.study.file.only or {}).get(run.arm) or self.study.file.seeds
         for name, finetune in self.finetunes.items():
             seeds = chosen if run.seed is None else [run.seed]
@@ -174,36 +171,32 @@ class Finetuning(Evaluation):
                     self.add_seed(run, name, MAX_REPEATS * seed + repeat)
 
     def add_seed(self, run: Run, name: str, seed: int) -> dict[int, str]:
-        """Gives the fine-tuned models by the size of their training set, or 0 for all of it."""
-        return {
-            size: self._add_one(run, name, seed, size) for size in self.finetunes[name].sizes or [0]
-        }
+        """Add the jobs of one fine-tuning seed, and return its models by training size (0: all)."""
+        sizes = self.finetunes[name].sizes or [0]
+        return {size: self._add_model_and_tests(run, name, seed, size) for size in sizes}
 
-    def _add_one(self, run: Run, name: str, seed: int, size: int) -> str:
+    def _add_model_and_tests(self, run: Run, name: str, seed: int, size: int) -> str:
         finetune, arm = self.finetunes[name], self.study.arms[run.arm]
         parts = finetune.parts
         pairs = [part for part, sets in parts.items() if sets.task == "pair"]
+        dev_maps = {p: s.dev.predictions for p, s in parts.items() if s.dev and s.dev.predictions}
         settings = FinetuneSettings(
             seed=seed,
             tasks={part: sets.task for part, sets in parts.items()},
             tuning=finetune.tuning,
-            predictions={
-                p: s.dev.predictions for p, s in parts.items() if s.dev and s.dev.predictions
-            },
+            predictions=dev_maps,
             size=size,
             pairs_cut=PAIRS_CUT * bool(pairs),
         )
         which = f"{size} items, " * bool(size) + f"fine-tuning seed {seed}"
-        label, inputs = (
-            f"{run.label} on {name}, {which}",
-            {"start": [run.model], **self._inputs[name]},
-        )
+        label = f"{run.label} on {name}, {which}"
         folder = f"{'+'.join(sorted(parts))[:24]}-{seed}-{self.plan.jobs[run.model].name}"
-        local = {"label": label, **accepting(_accepted(finetune))}
+        inputs = {"start": [run.model], **self._inputs[name]}
+        local = {"label": label, **accepting(_abilities_for(finetune))}
         job: Job = FINETUNE.job(folder, settings, inputs, local=local, resources=resources_of(arm))
         tuned = self.plan.add(f"finetune {label}", job, no_pair_cut(settings, pairs, self.store))
         for part, sets in parts.items():
-            evaluation = self._place(name, part)[0]
+            evaluation = self._name_and_key(name, part)[0]
             for test, about in self.about[evaluation]["tests"].items():
                 mapping, cut = sets.test[test].predictions, PAIRS_CUT * (part in pairs)
                 testing = TestingSettings(
@@ -211,13 +204,10 @@ class Finetuning(Evaluation):
                 )
                 # A set whose labels the check refuses must not be scored.
                 inputs = {"model": [tuned], "test": [about["set"]], "check": [about["overlap"]]}
-                run.evaluations[str(ResultKey(evaluation, test, seed, size or None))] = (
-                    self.plan.add(
-                        f"evaluate {run.label} on {evaluation} {test}, {which}",
-                        TEST.job(folder, testing, inputs, resources=resources_of(arm)),
-                        no_pair_cut(testing, [part], self.store),
-                    )
-                )
+                job = TEST.job(folder, testing, inputs, resources=resources_of(arm))
+                role = f"evaluate {run.label} on {evaluation} {test}, {which}"
+                id = self.plan.add(role, job, no_pair_cut(testing, [part], self.store))
+                run.evaluations[str(ResultKey(evaluation, test, seed, size or None))] = id
         return tuned
 
     def add_to_corpus(self, arm: str) -> None:
@@ -229,42 +219,35 @@ class Finetuning(Evaluation):
 
     @classmethod
     def names(cls, file: Keys) -> list[str]:
-        each = (
-            [f"{name}.{part}" for part in one.tasks] or [name]
-            for name, one in file.finetune.items()
-        )
-        return [name for names in each for name in names]
+        names = []
+        for name, finetune in file.finetune.items():
+            names += [f"{name}.{part}" for part in finetune.tasks] or [name]
+        return names
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
         for name, about in plan.sections["finetunes"].items():
-            tests, checks = (
-                list(about["tests"]),
-                [test["overlap"] for test in about["tests"].values()],
-            )
-            yield PlannedScore(
-                name, about["arms"], tests=tests, sizes=about["sizes"], data_jobs=checks
-            )
+            tests, sizes = list(about["tests"]), about["sizes"]
+            checks = [test["overlap"] for test in about["tests"].values()]
+            yield PlannedScore(name, about["arms"], tests=tests, sizes=sizes, data_jobs=checks)
 
     def subsets(self, name: str) -> list[str]:
         return list(self.about[name]["tests"])
 
 
-def _accepted(finetune: Finetune) -> Collection[Ability]:
-    """A head can be put on any model."""
+def _abilities_for(finetune: Finetune) -> Collection[Ability]:
+    """Only a model that writes can generate its answer, while a head can be put on any model."""
     return [Ability.WRITES] if finetune.mode == "generative" else list(Ability)
 
 
-def _every(sets: TaskSets) -> list[LabelledSet]:
+def _all_sets(sets: TaskSets) -> list[LabelledSet]:
     return [one for one in (sets.train, sets.dev, *sets.test.values()) if one]
 
 
-def _find(patterns: list[str]) -> list[Path]:
+def _find_set_files(patterns: list[str]) -> list[Path]:
     name = patterns[0].partition(":")[0]
     if name.isidentifier() and not user_path(patterns[0]).exists():
-        raise UserError(
-            f"no such file, and an {unknown('set', name, [SYNTHETIC, *labelled_sets()])}"
-        )
+        raise UserError(f"no such file, and an {unknown('set', name, set_names())}")
     return find_files(patterns)
 
 

@@ -1,4 +1,4 @@
-"""The stages that fine-tune a model and test it, and which results of the first release stand."""
+"""The stages that fine-tune and test a model, and which of the first release's results are kept."""
 
 import math
 from collections.abc import Sequence
@@ -25,10 +25,10 @@ PAIRS_CUT = "longer sentence first"  # the first release cut a pair of sentences
 
 class FinetuneSettings(Settings):
     seed: int
-    tasks: dict[str, str]  # the structure task of each part
+    tasks: dict[str, str]  # the structure task of each part, by the part's name
     tuning: Tuning
-    predictions: dict[str, dict[str, str | None]]  # the map of each part's development set
-    size: int = 0  # of the training set, if it is not taken whole
+    predictions: dict[str, dict[str, str | None]]  # each development set's map of labels
+    size: int = 0  # how many training items to sample, or 0 for all of them
     pairs_cut: str = ""
 
 
@@ -72,7 +72,7 @@ TEST = Stage(
 
 
 def same_items(settings: SetSettings, store: Store) -> Former:
-    """A labelled set stands if today's reader makes the same items of its files."""
+    """Keep a set that the first release stored, if today's reader makes the same items."""
 
     def is_same(job: Job) -> bool:
         try:
@@ -88,7 +88,7 @@ def same_items(settings: SetSettings, store: Store) -> Former:
 
 
 def no_pair_cut(settings: Settings, parts: Sequence[str], store: Store) -> Former:
-    """A fine-tuning or its test stands if no pair was too long, or an encoder has read them."""
+    """Keep a first-release result if no sentence pair was cut, or if an encoder read the pairs."""
 
     def stands(job: Job) -> bool:
         if not store.is_finished(job.id):

@@ -7,9 +7,9 @@ from xopen import xopen
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
+from l2tlab.evaluations.finetuning.generative import Generative
 from l2tlab.evaluations.finetuning.labelled.items import read_items
 from l2tlab.evaluations.finetuning.labelled.sets import renamed
-from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS
 from l2tlab.evaluations.finetuning.stages import TestingSettings
 from l2tlab.evaluations.finetuning.training import load_finetuned
 
@@ -17,9 +17,9 @@ PREDICTIONS = "predictions.jsonl.gz"
 
 
 def evaluate_structure(job: Job[TestingSettings], store: Store) -> Summary:
-    learner, tuning = load_finetuned(job.input("model"), store, job.resources["device"])
+    learner = load_finetuned(job.input("model"), store, job.resources["device"])
     number = [part.name for part in learner.parts].index(job.settings.part)
-    name, task = learner.parts[number].task, STRUCTURE_TASKS[learner.parts[number].task]
+    name, task = learner.parts[number].task, learner.parts[number].structure
     items = read_items(store.input_folder(job, "test"))
     rows, lost = learner.encode(number, items)
     answers = learner.answer(number, items, rows, job.settings.beams)
@@ -30,7 +30,7 @@ def evaluate_structure(job: Job[TestingSettings], store: Store) -> Summary:
             row |= {"words": item.words, "gold": item.gold, "predicted": facts}
             file.write(json.dumps(row, ensure_ascii=False) + "\n")
 
-    scores = task.score(items, predicted, generated=tuning.mode == "generative")
+    scores = task.score(items, predicted, generated=isinstance(learner, Generative))
     known = {"tokens": 0, "subset": "overall", "items": len(items)}
     return {
         "unparsable": sum(not answer.is_whole for answer in answers),

@@ -1,4 +1,4 @@
-"""Fine-tuning: a learner and its labelled sets for the loop, and the choice of an epoch."""
+"""Feeds labelled sets to the training loop, and keeps the model of the best epoch."""
 
 import functools
 import itertools
@@ -8,7 +8,6 @@ import threading
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +21,7 @@ from l2tlab.evaluations.finetuning.labelled.items import Item, read_items
 from l2tlab.evaluations.finetuning.labelled.overlap import compare_labels
 from l2tlab.evaluations.finetuning.labelled.sets import labels_of, renamed
 from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS
-from l2tlab.evaluations.finetuning.learner import Encoded, Learner, Part
+from l2tlab.evaluations.finetuning.learner import Encoded, Part
 from l2tlab.evaluations.finetuning.order import epoch_batches, less_padded, sample
 from l2tlab.evaluations.finetuning.schema import Tuning
 from l2tlab.evaluations.finetuning.stages import FinetuneSettings
@@ -33,10 +32,12 @@ from l2tlab.training import checkpoints
 from l2tlab.training.loop import Trainer, TrainingRun
 from l2tlab.training.parallel import ProcessGroup
 
-RECORD = "finetuning.json"  # beside a fine-tuned model: its tasks, classes and development scores
-_MOST_SELECTIONS = 10  # where `updates` makes for many short epochs
-_PASS_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
-_PASS_COST = 128  # tokens that a CPU computes in the time that one more pass takes
+RECORD = "finetuning.json"  # beside a fine-tuned model: its parts, settings and development scores
+_MOST_SELECTIONS = 10  # limits development scoring, since `updates` can mean many short epochs
+_MICRO_BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+_PASS_COST = 128  # the overhead of one more micro-batch on a CPU, in tokens
+
+Learner = Generative | Discriminative
 
 
 def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.device) -> Learner:
@@ -46,7 +47,7 @@ def load_learner(source: Path, tuning: Tuning, parts: list[Part], device: torch.
     return Discriminative(source, parts, tuning.max_length, device)
 
 
-def load_finetuned(id: str, store: Store, device: str) -> tuple[Any, Tuning]:
+def load_finetuned(id: str, store: Store, device: str) -> Learner:
     folder = final_model(id, store)
     record = read_versioned(folder / RECORD)
     tuning, parts = Tuning(**record["tuning"]), [Part(**part) for part in record["parts"]]
@@ -54,7 +55,7 @@ def load_finetuned(id: str, store: Store, device: str) -> tuple[Any, Tuning]:
     if isinstance(learner, Discriminative):
         learner.load_head(folder)
     learner.model.eval()
-    return learner, tuning
+    return learner
 
 
 class FinetuningRun:
@@ -65,16 +66,16 @@ class FinetuningRun:
         tasks = dict(sorted(job.settings.tasks.items()))
         train = [read_items(store.input_folder(job, f"train:{name}")) for name in tasks]
         self.parts = [
-            Part(name, task, self._classes(task, items))
+            Part(name, task, self._training_classes(task, items))
             for (name, task), items in zip(tasks.items(), train, strict=True)
         ]
         dev = {n: self._dev_set(part, train[n]) for n, part in enumerate(self.parts)}
         train = [self._sampled(items) for items in train]
-        torch.manual_seed(self.seed)  # of the head, which so starts alike in every arm
+        torch.manual_seed(self.seed)  # so that the head starts with the same weights in every arm
         with as_permanent():
             self.learner = load_learner(self.source, self.tuning, self.parts, group.device)
         self.rows: list[Encoded] = []
-        self.lost: dict[str, Any] = {}
+        self.lost: Summary = {}
         self.dev: dict[int, tuple[list[Item], list[Encoded]]] = {}
         for number, (name, items) in enumerate(zip(tasks, train, strict=True)):
             rows, lost = self.learner.encode(number, items)
@@ -88,7 +89,7 @@ class FinetuningRun:
         )
         self.epoch_steps = math.ceil(len(words) / self.tuning.batch_size)
 
-    def _classes(self, task: str, items: list[Item]) -> list[str]:
+    def _training_classes(self, task: str, items: list[Item]) -> list[str]:
         if self.tuning.mode == "generative":
             return sorted(labels_of(items, task))
         return sorted({name for item in items for name in STRUCTURE_TASKS[task].classes(item)})
@@ -127,7 +128,7 @@ class FinetuningRun:
             at_checkpoint=self._keep_if_best,
         )
         summary = Trainer(training, self.job, self.store, self.group).run(stop)
-        best = self._kept()[-1]
+        best = self._saved_models()[-1]
         record = read_versioned(best / RECORD)
         return summary | {
             "epoch": record["epoch"],
@@ -139,7 +140,7 @@ class FinetuningRun:
     def _micro_batches(self, step: int) -> list[MicroBatch]:
         epoch, number = divmod(step, self.epoch_steps)
         rows = sorted((self.rows[n] for n in self.batches(epoch)[number]), key=lambda row: row.size)
-        fitting = max(1, _PASS_TOKENS[self.group.device.type] // rows[-1].size)
+        fitting = max(1, _MICRO_BATCH_TOKENS[self.group.device.type] // rows[-1].size)
         count = math.ceil(len(rows) / (self.job.resources["micro_batch"] or fitting))
         size = math.ceil(len(rows) / count)
         cuts = {*range(0, len(rows), size), len(rows)}
@@ -149,16 +150,16 @@ class FinetuningRun:
             cuts.update(less_padded(np.array(lengths), _PASS_COST))
         return [self.learner.collate(rows[a:b]) for a, b in itertools.pairwise(sorted(cuts))]
 
-    def _kept(self) -> list[Path]:
-        """The best model so far is the last. An earlier one is left only by a killed attempt."""
+    def _saved_models(self) -> list[Path]:
+        """List the saved models, the best last. Only a killed attempt leaves more than one."""
         return sorted(filter(checkpoints.is_intact, (self.folder / "checkpoints").glob("step*")))
 
     def _keep_if_best(self, step: int) -> dict[str, float]:
         self.learner.model.eval()
         dev = {self.parts[number].name: self._dev_score(number) for number in self.dev}
         self.learner.model.train()
-        folder, kept = checkpoints.model_folder(self.folder, step), self._kept()
-        # Of equal scores, the earlier epoch's stands.
+        folder, kept = checkpoints.model_folder(self.folder, step), self._saved_models()
+        # On a tie, the earlier epoch is kept.
         best = read_versioned(kept[-1] / RECORD)["dev"] if kept else {}
         if not best or fmean(dev.values()) > fmean(best.values()):
             with checkpoints.written_whole(folder) as partial:
@@ -174,7 +175,7 @@ class FinetuningRun:
 
     def _dev_score(self, number: int) -> float:
         part, (items, rows) = self.parts[number], self.dev[number]
-        mapping, task = self.job.settings.predictions.get(part.name, {}), STRUCTURE_TASKS[part.task]
+        mapping, task = self.job.settings.predictions.get(part.name, {}), part.structure
         given = self.learner.answer(number, items, rows)
         answers = [renamed(answer.facts, part.task, mapping) for answer in given]
         return task.score(items, answers, self.tuning.mode == "generative")[task.metric]

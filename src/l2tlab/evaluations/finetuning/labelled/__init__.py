@@ -1,1 +1,1 @@
-"""Labelled sets: their readers, structure tasks and metrics. This imports no torch."""
+"""Labelled sets: their readers, structure tasks and metrics. Nothing here imports torch."""

@@ -9,16 +9,12 @@ from l2tlab.evaluations.finetuning.labelled.tags import one_span_each, spans_of
 from l2tlab.evaluations.finetuning.labelled.tasks import BOUNDARY
 
 
-def trivial_answers(task: str, train: list[Item], test: list[Item]) -> list[list[Fact]]:
-    answer = _rule(task, train)
-    return [list(answer(item)) for item in test]
-
-
 def _commonest(facts: Iterable[Fact]) -> str:
     return next((label for label, _ in Counter(fact[0] for fact in facts).most_common(1)), "")
 
 
-def _rule(task: str, train: list[Item]) -> Callable[[Item], Iterable[Fact]]:
+def trivial_rule(task: str, train: list[Item]) -> Callable[[Item], Iterable[Fact]]:
+    """Return a function that answers an item with no model."""
     facts = [fact for item in train for fact in item.gold]
     if task == "re":
         facts = [fact for fact in facts if fact[0].casefold() not in NO_RELATION]

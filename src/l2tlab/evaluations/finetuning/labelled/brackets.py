@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 NOTHING = "none"
-# As in URLs. A backslash would be shorter, but T5's vocabulary has none.
+# Characters are escaped as in URLs. A backslash would be shorter, but T5's vocabulary has none.
 _TO_ESCAPE = re.compile(r"[();]|%(?=2[589]|3B)")
 _ESCAPED = re.compile(r"%(2[589]|3B)")
 _BRACKET = re.compile(r"\(([^()]*)\)")
@@ -18,12 +18,12 @@ def unescape(text: str) -> str:
     return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), " ".join(text.split()))
 
 
-def in_brackets(contents: Iterable[str]) -> str:
+def join(contents: Iterable[str]) -> str:
     return " ".join(f"({content})" for content in contents) or NOTHING
 
 
-def out_of_brackets(text: str) -> tuple[list[str], bool]:
-    """What the brackets hold, and whether the text holds nothing else."""
+def split(text: str) -> tuple[list[str], bool]:
+    """Return what the brackets hold, and whether the text holds nothing else."""
     if text.strip().casefold() == NOTHING:
         return [], True
     contents = _BRACKET.findall(text)

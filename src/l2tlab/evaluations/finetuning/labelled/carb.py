@@ -7,7 +7,7 @@ from l2tlab.evaluations.finetuning.labelled.metrics import Answers
 from l2tlab.statistics.metrics import Scores, f_scores
 
 _BE = {"be", "is", "am", "are", "was", "were", "been", "being"}
-_SAYING = ("said", "says", "told", "added", "adds")
+_REPORTING_VERBS = ("said", "says", "told", "added", "adds")
 
 
 def carb_scores(gold: Answers, predicted: Answers) -> Scores:
@@ -23,15 +23,14 @@ def carb_scores(gold: Answers, predicted: Answers) -> Scores:
                 rows.add(i)
                 columns.add(j)
                 precision += score
-    return f_scores(
-        precision / max(1, sum(map(len, predicted))), recall / max(1, sum(map(len, gold)))
-    )
+    given_count, wanted_count = (max(1, sum(map(len, side))) for side in (predicted, gold))
+    return f_scores(precision / given_count, recall / wanted_count)
 
 
 def _match(gold: Fact, predicted: Fact) -> tuple[float, float]:
-    """The precision and recall of one tuple against another."""
+    """Return the precision and recall of one tuple. After `said`, its arguments may swap."""
     subject, predicate, rest = predicted
-    may_swap = rest and any(verb in gold[1] for verb in _SAYING)
+    may_swap = rest and any(verb in gold[1] for verb in _REPORTING_VERBS)
     orders = [predicted, (rest, predicate, subject)] if may_swap else [predicted]
     return max(_slot_by_slot(gold, order) for order in orders)
 
@@ -40,7 +39,7 @@ def _slot_by_slot(gold: Fact, predicted: Fact) -> tuple[float, float]:
     wanted, given = ([Counter(slot.split()) for slot in side] for side in (gold, predicted))
     shared = [(one & other).total() for one, other in zip(wanted, given, strict=True)]
     shared[1] += "be" in given[1] - wanted[1] and bool(_BE & (wanted[1] - given[1]).keys())
-    # A few of CaRB's own tuples have no predicate. An answer with none is let match them.
+    # A few of CaRB's own tuples have no predicate. An answer with none may match them.
     if (not shared[1] and (wanted[1] or given[1])) or (wanted[2] and not given[2]):
         return 0.0, 0.0
     counted = given if wanted[2] else given[:2]

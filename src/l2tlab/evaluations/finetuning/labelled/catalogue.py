@@ -6,7 +6,7 @@ from typing import Any
 
 from l2tlab.core.downloads import read_yaml_beside
 
-SYNTHETIC = "grammar"
+SYNTHETIC = "grammar"  # the one set that is generated, by the built-in grammar
 
 
 @dataclass(frozen=True)
@@ -23,3 +23,7 @@ class Entry:
 def labelled_sets() -> dict[str, Entry]:
     entries = read_yaml_beside(__file__, "catalogue.yaml")
     return {name: Entry(**entry) for name, entry in entries.items()}
+
+
+def set_names() -> list[str]:
+    return [SYNTHETIC, *labelled_sets()]

@@ -1,4 +1,4 @@
-"""Which items of a test set occur in the training documents."""
+"""Counts the items of a test set that occur in the pre-training documents."""
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
@@ -6,13 +6,14 @@ from l2tlab.data.contamination import found_in_corpus
 from l2tlab.evaluations.finetuning.labelled.items import read_items
 from l2tlab.evaluations.finetuning.labelled.overlap import is_mostly_in, letters, sentences_of
 
-_LETTERS = 25  # in bytes. A shorter sentence, such as "Thank you", stands in any corpus.
+_SHORTEST = 25  # in bytes. A shorter sentence, such as "Thank you", occurs in any corpus.
 
 
 def search_items(job: Job, store: Store) -> Summary:
-    """A labelled set splits words and drops marks in its own way, so only letters are compared."""
+    """Compare letters alone, since a labelled set splits words and drops marks in its own way."""
     items = read_items(store.input_folder(job, "labelled"))
     each = (sentences_of(item, job.settings.task, apart=True) for item in items)
-    long = [kept for texts in each if (kept := [t for t in texts if len(t.encode()) >= _LETTERS])]
+    kept = ([text for text in texts if len(text.encode()) >= _SHORTEST] for texts in each)
+    long = [texts for texts in kept if texts]
     found = found_in_corpus([text for texts in long for text in texts], job, store, letters)
     return {"items": len(long), "found": sum(is_mostly_in(found, texts) for texts in long)}

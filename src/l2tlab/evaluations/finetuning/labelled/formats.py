@@ -1,4 +1,4 @@
-"""Which reader a labelled file needs."""
+"""Chooses the reader for a labelled file."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -21,21 +21,21 @@ class _Format(NamedTuple):
     read: Callable[[Path, str, Reading], Iterator[Sentence]]
     tasks: Sequence[str]
     endings: tuple[str, ...] = ()
-    keys: tuple[str, ...] = ()  # of those that not every format has a use for
+    keys: tuple[str, ...] = ()  # those of `_ROW_KEYS` that mean something in this format
 
 
-_OF_ROWS = ("column", "text_column", "second_column", "names")
-# A file whose name does not tell its format has the first that serves its task.
+_ROW_KEYS = ("column", "text_column", "second_column", "names")
+# A file whose name does not tell its format gets the first that serves the structure task.
 _FORMATS = {
-    "columns": _Format(read_columns, ["ner", "chunking", "pos", "sbd"], (), _OF_ROWS[:2]),
+    "columns": _Format(read_columns, ["ner", "chunking", "pos", "sbd"], (), _ROW_KEYS[:2]),
     "conll2012": _Format(read_conll2012, ["srl", "ner", "pos", "sbd"], ("_conll",)),
-    "conllu": _Format(read_conllu, [*SPAN_TASKS, "pos", "sbd"], (".conllu",), _OF_ROWS[:1]),
+    "conllu": _Format(read_conllu, [*SPAN_TASKS, "pos", "sbd"], (".conllu",), _ROW_KEYS[:1]),
     "tuples": _Format(read_tuples, ["oie"], (".oie",)),
     "tuple_tags": _Format(read_tuple_tags, ["oie"], (".conll",)),
     "semeval": _Format(read_semeval, ["re"]),
-    "table": _Format(read_rows, list(STRUCTURE_TASKS), (".csv",), _OF_ROWS),
-    "json": _Format(read_rows, list(STRUCTURE_TASKS), (".json", ".jsonl", ".ndjson"), _OF_ROWS),
-    "parquet": _Format(read_rows, list(STRUCTURE_TASKS), (".parquet",), _OF_ROWS),
+    "table": _Format(read_rows, list(STRUCTURE_TASKS), (".csv",), _ROW_KEYS),
+    "json": _Format(read_rows, list(STRUCTURE_TASKS), (".json", ".jsonl", ".ndjson"), _ROW_KEYS),
+    "parquet": _Format(read_rows, list(STRUCTURE_TASKS), (".parquet",), _ROW_KEYS),
 }
 
 
@@ -52,7 +52,7 @@ def format_for(path: Path, task: str, reading: Reading) -> str:
     format = reading.format or [*named, *fitting][0]
     if format not in fitting:
         raise UserError(f"{path}: the format '{format}' holds no {task} labels")
-    for key in (k for k in reading.changed() if k in _OF_ROWS and k not in _FORMATS[format].keys):
+    for key in (k for k in reading.changed() if k in _ROW_KEYS and k not in _FORMATS[format].keys):
         raise UserError(f"{path}: `{key}` means nothing in the format '{format}'")
     return format
 

@@ -1,16 +1,20 @@
-"""What a reader finds in a file, and the items that a task makes of it."""
+"""The sentences that a reader finds in a file, and the items that a model is given."""
 
+import bisect
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import regex
+
 from l2tlab.core.files import write_text
+from l2tlab.objectives.segmenters import UNSPACED
 
 ITEMS_FILE = "items.jsonl"
 
-# One thing to be found: a span, (label,), (label, text) or (subject, predicate, object).
+# A fact is one thing to find: a span, (label,), (label, text) or (subject, predicate, object).
 Fact = tuple[Any, ...]
 
 
@@ -27,7 +31,21 @@ class Item:
     words: list[str]
     gold: list[Fact]
     marked: list[Span] = field(default_factory=list)  # a predicate, or a relation's two entities
-    second: str = ""  # of a sentence pair
+    second: str = ""  # the second sentence, if the item is a pair
+
+    def shortened(self, fits: Callable[["Item"], bool]) -> "Item":
+        """Cut words off a pair's longer sentence until it fits, so that neither is lost whole."""
+        if not self.second or fits(self):
+            return self
+        # In a script without spaces, each character counts as a word.
+        word = rf"(?V1)\s*(?:{UNSPACED}\p{{M}}*|[\S--{UNSPACED}]+)"
+        first, second = (regex.findall(word, text) for text in (" ".join(self.words), self.second))
+
+        def cut(n: int) -> Item:
+            return replace(self, words="".join(first[:n]).split(), second="".join(second[:n]))
+
+        lengths = range(1, max(len(first), len(second)))
+        return cut(max(1, bisect.bisect_left(lengths, True, key=lambda n: not fits(cut(n)))))
 
 
 @dataclass(frozen=True)

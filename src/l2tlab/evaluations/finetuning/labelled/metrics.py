@@ -13,19 +13,19 @@ NO_RELATION = ("other", "no_relation", "none", "na")
 _DIRECTIONS = ("(e1,e2)", "(e2,e1)")
 
 
-def _folded(facts: Sequence[Fact]) -> Counter[Fact]:
+def _ignoring_case(facts: Sequence[Fact]) -> Counter[Fact]:
     return Counter(tuple(x.casefold() if isinstance(x, str) else x for x in f) for f in facts)
 
 
 def exact_match(gold: Answers, predicted: Answers) -> Scores:
     """A prediction is right if it equals a gold fact of its item, each of which counts once."""
-    pairs = zip(map(_folded, gold), map(_folded, predicted), strict=True)
+    pairs = zip(map(_ignoring_case, gold), map(_ignoring_case, predicted), strict=True)
     right = sum((wanted & given).total() for wanted, given in pairs)
     return from_counts(right, sum(map(len, predicted)), sum(map(len, gold)))
 
 
 def accuracy(gold: Answers, predicted: Answers) -> float:
-    """Of one fact per word or per item. A missing one is wrong."""
+    """Score one fact for each word or each item. A missing prediction counts as wrong."""
     return exact_match(gold, predicted)["recall"]
 
 
@@ -34,7 +34,7 @@ def has_directions(labels: Sequence[str]) -> bool:
 
 
 def macro_f1(gold: Sequence[str], predicted: Sequence[str], without: Sequence[str] = ()) -> float:
-    """The mean over the gold classes. As in SemEval-2010, a wrong direction is a wrong answer."""
+    """Average F1 over the gold classes. As in SemEval-2010, a wrong direction is a wrong answer."""
 
     def class_of(label: str) -> str:
         return label.casefold().removesuffix(_DIRECTIONS[0]).removesuffix(_DIRECTIONS[1])

@@ -1,14 +1,13 @@
-"""A test set against its training set, with no model: overlap, labels and the trivial score."""
+"""Compares a test set with its training set, for shared items, labels and the trivial score."""
 
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.evaluations.finetuning.labelled.baselines import trivial_answers
+from l2tlab.evaluations.finetuning.labelled.baselines import trivial_rule
 from l2tlab.evaluations.finetuning.labelled.items import Item, read_items
 from l2tlab.evaluations.finetuning.labelled.sets import check_map, labels_of, renamed
 from l2tlab.evaluations.finetuning.labelled.stages import OverlapSettings
@@ -18,7 +17,7 @@ _NO_LETTER = re.compile(r"[\W_]+")
 
 
 def sentences_of(item: Item, task: str, apart: bool = False) -> list[str]:
-    """Their letters and digits alone, since corpora split and quote one sentence differently.
+    """Return an item's sentences as letters and digits, since corpora tokenise them differently.
 
     The two sentences of a pair are one text, unless they are to be taken `apart`.
     """
@@ -34,13 +33,13 @@ def letters(text: str) -> str:
 
 
 def is_mostly_in(seen: set[str], texts: list[str]) -> bool:
-    """Two sets may group the same sentences into different passages."""
+    """Return whether most of an item was seen. Sets may split one text into different passages."""
     return 2 * sum(len(text) for text in texts if text in seen) > sum(map(len, texts))
 
 
 def compare_labels(
     task: str, train: list[Item], other: list[Item], mapping: Mapping[str, str | None], which: str
-) -> dict[str, Any]:
+) -> Summary:
     wanted, learnt = labels_of(other, task), list(labels_of(train, task))
     check_map(mapping, learnt, f"`predictions` of {which}")
     given = {fact[0].lower(): fact[0] for fact in renamed([(x,) for x in learnt], task, mapping)}
@@ -68,8 +67,6 @@ def compare_sets(job: Job[OverlapSettings], store: Store) -> Summary:
         items = (item for id in job.inputs.get(role, []) for item in read_items(store.folder(id)))
         seen = {text for item in items for text in sentences_of(item, name)}
         summary[f"in_{role}"] = sum(is_mostly_in(seen, sentences_of(item, name)) for item in test)
-    trivial = [renamed(facts, name, mapping) for facts in trivial_answers(name, train, test)]
-    score = STRUCTURE_TASKS[name].score(test, trivial, generated=False)[
-        STRUCTURE_TASKS[name].metric
-    ]
-    return summary | {"trivial": score}
+    task, rule = STRUCTURE_TASKS[name], trivial_rule(name, train)
+    trivial = [renamed(list(rule(item)), name, mapping) for item in test]
+    return summary | {"trivial": task.score(test, trivial, generated=False)[task.metric]}

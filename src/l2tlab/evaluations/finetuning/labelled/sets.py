@@ -1,4 +1,4 @@
-"""A labelled set: from its files to the items of one task."""
+"""Turns the files of a labelled set into the items of one structure task."""
 
 import itertools
 import zipfile
@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Job, Summary
@@ -28,10 +27,8 @@ _UNIVERSAL_TAGS = {
 }
 
 
-def read_set(
-    paths: Sequence[Path], task: str, reading: Reading
-) -> tuple[list[Item], dict[str, Any]]:
-    """The items, and counts of what was read and left out."""
+def read_set(paths: Sequence[Path], task: str, reading: Reading) -> tuple[list[Item], Summary]:
+    """Return the items, and counts of what was read and what was left out."""
     counts: Counter[str] = Counter(sentences=0, other_documents=0, without_items=0)
     items: list[Item] = []
     for path in paths:
@@ -54,11 +51,11 @@ def read_set(
     labelled = _relabelled(items, task, reading.labels, paths[0])
     if not any(item.gold for item in labelled):
         raise UserError(f"{paths[0]} holds no {task} labels, or the settings leave none")
-    # A random sample, which a higher limit only adds to.
+    # The sample is the start of one shuffle, so that a higher limit only adds to it.
     order = Random(0).sample(range(len(labelled)), len(labelled))
     chosen = [labelled[n] for n in sorted(order[: reading.limit])]
     if task not in SPAN_TASKS and "-1" not in reading.labels:
-        counts.update(_minus_ones(labelled, task, paths[0]))
+        counts.update(_check_minus_one(labelled, task, paths[0]))
     counts.update(label_left_out=len(items) - len(labelled), past_limit=len(labelled) - len(chosen))
     return chosen, {**counts, "items": len(chosen), "facts": sum(len(i.gold) for i in chosen)}
 
@@ -77,7 +74,7 @@ def _in_documents(sentences: list[Sentence], reading: Reading, path: Path) -> li
 
 
 def _passages(sentences: list[Sentence]) -> Iterator[Item]:
-    """Neighbouring sentences of one document, stripped as the `punctuation` objective does."""
+    """Join neighbouring sentences of a document, stripped as the `punctuation` objective does."""
     fewest, most = _PASSAGE_SENTENCES
     for _, document in itertools.groupby(sentences, key=lambda sentence: sentence.document):
         stripped = [w for s in document if (w := without_punctuation(" ".join(s.words)).split())]
@@ -92,13 +89,12 @@ def _passages(sentences: list[Sentence]) -> Iterator[Item]:
 
 
 def labels_of(items: Sequence[Item], task: str) -> Counter[str]:
-    return Counter(
-        fact[0] for item in items for fact in item.gold if STRUCTURE_TASKS[task].has_labels
-    )
+    has_labels = STRUCTURE_TASKS[task].has_labels
+    return Counter(fact[0] for item in items for fact in item.gold if has_labels)
 
 
 def renamed(facts: Sequence[Fact], task: str, labels: Mapping[str, str | None]) -> list[Fact]:
-    """A fact is dropped if its label becomes null or, for a span, O."""
+    """Map the labels of facts, and drop a fact whose label becomes null or, for a span, O."""
     if not labels:
         return list(facts)
     dropped = (None, OUTSIDE, OUTSIDE.lower()) if task in SPAN_TASKS else (None,)
@@ -107,7 +103,7 @@ def renamed(facts: Sequence[Fact], task: str, labels: Mapping[str, str | None]) 
 
 
 def check_map(labels: Mapping[str, object], known: Sequence[str], where: str) -> None:
-    """One map may serve several sets, so only a map that fits nothing is a mistake."""
+    """Refuse a map that fits no known label. It need not fit them all: sets may share one map."""
     if labels and not set(map(str.lower, labels)) & {label.lower() for label in known}:
         raise UserError(f"{where}: {unknown('label', next(iter(labels)), known)}")
 
@@ -128,7 +124,7 @@ def _relabelled(
 
 
 def _check_cases(tags: list[str], labels: Mapping[str, str | None], path: Path) -> None:
-    """Some tagsets tell `Ng` from `ng`. Scores never do, so such tags need other names."""
+    """Refuse tags that differ only in case, as `Ng` and `ng` do, since scores ignore case."""
     for lower, group in itertools.groupby(sorted(tags, key=str.lower), key=str.lower):
         alike = list(group)
         names = {fact[0] for fact in renamed([(tag,) for tag in alike], "pos", labels)}
@@ -145,8 +141,8 @@ def _check_cases(tags: list[str], labels: Mapping[str, str | None], path: Path) 
             )
 
 
-def _minus_ones(items: list[Item], task: str, path: Path) -> dict[str, int]:
-    """SNLI and GLUE give an unlabelled row the label -1. In a sentiment set it may be a class."""
+def _check_minus_one(items: list[Item], task: str, path: Path) -> dict[str, int]:
+    """Count or refuse the label -1. It marks unlabelled rows in GLUE, but may be a sentiment."""
     labels = labels_of(items, task)
     if "-1" not in labels or "-2" in labels or labels.keys() == {"-1", "1"}:
         return {}
@@ -160,7 +156,7 @@ def _minus_ones(items: list[Item], task: str, path: Path) -> dict[str, int]:
 
 
 def make_set(job: Job, store: Store) -> Summary:
-    """The stage. Its `items.jsonl` is all that fine-tuning and testing read."""
+    """Run the stage that writes `items.jsonl`, which is all that fine-tuning and testing read."""
     items, counts = set_of(job, store)
     write_items(store.folder(job.id), items)
     return counts

@@ -10,7 +10,7 @@ from l2tlab.core.values import AnyCase, Count, OneOrMore, Settings
 
 
 def as_label(value: object) -> str:
-    """pandas writes `1` as `1.0` in a column that has an empty cell."""
+    """Normalise a label. pandas writes `1` as `1.0` in a column that has an empty cell."""
     return re.sub(r"^(-?\d+)\.0*$", r"\1", " ".join(str(value).replace("\0", "").split()))
 
 

@@ -8,14 +8,14 @@ from l2tlab.core.values import Settings
 from l2tlab.data.stages import Content
 
 READER = 2  # the version of the readers of users' own sets
-TOKENS_PER_ITEM = 60  # for estimates
+TOKENS_PER_ITEM = 60  # a typical length, for estimates of cost
 
 
 class SetSettings(Settings):
     task: str
     reading: dict[str, Any]  # the keys of `Reading`, as the catalogue and the study give them
     content: Content | None = None
-    member: str | None = None  # of a zip file
+    member: str | None = None  # the file to read, if the download is a zip archive
     reader: int = 1
 
 
@@ -35,7 +35,7 @@ OVERLAP = Stage("overlap", "evaluate", OverlapSettings, f"{__package__}.overlap:
 
 
 def labelled_tokens(job: Job, jobs: Jobs, store: Store) -> float:
-    """About how many tokens the sets hold that a job reads."""
+    """Estimate how many tokens there are in the sets that a job reads."""
     sets = (jobs[id] for id in job.input_ids if jobs[id].stage is READ_SET)
     sizes = (store.summary(one.id) if store.is_finished(one.id) else one.resources for one in sets)
     return float(TOKENS_PER_ITEM * sum(size["items"] for size in sizes))

@@ -1,20 +1,21 @@
-"""Between spans and one tag per word."""
+"""Converts between spans and one tag per word, in whichever tagging scheme a file uses."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from l2tlab.evaluations.finetuning.labelled.items import Fact, Span
+from l2tlab.core.errors import UserError
+from l2tlab.evaluations.finetuning.labelled.items import Fact, Item, Span
 
 OUTSIDE = "O"
-# IO, IOB1, IOB2, BIOES and BILOU.
+# This matches the tags of IO, IOB1, IOB2, BIOES and BILOU.
 _PREFIXED = re.compile(r"([BIESLU])[-_](\S+)", re.IGNORECASE)
-# As files have them. BMES calls the middle of a span M.
+# A file may also put the letter last, or give it alone. BMES calls the middle of a span M.
 _PLACE = "(?P<place>[BIMESLU])"
 _SCHEMES = [
     re.compile(scheme, re.IGNORECASE)
     for scheme in (rf"{_PLACE}[-_](?P<label>\S+)", rf"(?P<label>\S+)[-_]{_PLACE}", _PLACE)
 ]
-_ONLY_LABEL = "SPAN"  # of bare tags
+_ONLY_LABEL = "SPAN"  # given to spans whose tags have no label, such as a bare `B`
 
 
 def is_span_tag(tag: str) -> bool:
@@ -26,7 +27,7 @@ def in_any_scheme(tag: str) -> bool:
 
 
 def with_prefixes(tags: Iterable[str]) -> dict[str, str]:
-    """For the tags of a whole file, such as `PER-B`, `B` or `PER`: each as `spans_of` reads it."""
+    """Map all the tags of a file, such as `PER-B`, `B` or `PER`, to the prefixed form `B-PER`."""
     every = set(tags)
     inner = {tag for tag in every if tag.upper() != OUTSIDE}
     for scheme in _SCHEMES:
@@ -41,7 +42,7 @@ def with_prefixes(tags: Iterable[str]) -> dict[str, str]:
 
 
 def spans_of(tags: Sequence[str]) -> list[Span]:
-    """As conlleval reads tags: an `I-` that continues nothing opens a span."""
+    """Read tags as conlleval does: an `I-` that continues nothing opens a span."""
     spans: list[Span] = []
     is_open = False
     for position, tag in enumerate(tags):
@@ -59,7 +60,7 @@ def spans_of(tags: Sequence[str]) -> list[Span]:
 
 
 def tags_of(spans: Iterable[Fact], length: int) -> list[str]:
-    """IOB2."""
+    """Write spans as IOB2 tags."""
     tags = [OUTSIDE] * length
     for label, start, end in spans:
         tags[start:end] = [f"B-{label}", *[f"I-{label}"] * (end - start - 1)]
@@ -68,3 +69,19 @@ def tags_of(spans: Iterable[Fact], length: int) -> list[str]:
 
 def one_span_each(tags: Iterable[str]) -> list[Span]:
     return [Span(tag, position, position + 1) for position, tag in enumerate(tags) if tag]
+
+
+def tagged_item(
+    task: str, words: list[str], tags: list[str], places: list[str], scheme: Mapping[str, str]
+) -> Item:
+    """Check each word's tag, and make an item. `scheme` is the file's map from `with_prefixes`."""
+    tags = tags if task == "pos" else [scheme.get(tag, tag) for tag in tags]
+    for tag, where in zip(tags, places, strict=True):
+        if task != "pos" and not is_span_tag(tag):
+            raise UserError(
+                f"{where}: '{tag[:40]}' is not a tag such as O, B-PER or I-PER. If the tags are "
+                "in another column, set `column`. If they are numbers, list their `names`."
+            )
+        if tag == "_" or len(tag.split()) != 1:
+            raise UserError(f"{where}: '{tag[:40]}' is no tag. Is `column` right?")
+    return Item(words, list(one_span_each(tags) if task == "pos" else spans_of(tags)))

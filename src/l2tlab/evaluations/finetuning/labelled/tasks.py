@@ -1,16 +1,11 @@
-"""The tasks: how an item is shown, how its answer is written and read back, and how it scores."""
+"""The structure tasks: how an item is shown, and how its answer is written, parsed and scored."""
 
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from l2tlab.evaluations.finetuning.labelled import metrics
-from l2tlab.evaluations.finetuning.labelled.brackets import (
-    escape,
-    in_brackets,
-    out_of_brackets,
-    unescape,
-)
+from l2tlab.evaluations.finetuning.labelled import brackets, metrics
+from l2tlab.evaluations.finetuning.labelled.brackets import escape, unescape
 from l2tlab.evaluations.finetuning.labelled.carb import carb_scores
 from l2tlab.evaluations.finetuning.labelled.items import Fact, Item, Span
 from l2tlab.evaluations.finetuning.labelled.metrics import NO_RELATION, Answers
@@ -34,12 +29,14 @@ class Parsed(NamedTuple):
 
 
 class StructureTask:
+    """By default an answer is one IOB2 tag for each word, and is scored by its exact spans."""
+
     metric = "f1"  # the one that selects an epoch, and that arms are compared by
     head: str | None = "word"  # a discriminative model labels each "word", or the "item"
-    has_labels = True  # then a fact's first element is its label
+    has_labels = True  # whether a fact's first element is a label
 
     def shown(self, item: Item) -> tuple[list[str], list[int]]:
-        """The words with their markers, and where each of the item's own words then stands."""
+        """Return the words with markers such as `[E1]`, and the position of each original word."""
         words: list[str] = []
         places = []
         for position, word in enumerate(item.words):
@@ -53,18 +50,19 @@ class StructureTask:
         return " ".join([*self.shown(item)[0], *(["[SECOND]", item.second] if item.second else [])])
 
     def target(self, item: Item) -> str:
-        """The gold answer of a generative model."""
-        raise NotImplementedError
+        """Return the text that a generative model should write."""
+        return " ".join(self.classes(item))
 
     def parse(self, item: Item, text: str) -> Parsed:
-        raise NotImplementedError
+        tags = text.split()
+        return Parsed(self.from_classes(tags), len(tags) == len(item.words))
 
     def classes(self, item: Item) -> list[str]:
-        """The gold answer of a discriminative model."""
+        """Return the classes that a discriminative model should predict."""
         return tags_of(item.gold, len(item.words))
 
     def from_classes(self, classes: list[str]) -> list[Fact]:
-        """A word that was cut off has the class ''."""
+        """Turn predicted classes into facts. A word that was cut off has the class ''."""
         return list(spans_of(classes))
 
     def score(self, items: Sequence[Item], answers: Answers, generated: bool) -> Scores:
@@ -72,7 +70,7 @@ class StructureTask:
 
 
 def with_words(item: Item, tags: str) -> str:
-    """The words keep a small model's place in the sentence, which it loses among bare tags."""
+    """Write tags as `word/TAG`, since a small model loses its place among bare tags."""
     words = ("_".join(word.split()) for word in item.words)
     return " ".join(
         f"{w}/{tag.replace('/', '%2F')}" for w, tag in zip(words, tags.split(), strict=True)
@@ -93,25 +91,14 @@ class PartsOfSpeech(StructureTask):
     def from_classes(self, classes: list[str]) -> list[Fact]:
         return list(one_span_each(classes))
 
-    def target(self, item: Item) -> str:
-        return " ".join(self.classes(item))
-
-    def parse(self, item: Item, text: str) -> Parsed:
-        tags = text.split()
-        return Parsed(self.from_classes(tags), len(tags) == len(item.words))
-
     def score(self, items: Sequence[Item], answers: Answers, generated: bool) -> Scores:
         return {"accuracy": metrics.accuracy([item.gold for item in items], answers)}
 
 
 class Chunks(StructureTask):
-    def target(self, item: Item) -> str:
-        return " ".join(self.classes(item))
-
     def parse(self, item: Item, text: str) -> Parsed:
-        tags = text.split()
-        is_whole = len(tags) == len(item.words) and all(map(is_span_tag, tags))
-        return Parsed(self.from_classes(tags), is_whole)
+        facts, is_whole = super().parse(item, text)
+        return Parsed(facts, is_whole and all(map(is_span_tag, text.split())))
 
     def score(self, items: Sequence[Item], answers: Answers, generated: bool) -> Scores:
         def tagged(spans: Sequence[Fact]) -> list[Fact]:
@@ -123,13 +110,13 @@ class Chunks(StructureTask):
 
 
 class Entities(StructureTask):
-    """A generated span has no position, so it is matched by its text."""
+    """Named entities. A generated span has no position, so it is matched by its text."""
 
     def target(self, item: Item) -> str:
-        return in_brackets(f"{escape(label)}: {escape(text)}" for label, text in _as_text(item))
+        return brackets.join(f"{escape(label)}: {escape(text)}" for label, text in _as_text(item))
 
     def parse(self, item: Item, text: str) -> Parsed:
-        contents, is_whole = out_of_brackets(text)
+        contents, is_whole = brackets.split(text)
         parts = [content.partition(": ") for content in contents]
         facts: list[Fact] = [(unescape(label), unescape(words)) for label, _, words in parts]
         facts += [("", text)] * (not is_whole)  # the rest of the text is one wrong answer
@@ -137,15 +124,15 @@ class Entities(StructureTask):
 
     def score(self, items: Sequence[Item], answers: Answers, generated: bool) -> Scores:
         gold = [_as_text(item) if generated else item.gold for item in items]
-        return metrics.exact_match([*map(self.scored, gold)], [*map(self.scored, answers)])
+        return metrics.exact_match([*map(self._as_scored, gold)], [*map(self._as_scored, answers)])
 
-    def scored(self, facts: Sequence[Fact]) -> Sequence[Fact]:
+    def _as_scored(self, facts: Sequence[Fact]) -> Sequence[Fact]:
         return facts
 
 
 class Roles(Entities):
-    def scored(self, facts: Sequence[Fact]) -> Sequence[Fact]:
-        """As in CoNLL-2005, a `C-ARG1` is one argument with the `ARG1` before it."""
+    def _as_scored(self, facts: Sequence[Fact]) -> Sequence[Fact]:
+        """Join a `C-ARG1` to the `ARG1` before it, since CoNLL-2005 scores them as one argument."""
         joined: list[Fact] = []
         latest: dict[str, int] = {}
         for label, *where in facts:
@@ -163,7 +150,7 @@ def _as_text(item: Item) -> list[Fact]:
 
 
 class Boundaries(StructureTask):
-    """A fact is a word after which the next sentence starts."""
+    """Sentence boundaries in a passage. A fact is a word after which the next sentence starts."""
 
     has_labels = False
 
@@ -201,14 +188,14 @@ class Boundaries(StructureTask):
         return super().score(items, answers, generated) | {"position_f1": fmean(each)}
 
 
-class Extractions(StructureTask):
+class Tuples(StructureTask):
     head, has_labels = None, False
 
     def target(self, item: Item) -> str:
-        return in_brackets("; ".join(map(escape, fact)) for fact in item.gold)
+        return brackets.join("; ".join(map(escape, fact)) for fact in item.gold)
 
     def parse(self, item: Item, text: str) -> Parsed:
-        contents, is_whole = out_of_brackets(text)
+        contents, is_whole = brackets.split(text)
         split = [tuple(map(unescape, content.split(";"))) for content in contents]
         wrong = sum(len(slots) != 3 for slots in split) + (not is_whole)
         facts: list[Fact] = [slots for slots in split if len(slots) == 3]
@@ -227,9 +214,6 @@ class Classification(StructureTask):
 
     def from_classes(self, classes: list[str]) -> list[Fact]:
         return [(classes[0],)]
-
-    def target(self, item: Item) -> str:
-        return self.classes(item)[0]
 
     def parse(self, item: Item, text: str) -> Parsed:
         return Parsed([(" ".join(text.split()),)], True)
@@ -268,7 +252,7 @@ def _labels(items: Sequence[Item], answers: Answers) -> tuple[list[str], list[st
 
 STRUCTURE_TASKS: dict[str, StructureTask] = {
     "ner": Entities(),
-    "oie": Extractions(),
+    "oie": Tuples(),
     "sbd": Boundaries(),
     "chunking": Chunks(),
     "pos": PartsOfSpeech(),

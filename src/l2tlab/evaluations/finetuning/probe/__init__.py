@@ -1,4 +1,4 @@
 """The real-data probe of Chiang and Yogatama (2023).
 
-Where a masked model treats two paraphrases alike, does its fine-tuned classifier?
+It asks whether a fine-tuned classifier treats two paraphrases alike where its masked model does.
 """

@@ -10,16 +10,11 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.records import plain_name, read_lines, read_records
 from l2tlab.evaluations.finetuning.probe.table import CATEGORIES
 
-_OF_PHRASE = {tag: category for category, tag in CATEGORIES.items()}
-_OF_WORD = {"NN": "noun", "VB": "verb", "JJ": "adjective"}
+_PHRASE_CATEGORIES = {tag: category for category, tag in CATEGORIES.items()}
+_WORD_CATEGORIES = {"NN": "noun", "VB": "verb", "JJ": "adjective"}
 _TABLES = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
-_PARSE_COLUMNS = (
-    "parse",
-    "premise_parse",
-    "hypothesis_parse",
-    "sentence1_parse",
-    "sentence2_parse",
-)
+_SENTENCE_COLUMNS = ("premise", "hypothesis", "sentence1", "sentence2")
+_PARSE_COLUMNS = ("parse", *(f"{name}_parse" for name in _SENTENCE_COLUMNS))
 _BRACKET = re.compile(r"^-[LR][RSC]B-$")
 
 
@@ -28,11 +23,11 @@ class Constituent(NamedTuple):
     start: int  # in characters
     end: int
     tag: str = ""  # the Penn tag of a single word
-    leads: bool = False  # an NP that is its parent's first child
+    leads: bool = False  # whether it is an NP that is its parent's first child, as a subject is
 
 
 def letters(text: str) -> str:
-    """A tree's words are tokenised and escaped, so its text is found by letters and digits."""
+    """Keep only letters and digits, by which a text is matched with its tokenised, escaped tree."""
     return "".join(char.lower()[0] for char in text if char.isalnum())
 
 
@@ -60,7 +55,7 @@ def _read_trees(path: Path) -> Iterator[list[Any]]:
 
 
 def _parse(lines: Iterable[tuple[str, str]]) -> Iterator[list[Any]]:
-    """Each tree as nested lists: [label, child, ...]."""
+    """Yield each tree as nested lists: [label, child, ...]."""
     open_nodes: list[list[Any]] = []
     began = ""
     for where, line in lines:
@@ -84,7 +79,7 @@ def _parse(lines: Iterable[tuple[str, str]]) -> Iterator[list[Any]]:
 
 
 def _in_letters(tree: list[Any]) -> tuple[str, list[Constituent]]:
-    """The tree's letters, and its constituents by their places in those."""
+    """Return a tree's letters, and its constituents with their offsets into those letters."""
     text, found = "", []
 
     def walk(node: list[Any], is_first: bool) -> None:
@@ -95,9 +90,8 @@ def _in_letters(tree: list[Any]) -> tuple[str, list[Constituent]]:
             walk(child, child is children[0])
         if not children and label != "-NONE-":
             text += letters("".join(_BRACKET.sub("", word) for word in node[1:]))
-        category = (
-            _OF_PHRASE.get(re.split("[-=]", label)[0]) if children else _OF_WORD.get(label[:2])
-        )
+        of_phrase = _PHRASE_CATEGORIES.get(re.split("[-=]", label)[0])
+        category = of_phrase if children else _WORD_CATEGORIES.get(label[:2])
         if category and len(text) > start:
             leads = bool(children) and is_first and category == "noun"
             found.append(Constituent(category, start, len(text), "" if children else label, leads))
@@ -115,28 +109,25 @@ class Parser:
         try:
             self._pipeline = spacy.load(name)
         except OSError:
-            raise UserError(
-                f"spaCy has no '{name}'. Try: python -m spacy download {name}"
-            ) from None
+            hint = f"Try: python -m spacy download {name}"
+            raise UserError(f"spaCy has no '{name}'. {hint}") from None
 
     def __call__(self, text: str) -> list[Constituent]:
         found = []
         for word in self._pipeline(text):
-            if not (category := _OF_WORD.get(word.tag_[:2])):
+            if not (category := _WORD_CATEGORIES.get(word.tag_[:2])):
                 continue
             found.append(Constituent(category, word.idx, word.idx + len(word), word.tag_))
-            under = [
-                w for w in (_after(word) if category == "verb" else word.subtree) if not w.is_punct
-            ]
+            phrase = _verb_phrase(word) if category == "verb" else word.subtree
+            under = [w for w in phrase if not w.is_punct]
             if under and word.dep_ not in ("aux", "auxpass", "amod", "compound"):
                 leads = category == "noun" and word.dep_.startswith("nsubj")
-                found.append(
-                    Constituent(category, under[0].idx, under[-1].idx + len(under[-1]), "", leads)
-                )
+                start, end = under[0].idx, under[-1].idx + len(under[-1])
+                found.append(Constituent(category, start, end, "", leads))
         return found
 
 
-def _after(verb: Any) -> list[Any]:
-    """A verb and its complements, up to any clause that is joined to its own."""
+def _verb_phrase(verb: Any) -> list[Any]:
+    """Return a verb and its complements, up to any clause that is joined to its own."""
     own = itertools.takewhile(lambda w: w.dep_ not in ("cc", "conj", "parataxis"), verb.rights)
     return [verb, *(word for child in own for word in child.subtree)]

@@ -1,10 +1,10 @@
-"""The stage that makes paraphrase pairs of what matters most to a classifier."""
+"""The stage that paraphrases the words and phrases that matter most to a classifier."""
 
 import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from random import Random
 
@@ -24,12 +24,14 @@ from l2tlab.models.devices import choose_device
 from l2tlab.models.loading import final_model
 
 _PRONOUNS = {"he", "him", "she", "her", "it", "someone", "somebody"}
-_WORDS, _SHORT_WORDS, _MARGIN = 4, 4, 0.05
+_WORDS_PER_TEXT = 4
+_SHORT_WORDS = 4  # the most that a short phrase has
+_MARGIN = 0.05  # a span is decisive if masking it brings the prediction this close to chance
 _WITHIN_WORD = re.compile(r"(?<=\w)['’]?\w|(?<=\w['’])\w")
 
 
 def is_replaceable(text: str, span: Constituent) -> bool:
-    """Not the whole text, and not a part of a word: a tree has `did` and `n't` for `didn't`."""
+    """Refuse the whole text, and a part of a word: a tree has `did` and `n't` for `didn't`."""
     cuts_a_word = any(_WITHIN_WORD.match(text, place) for place in (span.start, span.end))
     return not cuts_a_word and letters(text[span.start : span.end]) != letters(text)
 
@@ -37,19 +39,15 @@ def is_replaceable(text: str, span: Constituent) -> bool:
 def choose_spans(
     text: str, spans: list[Constituent], whole: np.ndarray, masked: np.ndarray
 ) -> Iterator[tuple[str, int]]:
-    """Each level's spans, by number, given the classes' probabilities with each span masked."""
+    """Yield the level and index of each span to paraphrase, by what masking it does to a class."""
     predicted, words = whole.argmax(), [text[span.start : span.end] for span in spans]
     left = masked[:, predicted]
-    by_importance = [
-        n for n in np.argsort(left, kind="stable") if words[n].lower() not in _PRONOUNS
-    ]
-    yield from (("word", n) for n in [n for n in by_importance if spans[n].tag][:_WORDS])
+    order = np.argsort(left, kind="stable")
+    by_importance = [n for n in order if words[n].lower() not in _PRONOUNS]
+    yield from (("word", n) for n in [n for n in by_importance if spans[n].tag][:_WORDS_PER_TEXT])
     if short := [n for n in by_importance if len(words[n].split()) <= _SHORT_WORDS]:
-        decisive = [
-            n
-            for n in short
-            if masked[n].argmax() != predicted or left[n] < 1 / len(whole) + _MARGIN
-        ]
+        near_chance = left < 1 / len(whole) + _MARGIN
+        decisive = [n for n in short if masked[n].argmax() != predicted or near_chance[n]]
         yield "short", min(decisive, key=lambda n: len(words[n].split()), default=short[0])
     if phrases := [n for n, span in enumerate(spans) if not span.tag]:
         yield "long", max(phrases, key=lambda n: len(words[n].split()))
@@ -65,10 +63,8 @@ def make_pairs(job: Job[ParaphraseSettings], store: Store) -> Summary:
     items = (item for id in job.inputs["sets"] for item in read_items(store.folder(id)))
     examples = sorted({(" ".join(item.words), item.second) for item in items})
     examples = Random(0).sample(examples, len(examples))[: settings.limit]
-    counts, pairs = (
-        Counter(examples=len(examples), unreadable=0, without_phrases=0, unchanged=0),
-        [],
-    )
+    counts = Counter(examples=len(examples), unreadable=0, without_phrases=0, unchanged=0)
+    mask, pairs = classifier.tokenizer.mask_token, []
     for texts in examples:
         if not classifier.can_read(*texts):
             counts["unreadable"] += 1
@@ -82,9 +78,7 @@ def make_pairs(job: Job[ParaphraseSettings], store: Store) -> Summary:
                 Replacement("", s.category, text[s.start : s.end], "", *texts, side, s.start)
                 for s in spans
             ]
-            found = classifier(
-                [texts, *(o.texts(classifier.tokenizer.mask_token) for o in options)]
-            )
+            found = classifier([texts, *(option.texts(mask) for option in options)])
             for level, n in choose_spans(text, spans, found[0], found[1:]):
                 span, original = spans[n], options[n].original
                 if level == "word":
@@ -99,7 +93,7 @@ def make_pairs(job: Job[ParaphraseSettings], store: Store) -> Summary:
             f"no pair could be made of {len(examples)} item(s). {counts['without_phrases']} texts "
             f"have no tree or no phrase, and {counts['unreadable']} items are past `max_length`."
         )
-    write_table(store.folder(job.id) / PAIRS_FILE, pairs)
+    write_table(store.folder(job.id) / PAIRS_FILE, map(astuple, pairs))
     return {**counts, "pairs": len(pairs)}
 
 

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,37 +11,34 @@ from l2tlab.core.store import Store
 from l2tlab.evaluations.finetuning.probe.schema import DISTANCES_FILE, PROBE
 from l2tlab.evaluations.finetuning.probe.table import PROBES
 from l2tlab.evaluations.finetuning.report.sections import FinetuningReport
+from l2tlab.evaluations.finetuning.report.set_tables import finished_tests
 from l2tlab.report.context import DISTRIBUTIONAL
 from l2tlab.report.formats import Table, decimal, p_value
 from l2tlab.report.general import Findings, Sections
 from l2tlab.report.plots import BLUE, MOST_ARMS, Plot, new_figure
-from l2tlab.study.plan import Plan, ResultKey
+from l2tlab.study.plan import Plan
 
 
 class ProbedReport(FinetuningReport):
     def sections(self, found: Findings) -> Sections:
         yield from super().sections(found)
-        yield "Paraphrase probe", _probes(self.plan, self.store)
+        yield "Paraphrase probe", _table_and_plots(self.plan, self.store)
 
     def citations(self) -> Iterator[str]:
         yield from super().citations()
         yield from [DISTRIBUTIONAL] * bool(PROBE.among(self.plan.jobs))
 
 
-def _probes(plan: Plan, store: Store) -> Iterator[Table | Plot]:
+def _table_and_plots(plan: Plan, store: Store) -> Iterator[Table | Plot]:
     rows, left_out = [], 0
     drawn: dict[tuple[str, str], str] = {}
-    for run in plan.runs:
-        for key, id in run.evaluations.items():
-            tested = ResultKey.of(key)
-            if not tested or plan.jobs[id].stage is not PROBE or not store.is_finished(id):
-                continue
-            summary = store.summary(id)
-            left_out += summary["unreadable"]
-            where = [tested.evaluation, run.arm, str(tested.seed), f"{tested.size or 'all'}"]
-            rows += [[*where, name, *_probe_cells(f)] for name, f in summary["probes"].items()]
-            if tested.size == max(plan.scores[tested.evaluation].sizes, default=None):
-                drawn.setdefault((tested.evaluation, run.arm), id)
+    for arm, key, id in finished_tests(PROBE, plan, store):
+        summary = store.summary(id)
+        left_out += summary["unreadable"]
+        where = [key.evaluation, arm, str(key.seed), f"{key.size or 'all'}"]
+        rows += [[*where, name, *_probe_cells(f)] for name, f in summary["probes"].items()]
+        if key.size == max(plan.scores[key.evaluation].sizes, default=None):
+            drawn.setdefault((key.evaluation, arm), id)
     headers = ["Task", "Arm", "Fine-tuning seed", "Training items", "Probe", "Items", "Pairs"]
     caption = (
         "Correlation, over paraphrase pairs, of the masked model's distance with the classifier's. "
@@ -56,18 +52,14 @@ def _probes(plan: Plan, store: Store) -> Iterator[Table | Plot]:
         yield _scatter(name, arm, distances, store.summary(id))
 
 
-def _probe_cells(found: dict[str, Any]) -> list[str]:
+def _probe_cells(found: Summary) -> list[str]:
     def with_interval(key: str) -> str:
         low, high = found.get(f"{key}_interval", [None, None])
         return decimal(found.get(key)) + f" ({decimal(low)} to {decimal(high)})" * (low is not None)
 
     counts = [f"{found[key]:,}" for key in ("groups", "pairs")]
-    return [
-        *counts,
-        with_interval("pearson"),
-        p_value(found.get("p", np.nan)),
-        with_interval("spearman"),
-    ]
+    p = p_value(found.get("p", np.nan))
+    return [*counts, with_interval("pearson"), p, with_interval("spearman")]
 
 
 def _scatter(name: str, arm: str, distances: pd.DataFrame, summary: Summary) -> Plot:
@@ -75,9 +67,8 @@ def _scatter(name: str, arm: str, distances: pd.DataFrame, summary: Summary) -> 
     for axes, probe in zip(figure.subplots(2, 3, sharey=True).flat, PROBES, strict=True):
         own, found = distances[distances["probe"] == probe], summary["probes"][probe]
         axes.scatter(own["masked"], own["classifier"], 8, BLUE, alpha=0.4, lw=0, rasterized=True)
-        axes.set_title(
-            f"{probe}: r = {decimal(found.get('pearson'))}, ρ = {decimal(found.get('spearman'))}"
-        )
+        pearson, spearman = decimal(found.get("pearson")), decimal(found.get("spearman"))
+        axes.set_title(f"{probe}: r = {pearson}, ρ = {spearman}")
         axes.grid(alpha=0.25)
     figure.supxlabel("Distance between the masked model's distributions", fontsize=9)
     figure.supylabel("Distance between the classifier's", fontsize=9)

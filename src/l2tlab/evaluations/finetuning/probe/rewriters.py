@@ -1,4 +1,4 @@
-"""Other words for the same thing: WordNet's synonyms, and a model's paraphrases."""
+"""The two sources of paraphrases: WordNet for words, and a seq2seq model for phrases."""
 
 from pathlib import Path
 from random import Random
@@ -15,13 +15,13 @@ from l2tlab.models.families import family_of, load_model
 from l2tlab.models.inference import inferring
 from l2tlab.models.loading import load_tokenizer
 
-_UNIVERSAL = {"noun": "NOUN", "verb": "VERB", "adjective": "ADJ"}
-_BEAMS, _SCORE_MARGIN = 5, 1.0
+_UNIVERSAL_TAGS = {"noun": "NOUN", "verb": "VERB", "adjective": "ADJ"}
+_BEAMS, _SCORE_MARGIN = 5, 1.0  # any beam that scores this close to the best may be chosen
 
 
 class Synonyms:
     def __init__(self, folder: Path) -> None:
-        self._of: dict[tuple[str, str], set[str]] = {}
+        self._synonyms: dict[tuple[str, str], set[str]] = {}
         for category, name in WORDNET_FILES.items():
             for line in read_lines(folder / name):
                 if line[:1].isdigit():  # the rest is the licence
@@ -29,14 +29,14 @@ class Synonyms:
                     # An adjective may end with a mark of its position, as in `galore(ip)`.
                     words = {word.partition("(")[0] for word in rest[: 2 * int(count, 16) : 2]}
                     for word in words:
-                        self._of.setdefault((category, word.lower()), set()).update(words)
+                        self._synonyms.setdefault((category, word.lower()), set()).update(words)
 
     def draw(self, word: str, category: str, tag: str, rng: Random) -> str | None:
-        """Another single word from any of this one's senses, inflected as it is."""
+        """Draw a one-word synonym from any sense of the word, and inflect it in the same way."""
         from lemminflect import getInflection, getLemma
 
-        lemma = next(iter(getLemma(word.lower(), _UNIVERSAL[category])), word.lower())
-        others = sorted(w for w in self._of.get((category, lemma), ()) if "_" not in w)
+        lemma = next(iter(getLemma(word.lower(), _UNIVERSAL_TAGS[category])), word.lower())
+        others = sorted(w for w in self._synonyms.get((category, lemma), ()) if "_" not in w)
         forms = [form for w in others if w.lower() != lemma for form in getInflection(w, tag)[:1]]
         if not (forms := [form for form in forms if form.lower() != word.lower()]):
             return None
@@ -58,13 +58,13 @@ class Paraphraser:
             self._steps.append((model, load_tokenizer(source), prompt))
 
     def rewrite(self, before: str, phrase: str) -> str | None:
-        """The last model must repeat what comes `before`. What it then writes is the paraphrase."""
+        """Force the last model to repeat the text `before` the phrase, and return what follows."""
         from rapidfuzz.distance import Levenshtein
 
         text = before + phrase
         for step in self._steps[:-1]:
-            text = _beams(*step, text, forced="")[0][0]
-        outputs = _beams(*self._steps[-1], text, forced=before.strip())
+            text = _beam_search(*step, text, forced="")[0][0]
+        outputs = _beam_search(*self._steps[-1], text, forced=before.strip())
         near = [o.rstrip(" .!?") for o, score in outputs if score >= outputs[0][1] - _SCORE_MARGIN]
         return max(
             (output for output in near if letters(output) not in ("", letters(phrase))),
@@ -73,10 +73,10 @@ class Paraphraser:
         )
 
 
-def _beams(
+def _beam_search(
     model: Any, tokenizer: Any, prompt: str, text: str, forced: str
 ) -> list[tuple[str, float]]:
-    """Outputs with their scores, the best first."""
+    """Return the outputs that follow the `forced` start, with their scores, the best first."""
     given = tokenizer(prompt.replace("{text}", text), return_tensors="pt").to(model.device)
     start = [model.generation_config.decoder_start_token_id]
     start += tokenizer(text_target=forced, add_special_tokens=False)["input_ids"] if forced else []

@@ -13,7 +13,7 @@ from l2tlab.evaluations.finetuning.labelled.stages import TOKENS_PER_ITEM
 from l2tlab.evaluations.finetuning.schema import Finetune, Keys
 
 DISTANCES_FILE = "distances.csv"
-_PARAPHRASE_OPERATIONS = 2e12  # for one example
+_PARAPHRASE_OPERATIONS = 2e12  # the operations that paraphrasing one item takes
 WORDNET_FILES = {"noun": "data.noun", "verb": "data.verb", "adjective": "data.adj"}
 
 
@@ -63,7 +63,7 @@ class Probe(OneOf):
     """Over which the task probe's distribution is taken."""
 
     def task_probe(self, is_pair: bool) -> tuple[str, list[str]]:
-        """By default those for sentiment or, given pairs of sentences, for inference."""
+        """Return the template and its words. The defaults suit sentiment or, for pairs, NLI."""
         if is_pair:
             template = self.template or "{text} ? {mask} , {second}"
             return template, self.words or ["yes", "maybe", "no"]
@@ -110,7 +110,7 @@ class ProbeSettings(Settings):
     is_pair: bool
     template: str
     words: list[str]
-    content: Content | None = None  # of a table of pairs that the user gives
+    content: Content | None = None  # identifies the table of pairs, if the user gives one
 
 
 def _paraphrase_cost(job: Job[ParaphraseSettings], jobs: Jobs, store: Store) -> Cost:

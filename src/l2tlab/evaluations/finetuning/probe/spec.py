@@ -23,16 +23,16 @@ from l2tlab.study.evaluation import accepting
 from l2tlab.study.plan import ResultKey, Run
 from l2tlab.study.planner import Planner
 
-_TEST = "_probe"  # stands in the place of a test set, whose name cannot start so
+_TEST = "_probe"  # takes a test set's place in a result's key; no test set starts with `_`
 _ACCEPTED = [Ability.FILLS_MASKS]
 
 
-class _Probing(NamedTuple):
-    """What the probes of one fine-tuning share. Its jobs lack only their names and models."""
+class _ProbeJobs(NamedTuple):
+    """The arms that one fine-tuning probes, and its jobs, which still lack their models."""
 
     arms: list[str]
     probe: Job
-    paraphrase: Job | None  # unless the user gives the pairs
+    paraphrase: Job | None  # None if the user gives the pairs
 
 
 class ProbedFinetuning(Finetuning):
@@ -41,13 +41,13 @@ class ProbedFinetuning(Finetuning):
 
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
-        self._probings = {}
+        self._probe_jobs = {}
         for name, finetune in self.file.finetune.items():
             if finetune.probe:
                 with self.study.source.blaming(["finetune", name, "probe"]):
-                    self._probings[name] = self._probing(name, finetune.probe)
+                    self._probe_jobs[name] = self._plan_probe(name, finetune.probe)
 
-    def _probing(self, name: str, probe: Probe) -> _Probing:
+    def _plan_probe(self, name: str, probe: Probe) -> _ProbeJobs:
         about = self.about[name]
         arms = self.arms_that_take(f"{name}.probe", None, _ACCEPTED, among=about["arms"])
         is_pair = about["task"] == "pair"
@@ -58,13 +58,12 @@ class ProbedFinetuning(Finetuning):
         settings = ProbeSettings(
             is_pair=is_pair, template=template, words=words, content=content or None
         )
-        job = PROBE.job(
-            "probe", settings, files=files, local={"examples": probe.limit, **accepting(_ACCEPTED)}
-        )
+        local = {"examples": probe.limit, **accepting(_ACCEPTED)}
+        job = PROBE.job("probe", settings, files=files, local=local)
         sets = [test["set"] for test in about["tests"].values()]
-        return _Probing(arms, job, None if probe.pairs else self._paraphrasing(probe, sets))
+        return _ProbeJobs(arms, job, None if probe.pairs else self._paraphrase_job(probe, sets))
 
-    def _paraphrasing(self, probe: Probe, sets: list[str]) -> Job:
+    def _paraphrase_job(self, probe: Probe, sets: list[str]) -> Job:
         require_extra("probe", "lemminflect", "rapidfuzz")
         wordnet = [user_path(probe.wordnet) / name for name in WORDNET_FILES.values()]
         if not all(path.is_file() for path in wordnet):
@@ -84,34 +83,29 @@ class ProbedFinetuning(Finetuning):
             trees = find_files(probe.trees)
         else:
             require_extra("parser", "spacy")
-        files, prompts = (
-            self.store.digests([*wordnet, *trees]),
-            [s.prompt for s in probe.paraphraser],
-        )
+        files = self.store.digests([*wordnet, *trees])
+        prompts = [step.prompt for step in probe.paraphraser]
         settings = ParaphraseSettings(
             limit=probe.limit, prompts=prompts, content=sorted(files.values()), parser=probe.parser
         )
-        local = {
-            "wordnet": str(wordnet[0].parent),
-            "trees": sorted(map(str, trees), key=files.__getitem__),
-        }
+        by_content = sorted(map(str, trees), key=files.__getitem__)
+        local = {"wordnet": str(wordnet[0].parent), "trees": by_content}
         return PARAPHRASE.job("paraphrases", settings, inputs, files=files, local=local)
 
     def add_seed(self, run: Run, name: str, seed: int) -> dict[int, str]:
-        """The pairs are made for the largest training size, and serve all the sizes."""
-        tuned, probing = super().add_seed(run, name, seed), self._probings.get(name)
-        if not probing or run.arm not in probing.arms:
+        """Probe each fine-tuned model too, on pairs made for the largest training size."""
+        tuned, jobs = super().add_seed(run, name, seed), self._probe_jobs.get(name)
+        if not jobs or run.arm not in jobs.arms:
             return tuned
         label, inputs = f"{run.label} on {name}, fine-tuning seed {seed}", {"start": [run.model]}
-        if probing.paraphrase:
-            job = self.on_model(tuned[max(tuned)], run.arm, probing.paraphrase)
+        if jobs.paraphrase:
+            job = self.on_model(tuned[max(tuned)], run.arm, jobs.paraphrase)
             inputs["pairs"] = [self.plan.add(f"paraphrase for {label}", job)]
         for size, id in tuned.items():
-            job = self.on_model(id, run.arm, replace(probing.probe, inputs=inputs))
+            job = self.on_model(id, run.arm, replace(jobs.probe, inputs=inputs))
             role = f"probe {label}" + f", {size} items" * bool(size)
-            run.evaluations[str(ResultKey(name, _TEST, seed, size or None))] = self.plan.add(
-                role, job
-            )
+            key = ResultKey(name, _TEST, seed, size or None)
+            run.evaluations[str(key)] = self.plan.add(role, job)
         return tuned
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,35 +17,42 @@ from l2tlab.evaluations.finetuning.probe.schema import ProbeSettings
 
 PAIRS_FILE = "pairs.csv"
 LEVELS = ("word", "short", "long")
-# The level of the pairs that each probe reads.
+# Each probe is one way to prompt the masked model. This gives the level of the pairs that it reads.
 PROBES = {level: level for level in LEVELS} | dict.fromkeys(["with", "means", "task"], "long")
 CATEGORIES = {"noun": "NP", "verb": "VP", "adjective": "ADJP"}
 
 
 @dataclass(frozen=True)
 class Replacement:
+    """A paraphrase pair: a word or phrase of a text, and what replaces it."""
+
     level: str
     category: str
     original: str
     paraphrase: str
     text: str
     second: str
-    side: int  # 1 if it is made in `text`, and 2 if in `second`
-    start: int  # of the original, in characters from 0
+    side: int  # 1 if the original is in `text`, and 2 if it is in `second`
+    start: int  # where the original starts, in characters from 0
+
+    @property
+    def wordings(self) -> tuple[str, str]:
+        return self.original, self.paraphrase
 
     def texts(self, words: str) -> tuple[str, str]:
-        """Both texts, with these words in the original's place."""
+        """Return both texts, with these words in the original's place."""
         texts, end = [self.text, self.second], self.start + len(self.original)
         own = texts[self.side - 1]
         texts[self.side - 1] = own[: self.start] + words + own[end:]
         return texts[0], texts[1]
 
 
-def write_table(path: Path, pairs: Iterable[Replacement]) -> None:
+def write_table(path: Path, rows: Iterable[Iterable[object]], before: Iterable[str] = ()) -> None:
+    """Write rows that hold the fields of a `Replacement`, after any columns named in `before`."""
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
-        table.writerow(field.name for field in fields(Replacement))
-        table.writerows(map(as_text, astuple(pair)) for pair in pairs)
+        table.writerow([*before, *(field.name for field in fields(Replacement))])
+        table.writerows(map(as_text, row) for row in rows)
 
 
 def read_table(paths: Iterable[Path], is_pair: bool) -> list[Replacement]:
@@ -80,33 +87,32 @@ def _replacement(record: Record, is_pair: bool) -> Replacement:
 
     level = choice("level", {level: level for level in LEVELS})
     category = choice("category", {k.lower(): c for c, tag in CATEGORIES.items() for k in (c, tag)})
-    texts, original = [text("text"), text("second") if is_pair else ""], text("original")
-    if number("side") not in ("", "1", *["2"] * is_pair):
+    texts, original = (text("text"), text("second") if is_pair else ""), text("original")
+    if (side := number("side")) not in ("", "1", *["2"] * is_pair):
         raise UserError(
             f"{where}: 'side' is 1 for `text` or, in a pair of sentences, 2 for `second`"
         )
+    start = number("start")
     places = [
-        (side, match.start())
-        for side, own in enumerate(texts, start=1)
+        (n, match.start())
+        for n, own in enumerate(texts, start=1)
+        if side in ("", str(n))
         for match in re.finditer(f"(?={re.escape(original)})", own)
-        if number("side") in ("", str(side))
-        and (number("start") == str(match.start()) or not number("start"))
-        and (number("start") or _is_whole(own, match.start(), match.start() + len(original)))
+        if (start == str(match.start()) if start else _is_whole(own, match.start(), len(original)))
     ]
-    if number("start") and not places:
-        raise UserError(f"{where}: '{original[:40]}' does not start at character {number('start')}")
+    if start and not places:
+        raise UserError(f"{where}: '{original[:40]}' does not start at character {start}")
     if len(places) != 1:
         raise UserError(
             f"{where}: '{original[:40]}' stands in {len(places)} places. Write it as the text "
             "does, and if it recurs, give its 'side' and its 'start' (in characters, from 0)."
         )
-    return Replacement(
-        level, category, original, text("paraphrase"), texts[0], texts[1], *places[0]
-    )
+    return Replacement(level, category, original, text("paraphrase"), *texts, *places[0])
 
 
-def _is_whole(text: str, start: int, end: int) -> bool:
-    return not (text[:start][-1:].isalnum() or text[end : end + 1].isalnum())
+def _is_whole(text: str, start: int, length: int) -> bool:
+    """Return whether a stretch of the text starts and ends at the edges of words."""
+    return not (text[:start][-1:].isalnum() or text[start + length :][:1].isalnum())
 
 
 def check_files(job: Job[ProbeSettings]) -> None:

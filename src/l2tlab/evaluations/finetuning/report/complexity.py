@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter
 
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate
-from l2tlab.evaluations.finetuning.report.tables import at_full_size
+from l2tlab.evaluations.finetuning.report.tables import TEST_SET
 from l2tlab.report.data_tables import trained
 from l2tlab.report.formats import Table, decimal
 from l2tlab.report.plots import BLUE, MOST_ARMS, Plot, axis_label, new_figure, short
@@ -18,28 +18,26 @@ from l2tlab.study.plan import Plan
 _FEWEST_OBJECTIVES = 3
 
 
-def complexity(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table | Plot]:
-    facts = {
+def complexity(full: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table | Plot]:
+    encoders = {
         arm: store.summary(runs[0].id) | {"objective": runs[0].settings.encoder["objective"]}
         for arm, runs in trained(plan, store).items()
         if runs[0].settings.encoder
     }
     rows = [
         [arm, f["objective"], f"{f['classes']:,}", f"{f['label_entropy']:.2f}"]
-        for arm, f in facts.items()
+        for arm, f in encoders.items()
     ]
     caption = "Entropy is of the labels on the training text, in bits, for an arm's first seed."
-    yield Table(
-        "classes", caption, ["Arm", "Objective", "Classes", "Label entropy"], rows, labels=2
-    )
+    headers = ["Arm", "Objective", "Classes", "Label entropy"]
+    yield Table("classes", caption, headers, rows, labels=2)
 
     rows = []
-    full = at_full_size(tuned[tuned["arm"].isin(facts)], plan)
-    for (name, test), scores in full.groupby(["evaluation", "subset"], sort=False):
+    for (name, test), scores in full[full["arm"].isin(encoders)].groupby(TEST_SET, sort=False):
         by_model = scores.groupby(["arm", "seed"], sort=False)["value"].mean()
         points = 100 * by_model.groupby("arm", sort=False).agg(["mean", "min", "max"])
         for key in ("classes", "label_entropy"):
-            points[key] = [facts[arm][key] for arm in points.index]
+            points[key] = [encoders[arm][key] for arm in points.index]
         if points["classes"].nunique() < _FEWEST_OBJECTIVES:
             continue
         sizes = [np.log(points["classes"]), points["label_entropy"]]
@@ -47,15 +45,8 @@ def complexity(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table 
         cells = [decimal(one.get(key)) for one in found for key in ("pearson", "spearman")]
         rows.append([name, test, str(len(points)), *cells])
         yield _complexity_plot(points, name, test, scores["metric"].iloc[0])
-    headers = [
-        "Task",
-        "Test set",
-        "Arms",
-        "Log classes: r",
-        "Classes: ρ",
-        "Entropy: r",
-        "Entropy: ρ",
-    ]
+    headers = ["Task", "Test set", "Arms"]
+    headers += ["Log classes: r", "Classes: ρ", "Entropy: r", "Entropy: ρ"]
     caption = (
         "Pearson's r and Spearman's ρ of the arms' mean scores. This is exploratory: arms differ "
         "in more than their labels, and their means carry seed noise."
@@ -64,18 +55,14 @@ def complexity(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table 
 
 
 def _complexity_plot(points: pd.DataFrame, name: str, test: str, metric: str) -> Plot:
-    figure, points = (
-        new_figure(max(3.0, 0.5 + 0.17 * min(len(points), MOST_ARMS))),
-        points.sort_values("classes").head(MOST_ARMS),
-    )
+    points = points.sort_values("classes").head(MOST_ARMS)
+    figure = new_figure(max(3.0, 0.5 + 0.17 * len(points)))
     panels = figure.subplots(1, 2, sharey=True)
     for axes, key in zip(panels, ("classes", "label_entropy"), strict=True):
         axes.vlines(points[key], points["min"], points["max"], color=BLUE, alpha=0.35)
-        for number, (x, y) in enumerate(zip(points[key], points["mean"], strict=True), start=1):
+        for n, (x, y) in enumerate(zip(points[key], points["mean"], strict=True), start=1):
             axes.plot(x, y, "o", color=BLUE, markersize=10, markeredgecolor="white")
-            axes.text(
-                x, y, str(number), color="white", fontsize=6, ha="center", va="center_baseline"
-            )
+            axes.text(x, y, str(n), color="white", fontsize=6, ha="center", va="center_baseline")
         axes.grid(alpha=0.25)
     panels[0].set(xscale="log", xlabel="Classes", ylabel=axis_label(f"{name} {test}", metric))
     panels[0].xaxis.set_major_formatter(FuncFormatter(lambda value, _: abbreviate(value)))

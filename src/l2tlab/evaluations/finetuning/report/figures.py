@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate
-from l2tlab.evaluations.finetuning.report.tables import at_full_size, by_model, trivial_score
+from l2tlab.evaluations.finetuning.report.tables import by_model, trivial_score
 from l2tlab.report.plots import (
     BLUE,
     COLOURS,
@@ -27,22 +27,22 @@ from l2tlab.study.plan import Plan
 _COLUMNS = 4
 
 
-def _panels(count: int, height: float, **sharing: Any) -> tuple[Figure, list[Any]]:
+def _panels(count: int, height: float) -> tuple[Figure, list[Any]]:
     rows = math.ceil(count / _COLUMNS)
     figure = new_figure(0.5 + rows * height)
-    panels = list(figure.subplots(rows, min(count, _COLUMNS), squeeze=False, **sharing).flat)
+    panels = list(figure.subplots(rows, min(count, _COLUMNS), squeeze=False, sharey=True).flat)
     for spare in panels[count:]:
         spare.set_visible(False)
     return figure, panels[:count]
 
 
-def spread_plots(tuned: pd.DataFrame, plan: Plan) -> Iterator[Plot]:
-    for name, scores in at_full_size(tuned, plan).groupby("evaluation", sort=False):
+def spread_plots(full: pd.DataFrame) -> Iterator[Plot]:
+    for name, scores in full.groupby("evaluation", sort=False):
         if scores["finetune_seed"].nunique() < 2:
             continue
         arms = list(dict.fromkeys(scores["arm"]))[:MOST_ARMS]
         tests = list(scores.groupby("subset", sort=False))
-        figure, panels = _panels(len(tests), 0.55 + 0.32 * len(arms), sharey=True)
+        figure, panels = _panels(len(tests), 0.55 + 0.32 * len(arms))
         for axes, (test, own) in zip(panels, tests, strict=True):
             for y, arm in enumerate(arms):
                 groups = [100 * np.array(group) for group in by_model(own[own["arm"] == arm])]
@@ -65,12 +65,12 @@ def spread_plots(tuned: pd.DataFrame, plan: Plan) -> Iterator[Plot]:
         yield Plot(f"spread-{name}", caption, figure)
 
 
-def size_curves(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Plot]:
-    for name, scores in tuned.dropna(subset="train_size").groupby("evaluation", sort=False):
+def size_curves(sized: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Plot]:
+    for name, scores in sized.groupby("evaluation", sort=False):
         tests, about = list(scores.groupby("subset", sort=False)), plan.sections["finetunes"][name]
         arms = list(dict.fromkeys(scores["arm"]))[:MOST_ARMS]
         for number, first in enumerate(range(0, len(arms), len(COLOURS)), start=1):
-            figure, panels = _panels(len(tests), 2.3, sharey=True)
+            figure, panels = _panels(len(tests), 2.3)
             for axes, (test, own) in zip(panels, tests, strict=True):
                 for arm, colour, marker in zip(arms[first:], COLOURS, MARKERS, strict=False):
                     _curve(axes, own[own["arm"] == arm], colour, marker, short(arm, 20))
@@ -82,9 +82,8 @@ def size_curves(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Plot]
                 axes.minorticks_off()
                 axes.set_title(f"{short(test, 18)} ({about['tests'][test]['distribution']})")
                 axes.grid(alpha=0.25)
-            figure.legend(
-                *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6
-            )
+            entries = panels[0].get_legend_handles_labels()
+            figure.legend(*entries, loc="outside upper center", ncols=6)
             figure.supxlabel("Training items", fontsize=9)
             figure.supylabel(axis_label(name, scores["metric"].iloc[0]), fontsize=9)
             caption = (

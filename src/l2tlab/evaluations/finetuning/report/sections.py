@@ -18,24 +18,18 @@ class FinetuningReport(Report):
 
     def floor(self, row: Mapping[str, Any]) -> float | None:
         tests = self.plan.sections["finetunes"][row["evaluation"]]["tests"]
-        return (
-            tables.trivial_score(tests[row["subset"]], self.store)
-            if row["level"] == "test"
-            else None
-        )
+        if row["level"] != "test":
+            return None
+        return tables.trivial_score(tests[row["subset"]], self.store)
 
     def sections(self, found: Findings) -> Sections:
         plan, store, tuned = self.plan, self.store, found.results.query("level == 'test'")
+        full, sized = tables.at_full_size(tuned, plan), tuned.dropna(subset="train_size")
         yield "Fine-tuning", tables.task_tables(tuned, plan, store)
-        yield (
-            "Fine-tuning",
-            [*figures.size_curves(tuned, plan, store), tables.size_table(tuned, plan)],
-        )
-        yield (
-            "Fine-tuning",
-            [*figures.spread_plots(tuned, plan), tables.stability_table(tuned, plan)],
-        )
-        yield "Task complexity", complexity(tuned, plan, store)
+        yield "Fine-tuning", figures.size_curves(sized, plan, store)
+        yield "Fine-tuning", [tables.size_table(sized, plan)]
+        yield "Fine-tuning", [*figures.spread_plots(full), tables.stability_table(full, plan)]
+        yield "Task complexity", complexity(full, plan, store)
         yield "Labelled sets", set_tables.set_tables(plan, store)
 
     def notices(self, found: Findings) -> Iterator[str]:

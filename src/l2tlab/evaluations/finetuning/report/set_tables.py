@@ -3,30 +3,28 @@
 from collections.abc import Iterator
 from operator import itemgetter
 from statistics import fmean
-from typing import Any
 
+from l2tlab.core.job import Stage, Summary
 from l2tlab.core.store import Store
 from l2tlab.evaluations.finetuning.labelled.stages import READ_SET, READER
 from l2tlab.evaluations.finetuning.stages import TEST
 from l2tlab.report.formats import MISSING, Table, amount, percent
 from l2tlab.study.plan import Plan, ResultKey
 
-NOTABLE = 0.05  # of a test set
+NOTABLE = 0.05  # a problem that touches more than this share of a set gets a notice
 _LOSSES = ("inputs_cut", "targets_cut", "inputs_with_unknown", "targets_changed")
 _TRAINING = "(training)"
 
 
-def set_tables(plan: Plan, store: Store) -> list[Any]:
-    return [_read_table(plan, store), _overlap_table(plan, store), _loss_table(plan, store)]
+def set_tables(plan: Plan, store: Store) -> list[Table]:
+    return [_counts_table(plan, store), _overlap_table(plan, store), _loss_table(plan, store)]
 
 
-def _read_table(plan: Plan, store: Store) -> Table:
+def _counts_table(plan: Plan, store: Store) -> Table:
     keys = ["sentences", "other_documents", "without_items", "label_left_out", "past_limit"]
+    keys += ["items", "facts"]
     rows = [
-        [
-            role.removeprefix("read "),
-            *(f"{store.summary(id)[k]:,}" for k in [*keys, "items", "facts"]),
-        ]
+        [role.removeprefix("read "), *(f"{store.summary(id)[key]:,}" for key in keys)]
         for role, id in plan.roles.items()
         if plan.jobs[id].stage is READ_SET and store.is_finished(id)
     ]
@@ -37,7 +35,7 @@ def _read_table(plan: Plan, store: Store) -> Table:
     return Table("sets", caption, [*headers, "Items", "Facts"], rows)
 
 
-def _overlaps(plan: Plan, store: Store) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _overlaps(plan: Plan, store: Store) -> Iterator[tuple[str, str, Summary]]:
     for name, about in plan.sections["finetunes"].items():
         for test, ids in about["tests"].items():
             if store.is_finished(ids["overlap"]):
@@ -64,27 +62,31 @@ def _overlap_table(plan: Plan, store: Store) -> Table:
     return Table("overlap", caption, headers, rows, labels=4)
 
 
-def _tested(plan: Plan, store: Store) -> dict[tuple[str, str], dict[str, list[dict[str, Any]]]]:
-    """By task, set and arm: what each fine-tuning lost, and how much it wrote unparsably."""
-    found: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = {}
+def finished_tests(stage: Stage, plan: Plan, store: Store) -> Iterator[tuple[str, ResultKey, str]]:
+    """Yield the arm, the key and the id of each finished job of a stage that tests fine-tunings."""
     for run in plan.runs:
-        for key, id in run.evaluations.items():
-            tested = ResultKey.of(key)
-            if not tested or plan.jobs[id].stage is not TEST or not store.is_finished(id):
-                continue
-            about, summary = plan.sections["finetunes"][tested.evaluation], store.summary(id)
-            if tested.size == max(about["sizes"], default=None):
-                training = store.summary(plan.jobs[id].input("model"))["lost"][about["part"]]
-                testing = summary["lost"] | {"unparsable": summary["unparsable"]}
-                for name, lost in ((_TRAINING, training), (tested.test, testing)):
-                    by_arm = found.setdefault((tested.evaluation, name), {})
-                    by_arm.setdefault(run.arm, []).append(lost)
+        for text, id in run.evaluations.items():
+            key = ResultKey.of(text)
+            if key and plan.jobs[id].stage is stage and store.is_finished(id):
+                yield run.arm, key, id
+
+
+def _losses(plan: Plan, store: Store) -> dict[tuple[str, str], dict[str, list[Summary]]]:
+    """Collect what each full-size fine-tuning lost, by evaluation and set, and then by arm."""
+    found: dict[tuple[str, str], dict[str, list[Summary]]] = {}
+    for arm, key, id in finished_tests(TEST, plan, store):
+        about, summary = plan.sections["finetunes"][key.evaluation], store.summary(id)
+        if key.size == max(about["sizes"], default=None):
+            training = store.summary(plan.jobs[id].input("model"))["lost"][about["part"]]
+            testing = summary["lost"] | {"unparsable": summary["unparsable"]}
+            for name, lost in ((_TRAINING, training), (key.test, testing)):
+                found.setdefault((key.evaluation, name), {}).setdefault(arm, []).append(lost)
     return found
 
 
 def _loss_table(plan: Plan, store: Store) -> Table:
     rows = []
-    for (name, test), by_arm in _tested(plan, store).items():
+    for (name, test), by_arm in _losses(plan, store).items():
         alike: dict[tuple[str, ...], list[str]] = {}
         for arm, each in by_arm.items():
             lost = each[0]
@@ -123,7 +125,7 @@ def notices(plan: Plan, store: Store) -> Iterator[str]:
             "write `labels: {-1: null}`. If it is a class, `labels: {-1: -1}` says so."
         )
     capped, cut = [], []
-    for (name, test), by_arm in _tested(plan, store).items():
+    for (name, test), by_arm in _losses(plan, store).items():
         losses = [each[0] for each in by_arm.values()]
         ceiling = min(lost["ceiling"] for lost in losses)
         if ceiling < 1 - NOTABLE and test != _TRAINING:

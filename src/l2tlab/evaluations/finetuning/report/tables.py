@@ -1,7 +1,10 @@
-"""Tables of fine-tuned scores. `tuned` is the rows of the results whose level is `test`."""
+"""Tables of fine-tuned scores.
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+`tuned` is the rows of the results that hold a test set's main metric. Of those, `full` are at the
+largest training size, and `sized` come from fine-tunings that vary it.
+"""
+
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -10,35 +13,30 @@ from l2tlab.report.formats import MISSING, Table, amount, mean_and_spread
 from l2tlab.statistics import stability
 from l2tlab.study.plan import Plan
 
+TEST_SET = ["evaluation", "subset"]  # the columns of the results that together name a test set
 _ARMS_PER_TABLE = 6
 
 
-def trivial_score(test: dict[str, Any], store: Store) -> float:
-    """The floor of a fine-tuning's test set."""
+def trivial_score(test: dict[str, str], store: Store) -> float:
+    """Return what a rule with no model scores on a test set, or NaN until that is known."""
     is_known = store.is_finished(test["overlap"])
     return float(store.summary(test["overlap"])["trivial"] if is_known else "nan")
 
 
 def at_full_size(tuned: pd.DataFrame, plan: Plan) -> pd.DataFrame:
-    largest = {
-        name: max(about["sizes"], default=0) for name, about in plan.sections["finetunes"].items()
-    }
+    finetunes = plan.sections["finetunes"]
+    largest = {name: max(about["sizes"], default=0) for name, about in finetunes.items()}
     return tuned[tuned["train_size"].fillna(0) == tuned["evaluation"].map(largest)]
 
 
 def by_model(scores: pd.DataFrame) -> list[list[float]]:
-    """The fine-tuned scores of each pre-trained model."""
+    """Group fine-tuned scores by the pre-trained model that they started from."""
     return [list(values) for _, values in scores.groupby("seed", dropna=False)["value"]]
 
 
-def whole_curves(scores: pd.DataFrame, sizes: Sequence[int]) -> pd.DataFrame:
-    """Scores by fine-tuning seed and training size, of the seeds that have every planned size."""
-    table = scores.pivot(index="finetune_seed", columns="train_size", values="value")
-    return table.reindex(columns=sorted(sizes)).dropna()
-
-
 def unlearnt(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[str]:
-    means = at_full_size(tuned, plan).groupby(["evaluation", "subset", "arm"], sort=False)["value"]
+    """Yield a notice of the test sets on which no arm beats the trivial score."""
+    means = at_full_size(tuned, plan).groupby([*TEST_SET, "arm"], sort=False)["value"]
     names = [
         f"{name} {test}"
         for (name, test), best in means.mean().groupby(level=[0, 1], sort=False).max().items()
@@ -49,7 +47,7 @@ def unlearnt(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[str]:
 
 
 def task_tables(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table]:
-    """Task by dataset, with a column for each arm."""
+    """Yield tables with a row for each test set and a column for each arm."""
     arms = list(dict.fromkeys(tuned["arm"]))
     caption = (
         "Fine-tuned scores in percent, in and out of the training set's distribution: the mean ± "
@@ -60,29 +58,30 @@ def task_tables(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table
         caption += " Where the training size varies, this is the largest."
     for number, first in enumerate(range(0, len(arms), _ARMS_PER_TABLE), start=1):
         shown, rows = arms[first : first + _ARMS_PER_TABLE], []
-        for (name, test), scores in at_full_size(tuned, plan).groupby(
-            ["evaluation", "subset"], sort=False
-        ):
+        for (name, test), scores in at_full_size(tuned, plan).groupby(TEST_SET, sort=False):
             about, metric = plan.sections["finetunes"][name], scores["metric"].iloc[0]
             row = [name, about["mode"], test, about["tests"][test]["distribution"], metric]
             row.append(amount(trivial_score(about["tests"][test], store), metric))
-            rows.append(row + [_cell(scores[scores["arm"] == arm], metric) for arm in shown])
+            row += [_mean_over_seeds(scores[scores["arm"] == arm], metric) for arm in shown]
+            rows.append(row)
         headers = ["Task", "Setting", "Test set", "Distribution", "Metric", "Trivial", *shown]
         yield Table("tasks" + f"-{number}" * (number > 1), caption, headers, rows, labels=5)
 
 
-def _cell(scores: pd.DataFrame, metric: str) -> str:
+def _mean_over_seeds(scores: pd.DataFrame, metric: str) -> str:
     means = scores.groupby("seed")["value"].mean()
     return mean_and_spread(means if len(means) > 1 else scores["value"], metric)
 
 
-def size_table(tuned: pd.DataFrame, plan: Plan) -> Table:
+def size_table(sized: pd.DataFrame, plan: Plan) -> Table:
     rows = []
-    sized = tuned.dropna(subset="train_size")
-    for (name, test), scores in sized.groupby(["evaluation", "subset"], sort=False):
-        target, metric = plan.sections["finetunes"][name]["target"], scores["metric"].iloc[0]
+    for (name, test), scores in sized.groupby(TEST_SET, sort=False):
+        about, metric = plan.sections["finetunes"][name], scores["metric"].iloc[0]
+        target = about["target"]
         for arm, own in scores.groupby("arm", sort=False):
-            curve = whole_curves(own, plan.sections["finetunes"][name]["sizes"]).mean()
+            by_seed = own.pivot(index="finetune_seed", columns="train_size", values="value")
+            # Only seeds that have every planned size count, so that the sizes stay comparable.
+            curve = by_seed.reindex(columns=sorted(about["sizes"])).dropna().mean()
             if curve.isna().any():
                 rows.append([name, test, arm, MISSING, amount(target, metric), MISSING])
                 continue
@@ -94,11 +93,9 @@ def size_table(tuned: pd.DataFrame, plan: Plan) -> Table:
     return Table("sizes", caption, headers, rows, labels=3)
 
 
-def stability_table(tuned: pd.DataFrame, plan: Plan) -> Table:
+def stability_table(full: pd.DataFrame, plan: Plan) -> Table:
     rows = []
-    for (name, test), scores in at_full_size(tuned, plan).groupby(
-        ["evaluation", "subset"], sort=False
-    ):
+    for (name, test), scores in full.groupby(TEST_SET, sort=False):
         metric = scores["metric"].iloc[0]
         groups = {arm: by_model(own) for arm, own in scores.groupby("arm", sort=False)}
         for arm, own in groups.items():
@@ -109,14 +106,10 @@ def stability_table(tuned: pd.DataFrame, plan: Plan) -> Table:
             spreads = [values.std(), between, stability.within_spread(own)]
             bounds = stability.spread_difference(own, groups.get(plan.baselines.get(arm), []))
             interval = " to ".join(amount(bound, metric, signed=True) for bound in bounds)
-            rows.append(
-                [
-                    *(name, test, arm, str(len(own)), str(len(values))),
-                    f"{amount(values.min(), metric)} to {amount(values.max(), metric)}",
-                    *(amount(spread, metric) for spread in spreads),
-                    MISSING if pd.isna(bounds[0]) else interval,
-                ]
-            )
+            row = [name, test, arm, str(len(own)), str(len(values))]
+            row.append(f"{amount(values.min(), metric)} to {amount(values.max(), metric)}")
+            row += [amount(spread, metric) for spread in spreads]
+            rows.append([*row, MISSING if pd.isna(bounds[0]) else interval])
     headers = ["Task", "Test set", "Arm", "Models", "Fine-tunings", "Range", "SD", "Between"]
     caption = (
         "Stability, in points. SD: over all fine-tunings. Between: of the pre-trained models' "

@@ -1,1 +1,1 @@
-"""One function for each file format, from a path, a task and `Reading` to sentences."""
+"""Each format's reader takes a path, a structure task and a `Reading`, and yields sentences."""

@@ -2,16 +2,18 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.records import read_lines
+from l2tlab.evaluations.finetuning.labelled.items import Item
+from l2tlab.evaluations.finetuning.labelled.tags import tagged_item
 
 MAX_WORDS = 10_000
 
-# `#` is also a word, and opens hashtags.
+# Only these lines are sure to be comments, since `#` is also a word, and opens hashtags.
 _COMMENT = re.compile(r"# ?[\w.:-]+ =( |$)|# ?(newdoc|newpar)\b|#(begin|end) document")
 _NEW_DOCUMENT = re.compile(r"# ?newdoc\b(?: id =)?(.*)|#begin document(.*)|-DOCSTART-(?:\s|$)")
 
@@ -27,12 +29,30 @@ class Row:
 
 @dataclass(frozen=True)
 class Block:
+    """The lines of one sentence."""
+
     rows: list[Row]
     comments: list[str]
     document: str
 
     def column(self, index: int) -> list[str]:
         return [row.fields[index] for row in self.rows]
+
+    def item(self, task: str, word: int, tag: int, scheme: Mapping[str, str]) -> Item:
+        """Make an item of the words in one column and the tags in another."""
+        places = [row.where for row in self.rows]
+        return tagged_item(task, self.column(word), self.column(tag), places, scheme)
+
+    def check_width(self, width: int) -> None:
+        for row in self.rows:
+            if len(row.fields) != width or not all(row.fields):
+                raise row.error(f"expected {width} columns, and found {sum(map(bool, row.fields))}")
+
+    def check_numbers(self, column: int, first: int) -> None:
+        """Check the word numbers, which reveal a lost line or two sentences run together."""
+        for number, row in enumerate(self.rows, start=first):
+            if row.fields[column] != str(number):
+                raise row.error(f"expected word number {number}, not '{row.fields[column][:20]}'")
 
 
 def read_blocks(path: Path, hash_is_comment: bool = True) -> Iterator[Block]:
@@ -55,17 +75,3 @@ def read_blocks(path: Path, hash_is_comment: bool = True) -> Iterator[Block]:
                     )
         if rows:
             yield Block(rows, comments, document)
-
-
-def check_width(rows: list[Row], width: int) -> None:
-    for row in rows:
-        if len(row.fields) != width or not all(row.fields):
-            found = sum(map(bool, row.fields))
-            raise row.error(f"expected {width} columns, and found {found}")
-
-
-def check_numbers(rows: list[Row], column: int, first: int) -> None:
-    """Word numbers show a lost line, and a lost empty line between two sentences."""
-    for number, row in enumerate(rows, start=first):
-        if row.fields[column] != str(number):
-            raise row.error(f"expected word number {number}, not '{row.fields[column][:20]}'")

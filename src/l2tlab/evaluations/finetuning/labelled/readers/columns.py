@@ -7,8 +7,7 @@ from pathlib import Path
 
 from l2tlab.core.errors import UserError
 from l2tlab.evaluations.finetuning.labelled.items import Sentence
-from l2tlab.evaluations.finetuning.labelled.readers.blocks import Block, check_width, read_blocks
-from l2tlab.evaluations.finetuning.labelled.readers.tagged import tagged_sentence
+from l2tlab.evaluations.finetuning.labelled.readers.blocks import Block, read_blocks
 from l2tlab.evaluations.finetuning.labelled.settings import Reading
 from l2tlab.evaluations.finetuning.labelled.tags import in_any_scheme, is_span_tag, with_prefixes
 
@@ -21,7 +20,7 @@ def read_columns(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
     width = widths.most_common(1)[0][0]
     blocks = [block for block in (_without_comments(b, width) for b in blocks) if block.rows]
     for block in blocks:
-        check_width(block.rows, width)
+        block.check_width(width)
 
     def mostly(column: int, test: Callable[[str], bool]) -> bool:
         passed = sum(test(cell) for block in blocks for cell in block.column(column))
@@ -55,15 +54,13 @@ def read_columns(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
                 f"'{' '.join(first.fields)[:80]}'. Give the right one's number as `column`."
             )
         tag = fitting[0]
-    columns = [block.column(tag) for block in blocks]
-    scheme = with_prefixes(cell for column in columns for cell in column)
-    for block, tags in zip(blocks, columns, strict=True):
-        places = [row.where for row in block.rows]
-        yield tagged_sentence(task, block.column(word), tags, places, block.document, scheme)
+    scheme = with_prefixes(cell for block in blocks for cell in block.column(tag))
+    for block in blocks:
+        yield Sentence(block.column(word), [block.item(task, word, tag, scheme)], block.document)
 
 
 def _without_comments(block: Block, width: int) -> Block:
-    """Before a sentence, `# ` opens a comment, unless the line is as wide as a word's."""
+    """Drop the lines before a sentence that start with `# `, unless they have a word's columns."""
     rows = block.rows
     while rows and rows[0].fields[0].split(" ")[0] == "#" and len(rows[0].fields) != width:
         rows = rows[1:]

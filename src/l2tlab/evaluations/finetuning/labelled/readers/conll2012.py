@@ -5,18 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from l2tlab.evaluations.finetuning.labelled.items import Item, Sentence, Span
-from l2tlab.evaluations.finetuning.labelled.readers.blocks import (
-    Block,
-    check_numbers,
-    check_width,
-    read_blocks,
-)
-from l2tlab.evaluations.finetuning.labelled.readers.tagged import tagged_sentence
+from l2tlab.evaluations.finetuning.labelled.readers.blocks import Block, read_blocks
 from l2tlab.evaluations.finetuning.labelled.settings import Reading
 
 PREDICATE = "V"
 VERB_LABELS = (PREDICATE, "C-V")  # given to the model, and so not scored
-_WORD, _POS, _PROPBANK_ROLES, _ENTITIES = 3, 4, 8, 10
+_WORD, _POS, _PROPBANK_ROLES, _ENTITIES = 3, 4, 8, 10  # columns, counted from 0
 _CELL = re.compile(r"((?:\([^()*\s]+)*)\*?(\)*)")
 
 
@@ -24,20 +18,17 @@ def read_conll2012(path: Path, task: str, reading: Reading) -> Iterator[Sentence
     for block in read_blocks(path):
         first = block.rows[0]
         width = max(_PROPBANK_ROLES, len(first.fields))
-        check_width(block.rows, width)
-        check_numbers(block.rows, 2, first=0)
+        block.check_width(width)
+        block.check_numbers(2, first=0)
         words, document = block.column(_WORD), first.fields[0]
         if words[0] == "[WORD]":
             raise first.error("this is a skeleton file, whose words have yet to be filled in")
         is_propbank = width == _PROPBANK_ROLES or "*" in first.fields[_PROPBANK_ROLES]
         if task == "srl":
-            roles = (
-                range(_PROPBANK_ROLES, width) if is_propbank else range(_ENTITIES + 1, width - 1)
-            )
-            yield Sentence(words, [_frame(block, column) for column in roles], document)
+            start, end = (_PROPBANK_ROLES, width) if is_propbank else (_ENTITIES + 1, width - 1)
+            yield Sentence(words, [_frame(block, column) for column in range(start, end)], document)
         elif task == "pos":
-            places = [row.where for row in block.rows]
-            yield tagged_sentence(task, words, block.column(_POS), places, document, {})
+            yield Sentence(words, [block.item(task, _WORD, _POS, {})], document)
         elif task == "ner":
             if is_propbank or width <= _ENTITIES:
                 raise first.error("this file has no column of named entities")
@@ -56,7 +47,7 @@ def _frame(block: Block, column: int) -> Item:
 
 
 def _spans(block: Block, column: int) -> list[Span]:
-    """From `(ARG0*`, `*` and `*)`. Of nested spans, the outermost and the verb are kept."""
+    """Read spans from cells like `(ARG0*` and `*)`. A nested span is kept only if it is a verb."""
     spans: list[Span] = []
     opened: list[tuple[str, int]] = []
     for position, row in enumerate(block.rows):

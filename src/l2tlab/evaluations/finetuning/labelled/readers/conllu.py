@@ -7,14 +7,8 @@ from pathlib import Path
 
 from l2tlab.core.errors import UserError
 from l2tlab.evaluations.finetuning.labelled.items import Item, Sentence, Span
-from l2tlab.evaluations.finetuning.labelled.readers.blocks import (
-    Block,
-    check_numbers,
-    check_width,
-    read_blocks,
-)
+from l2tlab.evaluations.finetuning.labelled.readers.blocks import Block, read_blocks
 from l2tlab.evaluations.finetuning.labelled.readers.conll2012 import PREDICATE, VERB_LABELS
-from l2tlab.evaluations.finetuning.labelled.readers.tagged import tagged_sentence
 from l2tlab.evaluations.finetuning.labelled.settings import Reading
 from l2tlab.evaluations.finetuning.labelled.tags import one_span_each, with_prefixes
 
@@ -34,21 +28,19 @@ def read_conllu(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
     for block in read_blocks(path):
         rows = [row for row in block.rows if not _NOT_A_WORD.fullmatch(row.fields[0])]
         block = replace(block, rows=rows)
-        check_width(rows, max(_WIDTH, column, *(len(row.fields) for row in rows[:1])))
-        check_numbers(rows, 0, first=1)
+        block.check_width(max(_WIDTH, column, *(len(row.fields) for row in rows[:1])))
+        block.check_numbers(0, first=1)
         words = block.column(1)
         if task in ("sbd", "srl"):
             yield Sentence(words, _frames(block) if task == "srl" else [], block.document)
         else:
-            places = [row.where for row in rows]
-            tags = block.column(column - 1)
-            yield tagged_sentence(task, words, tags, places, block.document, scheme)
+            yield Sentence(words, [block.item(task, 1, column - 1, scheme)], block.document)
 
 
 def _frames(block: Block) -> list[Item]:
     first = block.rows[0]
     if any(comment.endswith("= no-up") for comment in block.comments):
-        return []
+        return []  # Universal Propositions has not annotated this sentence
     if len(first.fields) == _WIDTH:
         raise first.error("this is plain CoNLL-U, with no columns for semantic roles")
     predicates = [n for n, roleset in enumerate(block.column(_WIDTH)) if roleset != "_"]

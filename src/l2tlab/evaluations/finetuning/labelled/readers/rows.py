@@ -8,21 +8,17 @@ from l2tlab.core.cells import as_list
 from l2tlab.core.errors import UserError
 from l2tlab.core.records import Record, check_text, column_value, read_lines, read_records
 from l2tlab.evaluations.finetuning.labelled.items import Item, Sentence, Span
+from l2tlab.evaluations.finetuning.labelled.readers import word_rows
 from l2tlab.evaluations.finetuning.labelled.readers.conll2012 import PREDICATE, VERB_LABELS
 from l2tlab.evaluations.finetuning.labelled.readers.semeval import marked_item
-from l2tlab.evaluations.finetuning.labelled.readers.tagged import tagged_sentence
 from l2tlab.evaluations.finetuning.labelled.readers.tuples import triple
-from l2tlab.evaluations.finetuning.labelled.readers.word_rows import (
-    WORD,
-    as_sentences,
-    has_word_rows,
-)
 from l2tlab.evaluations.finetuning.labelled.settings import Reading, as_label
-from l2tlab.evaluations.finetuning.labelled.tags import with_prefixes
+from l2tlab.evaluations.finetuning.labelled.tags import tagged_item, with_prefixes
 from l2tlab.evaluations.finetuning.labelled.tasks import SPAN_TASKS
 
+# These are the usual names of each column, in order of preference.
 _RUNNING_TEXT = ("sentence", "text", "verse_text")
-_TEXT = ("tokens", "token", "words", *_RUNNING_TEXT, *WORD)
+_TEXT = ("tokens", "token", "words", *_RUNNING_TEXT, *word_rows.WORD)
 _FIRST = ("sentence1", "premise", "sentence_a", "question1", "question", "text1", "text")
 _SECOND = ("sentence2", "hypothesis", "sentence_b", "question2", "sentence", "text2")
 _LABEL = ("label", "gold_label", "entailment_judgment")
@@ -35,12 +31,12 @@ _ANSWER = {
     "re": ("relation", "relations", "label"),
 }
 _UNLABELLED = (None, "", "-")
-_BY_WORD = (*SPAN_TASKS, "pos", "sbd")
+_WORD_LEVEL_TASKS = (*SPAN_TASKS, "pos", "sbd")
 _TACRED = ("subj_start", "subj_end", "obj_start", "obj_end")
 
 
 def has_header(path: Path) -> bool:
-    """Whether a tab-separated file names its columns, as column CoNLL never does."""
+    """Return whether a tab-separated file names its columns, as column CoNLL never does."""
     first = next(filter(str.strip, read_lines(path)), "")
     cells = {cell.strip(' "\n').lower() for cell in first.split("\t")}
     answers = {name for names in _ANSWER.values() for name in names}
@@ -57,13 +53,14 @@ def read_rows(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
     is_named = not isinstance(reading.column, int)
     records: Iterable[Record] = read_records(path, text, reading.format, is_named)
     scheme = {}
-    if task in _BY_WORD:
+    if task in _WORD_LEVEL_TASKS:
         records = list(records)
-        word = names(reading.text_column, [*WORD, *_TEXT])
+        word = names(reading.text_column, [*word_rows.WORD, *_TEXT])
         # Without tags, only the column's name tells a word from a sentence with no spaces.
         single = [name for name in word if name not in _RUNNING_TEXT] if task == "sbd" else answer
-        if has_word_rows(records, single):
-            records = list(as_sentences(records, [word] if task == "sbd" else [word, answer]))
+        if word_rows.has_word_rows(records, single):
+            columns = [word] if task == "sbd" else [word, answer]
+            records = list(word_rows.as_sentences(records, columns))
         if task in SPAN_TASKS:
             scheme = with_prefixes(t for one in records for t in _tags(one, answer, reading) or [])
     for number, record in enumerate(records):
@@ -79,9 +76,9 @@ def read_rows(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
         if value in _UNLABELLED:
             items = []
         elif task == "re":
-            items = _relations(record, words, _listed(record, answer), reading)
+            items = _relations(record, words, _cell(record, answer), reading)
         elif task == "oie":
-            tuples = _lists(_listed(record, answer), 3, where, "[subject, predicate, object]")
+            tuples = _lists(_cell(record, answer), 3, where, "[subject, predicate, object]")
             facts = [triple(str(p), [str(s), *map(str, rest)]) for s, p, *rest in tuples]
             items = [Item(words, facts)]
         elif task in ("classification", "pair"):
@@ -92,7 +89,8 @@ def read_rows(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
         yield Sentence(words, items, document)
 
 
-def _listed(record: Record, names: Sequence[str], numbers: bool = True) -> Any:
+def _cell(record: Record, names: Sequence[str], numbers: bool = True) -> Any:
+    """Return a column's value, as a list if it is a list that was saved as text."""
     try:
         return as_list(column_value(record, names), numbers)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -103,7 +101,7 @@ def _listed(record: Record, names: Sequence[str], numbers: bool = True) -> Any:
 
 
 def _words(record: Record, names: Sequence[str]) -> list[str]:
-    where, value = record[0], _listed(record, names, numbers=False)
+    where, value = record[0], _cell(record, names, numbers=False)
     words = value.split() if isinstance(value, str) else value
     if not words or not isinstance(words, list) or not all(isinstance(w, str) and w for w in words):
         raise UserError(f"{where}: expected a text or a list of words, not {str(value)[:60]!r}")
@@ -139,7 +137,7 @@ def _lists(value: Any, shortest: int, where: str, layout: str) -> list[list[Any]
 
 
 def _span(label: str, first: Any, last: Any, words: list[str], where: str) -> Span:
-    """From the positions of its first and last word, counted from 0."""
+    """Make a span from the positions of its first and last word, counted from 0."""
     numbers = [int(n) for n in map(str, (first, last)) if n.isdecimal()]
     if len(numbers) != 2 or not numbers[0] <= numbers[1] < len(words):
         raise UserError(f"{where}: words {first} to {last} are no span of its {len(words)} words")
@@ -147,8 +145,8 @@ def _span(label: str, first: Any, last: Any, words: list[str], where: str) -> Sp
 
 
 def _tags(record: Record, names: Sequence[str], reading: Reading) -> list[str] | None:
-    """None for a row with no tags, such as one that lists its spans."""
-    value = _listed(record, names)
+    """Return a row's tags, or None if it has none, as when it lists its spans."""
+    value = _cell(record, names)
     entries = value.split() if isinstance(value, str) and value not in _UNLABELLED else value
     if not isinstance(entries, list) or all(isinstance(entry, list) for entry in entries):
         return None
@@ -163,7 +161,7 @@ def _tagged(
     reading: Reading,
     scheme: Mapping[str, str],
 ) -> Item:
-    where, entries, tags = record[0], _listed(record, names), _tags(record, names, reading)
+    where, entries, tags = record[0], _cell(record, names), _tags(record, names, reading)
     if task == "ner" and tags is None and isinstance(entries, list):
         spans = [
             _span(_label(label, where, reading), first, last, words, where)
@@ -172,7 +170,7 @@ def _tagged(
         return Item(words, sorted(spans, key=lambda span: span[1:]))
     if tags is None or len(tags) != len(words):
         raise UserError(f"{where}: expected one tag for each of its {len(words)} words")
-    (item,) = tagged_sentence(task, words, tags, [where] * len(words), "", scheme).items
+    item = tagged_item(task, words, tags, [where] * len(words), scheme)
     if task != "srl":
         return item
     verbs = [Span(*span) for span in item.gold if span[0] == PREDICATE]
@@ -189,11 +187,9 @@ def _relations(record: Record, words: list[str], value: Any, reading: Reading) -
         found = [[*(column_value(record, [name]) for name in _TACRED), value]]
     else:
         return [marked_item(" ".join(words), _label(value, where, reading), where)]
-    return [
-        Item(
-            words,
-            [(_label(label, where, reading),)],
-            [_span("E1", a, b, words, where), _span("E2", c, d, words, where)],
-        )
-        for a, b, c, d, label, *_ in found
-    ]
+    items = []
+    for a, b, c, d, label, *_ in found:
+        gold = (_label(label, where, reading),)
+        entities = [_span("E1", a, b, words, where), _span("E2", c, d, words, where)]
+        items.append(Item(words, [gold], entities))
+    return items

@@ -3,16 +3,13 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.records import read_lines
 from l2tlab.evaluations.finetuning.labelled.items import Fact, Item, Sentence
-from l2tlab.evaluations.finetuning.labelled.readers.blocks import (
-    check_numbers,
-    check_width,
-    read_blocks,
-)
+from l2tlab.evaluations.finetuning.labelled.readers.blocks import read_blocks
 from l2tlab.evaluations.finetuning.labelled.settings import Reading
 
 _WITH_INDICES = re.compile(r"""\(u?(['"].*['"]), \[[\d, ]*\]\)""")
@@ -21,7 +18,7 @@ _CONTEXT = "C: "  # CaRB's scorer leaves such an argument out
 
 
 def triple(predicate: str, arguments: list[str]) -> Fact:
-    """Arguments after the first share one slot."""
+    """Make a (subject, predicate, object), whose object joins all arguments after the first."""
     slots = [" ".join(arguments[:1]), predicate, " ".join(arguments[1:])]
     return tuple(" ".join(slot.split()) for slot in slots)
 
@@ -32,7 +29,7 @@ def _by_sentence(tuples: Iterable[tuple[str, Fact]]) -> Iterator[Sentence]:
         grouped.setdefault(tuple(text.split()), []).append(fact)
     for key, facts in grouped.items():
         words = list(key)
-        # In text order, by the predicate's first word where the sentence has it.
+        # Facts are put in text order, by where the predicate's first word stands.
         place = {word: n for n, word in reversed(list(enumerate(words)))}
         facts.sort(key=lambda fact: place.get(fact[1].partition(" ")[0], -1))
         yield Sentence(words, [Item(words, facts)])
@@ -55,7 +52,7 @@ def read_tuples(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
 
 
 def _slot(field: str, where: str) -> str:
-    """Plain text, or OIE2016's `('the text', [3, 4])`."""
+    """Return the text of a field, which OIE2016 writes as `('the text', [3, 4])`."""
     if not field.startswith(("('", '("', "(u'")):
         return field
     try:
@@ -70,8 +67,9 @@ def read_tuple_tags(path: Path, task: str, reading: Reading) -> Iterator[Sentenc
         for block in read_blocks(path):
             width = width or max(3, len(block.rows[0].fields))
             rows = [row for row in block.rows if row.fields[0].lower() != "word_id"]
-            check_width(rows, width)
-            check_numbers(rows, 0, first=0)
+            block = replace(block, rows=rows)
+            block.check_width(width)
+            block.check_numbers(0, first=0)
             slots: dict[str, str] = {}
             for row in rows:
                 if not (tag := _SUFFIX_TAG.fullmatch(row.fields[-1].upper())):
@@ -80,6 +78,6 @@ def read_tuple_tags(path: Path, task: str, reading: Reading) -> Iterator[Sentenc
                     slots[tag[1]] = f"{slots.get(tag[1], '')} {row.fields[1]}"
             if rows:
                 fact = triple(slots.pop("P", ""), [slots[name] for name in sorted(slots)])
-                yield " ".join(row.fields[1] for row in rows), fact
+                yield " ".join(block.column(1)), fact
 
     return _by_sentence(tuples())

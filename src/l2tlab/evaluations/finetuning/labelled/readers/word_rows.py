@@ -7,7 +7,7 @@ from l2tlab.core.cells import stripped
 from l2tlab.core.errors import UserError
 from l2tlab.core.records import Record, column_value
 
-WORD = ("word", "form")
+WORD = ("word", "form")  # this and the next two list the usual names of a column
 _DOCUMENT = ("document", "document_id", "docid", "doc_id", "doc")
 _SENTENCE = [
     *("sentence_id", "sentence #", "sentence#", "sent_id", "sentence_idx", "sentence_no"),
@@ -16,7 +16,7 @@ _SENTENCE = [
 
 
 def has_word_rows(records: list[Record], names: Sequence[str]) -> bool:
-    """Whether each row holds one value, such as one tag, where a sentence would have several."""
+    """Return whether each row holds one value, such as one tag, where a sentence has several."""
 
     def is_single(record: Record) -> bool:
         value = column_value(record, names)
@@ -30,7 +30,7 @@ def has_word_rows(records: list[Record], names: Sequence[str]) -> bool:
 
 
 def as_sentences(records: list[Record], names: Sequence[Sequence[str]]) -> Iterator[Record]:
-    """A row for each sentence, with a list in the first column of each of `names` that there is."""
+    """Merge each sentence's rows into one, with a list for each group of column `names`."""
     where, first = records[0]
     columns = [next((name for name in own if name in first), own[0]) for own in names]
     number = next((name for name in _SENTENCE if name in first and name not in columns), None)
@@ -44,12 +44,10 @@ def as_sentences(records: list[Record], names: Sequence[Sequence[str]]) -> Itera
     def with_sentence() -> Iterator[tuple[tuple[str, str], Record]]:
         sentence = document = ""
         for record in records:
-            value, values = column_value(record, [number]), record[1]
             # An empty cell continues the sentence above.
-            sentence = stripped(value) or sentence
-            document = next(
-                (str(values[n]) for n in _DOCUMENT if stripped(values.get(n))), document
-            )
+            sentence = stripped(column_value(record, [number])) or sentence
+            given = (record[1].get(name) for name in _DOCUMENT)
+            document = next((str(cell) for cell in given if stripped(cell)), document)
             yield (document, sentence.removesuffix(".0")), record
 
     seen = set()
