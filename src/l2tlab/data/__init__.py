@@ -1,1 +1,1 @@
-"""From sources of text to shards without duplicates, to a tokenizer, to packed rows of tokens."""
+"""This package turns sources of text into shards, a tokenizer, and packed rows of tokens."""

@@ -1,4 +1,4 @@
-"""Contamination: which of an evaluation's test items occur in the training documents."""
+"""Finds contamination: the test items of an evaluation that occur in the training documents."""
 
 import pkgutil
 from collections.abc import Callable
@@ -12,19 +12,19 @@ from l2tlab.data.words import plain_words
 
 
 def _comparable(text: str) -> str:
-    """With a space on each side, so that a match starts at a word and ends at one."""
+    """Normalise a text, with a space on each side so that only whole words can match."""
     return f" {' '.join(plain_words(text))} "
 
 
 def search(job: Job, store: Store) -> Summary:
-    """The stage. The evaluation names a function that knows its items, and counts those found."""
+    """Run the function that an evaluation has named to count its own items in the corpus."""
     return dict(pkgutil.resolve_name(job.local["search"])(job, store))
 
 
 def found_in_corpus(
     passages: list[str], job: Job, store: Store, plain: Callable[[str], str] = _comparable
 ) -> set[str]:
-    """Those of the passages that the training documents hold."""
+    """Give the passages that occur in the training documents, once `plain` has normalised both."""
     if not passages:
         return set()
     automaton = ahocorasick.Automaton()

@@ -1,4 +1,4 @@
-"""From tokenised texts to rows of one length."""
+"""Packs tokenised texts into rows of one length."""
 
 import bisect
 import itertools
@@ -8,11 +8,11 @@ import numpy as np
 
 from l2tlab.data.rows import PADDING, Tokens
 
-_POOL = 1000
+_POOL = 1000  # This many examples are sorted and packed together.
 
 
 def cut_into_rows(documents: Iterable[Tokens], length: int, pad_id: int) -> Iterator[Tokens]:
-    """Raw text runs on from row to row. Only the last row is padded."""
+    """Let raw text run on from row to row, so that only the last row is padded."""
     pieces, room = [], length
     for ids, flags in documents:
         while len(ids):
@@ -27,7 +27,7 @@ def cut_into_rows(documents: Iterable[Tokens], length: int, pad_id: int) -> Iter
 
 
 def pack_whole(examples: Iterable[Tokens], length: int, pad_id: int) -> Iterator[Tokens]:
-    """Examples are never split. Longest first, each goes into the fullest row that has room."""
+    """Put each example whole, longest first, into the fullest row that has room for it."""
     remaining = iter(examples)
     while pool := list(itertools.islice(remaining, _POOL)):
         rows: list[list[Tokens]] = []

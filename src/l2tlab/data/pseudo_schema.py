@@ -1,4 +1,4 @@
-"""The keys of `corpus.pseudo`. The defaults are the published sizes."""
+"""These are the keys of `corpus.pseudo`, whose defaults are the published sizes."""
 
 from typing import Annotated, Literal, Self
 
@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from l2tlab.core.errors import unknown
 from l2tlab.core.values import AnyCase, AnyCaseKeys, Count, Positive, Settings, Whole
 
-CELLS = ("a-d1", "b-d1", "a-d2", "b-d2")  # a vocabulary and a domain
+CELLS = ("a-d1", "b-d1", "a-d2", "b-d2")  # each is a vocabulary and a domain
 ITEMS = {"train": 100_000, "dev": 10_000, "test": 10_000}
 _Length = Annotated[Count, Field(le=10_000)]
 
@@ -27,7 +27,7 @@ class Pseudo(Settings):
     """Of each domain, in the corpus."""
     length: _Length = 255
     """Synsets in a sequence of the corpus."""
-    # Its task
+    # Its classification task
     patterns: Annotated[Count, Field(le=100)] = 5
     """A sequence is positive if it matches any."""
     pattern_length: Annotated[Count, Field(le=100)] = 3
@@ -44,7 +44,7 @@ class Pseudo(Settings):
         return self
 
     def part(self, purpose: str = "") -> "Pseudo":
-        """The settings of the language, with those of its `corpus` or its `task`."""
+        """Keep only the keys of the language itself, and those of its `corpus` or its `task`."""
         keys = ["synsets", "spelling", "seed"]
         keys += ["property", "sequences", "length"] * (purpose == "corpus")
         keys += ["patterns", "pattern_length", "set_size", "task_length"] * (purpose == "task")

@@ -1,10 +1,12 @@
-"""Rows of tokens on disk: `tokens.bin` holds the ids, and `flags.bin` a byte about each."""
+"""Stores rows of tokens: `tokens.bin` holds the ids, and `flags.bin` a byte of flags for each."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from l2tlab.core.job import Summary
 
 START = 1  # opens a document or an example
 ANSWER = 2  # belongs to an answer, or to raw text
@@ -17,7 +19,7 @@ class Tokens(NamedTuple):
     flags: np.ndarray
 
 
-def write_rows(folder: Path, rows: Iterable[Tokens], vocabulary_size: int) -> dict[str, Any]:
+def write_rows(folder: Path, rows: Iterable[Tokens], vocabulary_size: int) -> Summary:
     dtype = "<u2" if vocabulary_size <= 2**16 else "<u4"
     summary = {"rows": 0, "positions": 0, "padding": 0}
     with (folder / "tokens.bin").open("wb") as ids, (folder / "flags.bin").open("wb") as flags:
@@ -31,9 +33,9 @@ def write_rows(folder: Path, rows: Iterable[Tokens], vocabulary_size: int) -> di
 
 
 class Stream:
-    """The rows of one objective, numbered through all its shards."""
+    """A stream holds the rows of one objective, numbered consecutively through its shards."""
 
-    def __init__(self, shards: list[tuple[Path, dict[str, Any]]]) -> None:
+    def __init__(self, shards: list[tuple[Path, Summary]]) -> None:
         self._shards = [(folder, summary) for folder, summary in shards if summary["rows"]]
         self._starts = np.cumsum([0, *(summary["rows"] for _, summary in self._shards)])
 
@@ -52,7 +54,7 @@ class Stream:
 
 
 def _read(path: Path, dtype: str, first: int, count: int) -> np.ndarray:
-    # Plain reads: memory maps would need a descriptor for each of thousands of shards.
+    # Memory maps are avoided, since they would need a descriptor for each of thousands of shards.
     size = np.dtype(dtype).itemsize
     with path.open("rb", buffering=0) as file:
         file.seek(first * size)

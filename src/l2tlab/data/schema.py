@@ -1,4 +1,4 @@
-"""The study's keys for its text and its tokenizer."""
+"""These are the study's keys for its text and its tokenizer."""
 
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -21,9 +21,7 @@ def _web_address(url: str) -> str:
     return url
 
 
-_InCatalogue = one_of(
-    "corpus", corpora, " For a dataset on the hub, write `dataset: {name: NAME}`."
-)
+_HUB_HINT = " For a dataset on the hub, write `dataset: {name: NAME}`."
 
 
 def _language(value: object) -> object:
@@ -75,7 +73,7 @@ class Corpus(OneOf, Sharding):
     """The text. Give one source: see [Text and models](data.md)."""
 
     choices = ("name", "files", "urls", "dataset", "fineweb2", "grammar", "pseudo")
-    name: Annotated[str, AnyCase, _InCatalogue] | None = None
+    name: Annotated[str, AnyCase, one_of("corpus", corpora, _HUB_HINT)] | None = None
     """A corpus of [the catalogue](data.md#the-catalogue): `childrens_books`."""
     files: Files | None = None
     """Names or glob patterns."""

@@ -1,4 +1,4 @@
-"""Shards: the corpus without duplicates, in the order of its documents' hashes.
+"""Splits a corpus into shards without duplicates, in the order of its documents' hashes.
 
 Separate digits of a document's hash decide its order, its shard, whether it is held out, and its
 side in the Disjoint scenario. So none of these depends on the order of files or rows.
@@ -20,7 +20,7 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.data.schema import shard_name
-from l2tlab.data.sources import read_documents
+from l2tlab.data.sources import in_groups, read_documents
 from l2tlab.data.stages import GRAMMAR, PSEUDO, ShardSettings
 from l2tlab.objectives.documents import text_id
 
@@ -31,17 +31,13 @@ _GROUP_CHARACTERS = 4_000_000
 _ENTRY = struct.Struct(">QQQQ")  # the id in two halves, then offset and length in the spill file
 
 
-def shard_file(folder: Path, shard: int) -> Path:
-    return folder / shard_name(shard)
-
-
 def side_of(id: str) -> float:
-    """Where a document falls in [0, 1), the interval that scenarios divide."""
+    """Give a document's place in [0, 1), the interval that scenarios divide among objectives."""
     return int(id[24:32], 16) / 2**32
 
 
 def read_shard(path: Path) -> Iterator[tuple[str, str]]:
-    """The id and text of each document."""
+    """Yield the id and the text of each document."""
     table = pyarrow.parquet.ParquetFile(path)
     for group in range(table.num_row_groups):
         columns = table.read_row_group(group, use_threads=False).to_pydict()
@@ -58,7 +54,7 @@ def held_out_texts(folder: Path, max_bytes: int) -> list[str]:
 
 
 def up_to(max_bytes: int, texts: Iterable[str]) -> Iterator[str]:
-    """Texts until they reach a size. In hash order, that is a random sample."""
+    """Yield texts until they reach a size, which in hash order gives a random sample."""
     for text in texts:
         yield text
         max_bytes -= len(text.encode())
@@ -74,13 +70,13 @@ def check_files(job: Job[ShardSettings]) -> None:
 def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
     corpus, folder = job.settings, store.folder(job.id)
     files = list(map(Path, job.files)) or store.source_files(job, "source")
-    is_made = not job.files and store.finished_job(job.input("source")).stage in (GRAMMAR, PSEUDO)
-    column = "text" if is_made else corpus.text_column
+    source = None if job.files else store.finished_job(job.input("source")).stage
+    column = "text" if source in (GRAMMAR, PSEUDO) else corpus.text_column
     counts: Counter[str] = Counter(empty=0, duplicates=0, past_size_limit=0)
     texts = (text for path in files for text in read_documents(path, column, corpus.text_split))
     _spill(texts, folder, corpus.shards, counts)
 
-    last_kept = _last_within(corpus.max_bytes, folder, corpus.shards)
+    last_kept = _last_id_within(corpus.max_bytes, folder, corpus.shards)
     entries = (entry for shard in range(corpus.shards) for entry in _index(folder, shard))
     lowest = min((_held_out_draw(id) for id, _, _ in entries if id <= last_kept), default=None)
     if lowest is None:
@@ -101,7 +97,7 @@ def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
     shards = range(corpus.shards)
     _write(folder / HELD_OUT, (row for shard in shards for row in documents(shard, held_out=True)))
     for shard in shards:
-        _write(shard_file(folder, shard), documents(shard, held_out=False))
+        _write(folder / shard_name(shard), documents(shard, held_out=False))
         ids = [id for id, _, _ in _index(folder, shard)]
         counts["duplicates"] += (folder / f"{shard}.index").stat().st_size // _ENTRY.size - len(ids)
         counts["past_size_limit"] += sum(id > last_kept for id in ids)
@@ -140,7 +136,7 @@ def _spill(texts: Iterable[str], folder: Path, shards: int, counts: Counter[str]
 
 
 def _index(folder: Path, shard: int) -> Iterator[tuple[str, int, int]]:
-    """The id, offset and length of a shard's distinct documents, in order of id."""
+    """Yield the id, offset and length of a shard's distinct documents, in order of id."""
     entries = np.fromfile(folder / f"{shard}.index", dtype=">u8").reshape(-1, 4)
     entries = entries[np.lexsort((entries[:, 1], entries[:, 0]))]
     rows = (row.tolist() for row in entries)
@@ -149,8 +145,8 @@ def _index(folder: Path, shard: int) -> Iterator[tuple[str, int, int]]:
         yield f"{high:016x}{low:016x}", offset, length
 
 
-def _last_within(max_bytes: int | None, folder: Path, shards: int) -> str:
-    """The highest id to keep. The lowest ids are a random sample of all the files."""
+def _last_id_within(max_bytes: int | None, folder: Path, shards: int) -> str:
+    """Give the highest id to keep, so that the size limit takes a random sample of all files."""
     last = "f" * 32
     if max_bytes is None:
         return last
@@ -165,13 +161,7 @@ def _last_within(max_bytes: int | None, folder: Path, shards: int) -> str:
 
 
 def _write(path: Path, documents: Iterable[tuple[str, str]]) -> None:
+    rows = ({"id": id, "text": text} for id, text in documents)
     with pyarrow.parquet.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
-        group, size = [], 0
-        for id, text in documents:
-            group.append({"id": id, "text": text})
-            size += len(text)
-            if size >= _GROUP_CHARACTERS:
-                writer.write_table(pyarrow.Table.from_pylist(group, _SCHEMA))
-                group, size = [], 0
-        if group:
+        for group in in_groups(rows, _GROUP_CHARACTERS, lambda row: len(row["text"])):
             writer.write_table(pyarrow.Table.from_pylist(group, _SCHEMA))

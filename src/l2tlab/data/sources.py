@@ -1,10 +1,10 @@
-"""Documents from files, and from Hugging Face datasets."""
+"""Reads documents from files and from Hugging Face datasets."""
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import regex
 from xopen import xopen
@@ -17,15 +17,16 @@ from l2tlab.core.store import Store
 from l2tlab.data.stages import DatasetSettings
 from l2tlab.objectives.segmenters import UNSPACED
 
-# About two pages: long enough to hold a scene, and short enough that every book is on both sides of
-# a split by hash.
+_Item = TypeVar("_Item")
+# A passage of about two pages is long enough to hold a scene, and short enough that every book is
+# on both sides of a split by hash.
 _PASSAGE_CHARACTERS = 4000
 _WRAPPED_ANYWHERE = rf"(?:{UNSPACED}|[。、，！？「」『』])"
 _BREAK_WITHOUT_SPACE = regex.compile(rf"(?<={_WRAPPED_ANYWHERE})\n\s*(?={_WRAPPED_ANYWHERE})")
 
 
 def read_documents(path: Path, column: str = "text", split: str = "file") -> Iterator[str]:
-    """A file's documents, trimmed and with `\\n` line ends. Empty ones stay, to be counted."""
+    """Yield a file's documents, trimmed and with `\\n` line ends. Empty ones are kept to count."""
     if format_of(path) == "text":
         texts = _split_text(path, split)
     else:
@@ -43,23 +44,29 @@ def _split_text(path: Path, split: str) -> Iterator[str]:
     else:
         groups = itertools.groupby(lines, key=str.isspace)
         paragraphs = (_joined(group, path) for is_blank, group in groups if not is_blank)
-        yield from _passages(paragraphs) if split == "book" else paragraphs
+        if split == "book":
+            passages = in_groups(map(_unwrapped, paragraphs), _PASSAGE_CHARACTERS, len)
+            yield from map("\n\n".join, passages)
+        else:
+            yield from paragraphs
 
 
-def _passages(paragraphs: Iterator[str]) -> Iterator[str]:
-    """A book as documents of whole paragraphs, each on one line, with an empty line between."""
-    passage, size = [], 0
-    for paragraph in paragraphs:
-        passage.append(unwrapped(paragraph))
-        size += len(passage[-1])
-        if size >= _PASSAGE_CHARACTERS:
-            yield "\n\n".join(passage)
-            passage, size = [], 0
-    if passage:
-        yield "\n\n".join(passage)
+def in_groups(
+    items: Iterable[_Item], size: int, size_of: Callable[[_Item], int]
+) -> Iterator[list[_Item]]:
+    """Group consecutive items, and end each group as soon as it reaches `size`."""
+    group, total = [], 0
+    for item in items:
+        group.append(item)
+        total += size_of(item)
+        if total >= size:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
 
 
-def unwrapped(paragraph: str) -> str:
+def _unwrapped(paragraph: str) -> str:
     """A line break becomes a space, except between two characters of a script that has none."""
     return " ".join(_BREAK_WITHOUT_SPACE.sub("", paragraph).split())
 
@@ -95,9 +102,9 @@ def download_dataset(job: Job[DatasetSettings], store: Store) -> Summary:
             dataset = datasets.load_dataset(
                 name, settings.config, split=split, revision=commit, streaming=True
             )
-            kinds = dataset.features or {}
+            features = dataset.features or {}
             for row in dataset:
-                yield {key: _named(value, kinds.get(key)) for key, value in row.items()}
+                yield {key: _name_classes(value, features.get(key)) for key, value in row.items()}
 
     documents = size = 0
     with xopen(target, "wt", threads=0, encoding="utf-8") as file:
@@ -113,10 +120,10 @@ def download_dataset(job: Job[DatasetSettings], store: Store) -> Summary:
     return {"documents": documents, "bytes": size, "revision": commit}
 
 
-def _named(value: Any, kind: Any) -> Any:
-    """Class numbers become their names. The hub marks a withheld label with -1."""
-    if isinstance(value, list) and hasattr(kind, "feature"):
-        return [_named(item, kind.feature) for item in value]
-    if isinstance(value, int) and hasattr(kind, "names"):
-        return kind.names[value] if value >= 0 else None
+def _name_classes(value: Any, feature: Any) -> Any:
+    """Replace class numbers by their names, and the hub's -1 for a withheld label by None."""
+    if isinstance(value, list) and hasattr(feature, "feature"):
+        return [_name_classes(item, feature.feature) for item in value]
+    if isinstance(value, int) and hasattr(feature, "names"):
+        return feature.names[value] if value >= 0 else None
     return value

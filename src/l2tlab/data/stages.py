@@ -1,4 +1,4 @@
-"""The stages from a source of text to streams of tokens: their settings and their costs."""
+"""Declares the stages from a source of text to streams of tokens, with their settings and costs."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ SAMPLES_FILE, SAMPLED_SHARDS = "samples.json", 4  # the examples that the report
 _COMPRESSION = 3
 _GRAMMAR_DOCUMENT_BYTES = 550
 _UNKNOWN_CORPUS_BYTES = 10**10
-# Tokens out for each token in. Tasks that answer with the whole chunk double it.
+# The tokens that an objective writes for each one it reads: 2 if it answers with the whole chunk.
 _GROWTH = {"masked_char": 3.2, "space": 2.2, "typo": 2.2, "l2t": 1.7, "raw": 1.0}
 _GROWTH |= dict.fromkeys(["masked_word", "random", "shuffle", "reordering", "punctuation"], 2.0)
 
@@ -32,17 +32,17 @@ class DatasetSettings(Settings):
     config: str | None = None
     split: str | None = None
     revision: str | None = None
-    whole_rows: bool = False  # or else the text alone
+    whole_rows: bool = False  # False keeps only the text column
     text_column: str = "text"
     max_bytes: int | None = None
 
 
 class GrammarSettings(Settings):
-    """One of three things to write."""
+    """Exactly one of these is set, to choose a corpus, minimal pairs or tagged sentences."""
 
     documents: int = 0
     pairs: int = 0  # of each paradigm
-    tagged: str = ""  # a split
+    tagged: str = ""  # the split to write with gold tags
 
 
 class LabelledSequences(Settings):
@@ -52,7 +52,7 @@ class LabelledSequences(Settings):
 
 
 class PseudoSettings(Settings):
-    """Of the job that writes the language's corpus or, given a `task`, a labelled set."""
+    """The job writes the language's corpus or, given `task`, a set for its classification task."""
 
     pseudo: Pseudo
     task: LabelledSequences | None = None
@@ -74,8 +74,8 @@ class StreamSettings(Settings):
     source_tokens: int | None = None
     scrambled: bool = False
     packing: str = "run_on"
-    # The rest is for text that is cut into chunks, as all is but raw text that runs on.
-    tasks: dict[str, Any] = {}  # the behaviour and the settings of each
+    # The rest applies to text that is cut into chunks, which is all but raw text that runs on.
+    tasks: dict[str, Any] = {}  # the behaviour hash and the settings of each
     examples: ExampleSettings | None = None
     language: str | None = None
     seed: int | None = None
@@ -83,13 +83,13 @@ class StreamSettings(Settings):
 
 
 class SearchSettings(Settings):
-    """Those of the test set, which only the evaluation that it belongs to can read."""
+    """Any key is allowed, since only the evaluation that owns the test set can read them."""
 
     model_config = ConfigDict(extra="allow")
 
 
 def corpus_bytes(job: Job, jobs: Jobs) -> float:
-    """The size of the training text that a job reads, if it reads any."""
+    """Give the size of the training text that a job reads, or 0 if it reads none."""
     return float(sum(jobs[id].resources["text_bytes"] for id in job.inputs.get("shards", [])))
 
 
@@ -98,7 +98,7 @@ def stream_tokens(stream: Job[StreamSettings], text_bytes: float) -> float:
 
 
 def _source_bytes(shards: Job, jobs: Jobs, store: Store) -> float | None:
-    """About how much text a corpus has, or None until it is downloaded."""
+    """Estimate how much text a corpus has, or give None until it is downloaded."""
     if not shards.files:
         source = jobs[shards.input("source")]
         if source.stage is GRAMMAR:
@@ -112,10 +112,10 @@ def _source_bytes(shards: Job, jobs: Jobs, store: Store) -> float | None:
         if source.stage is DATASET:
             return float(store.summary(source.id)["bytes"])
     paths = store.source_files(shards, "source")
-    return sum(path.stat().st_size * (_COMPRESSION if is_packed(path) else 1) for path in paths)
+    return sum(p.stat().st_size * (_COMPRESSION if holds_compressed_text(p) else 1) for p in paths)
 
 
-def is_packed(path: Path) -> bool:
+def holds_compressed_text(path: Path) -> bool:
     return is_compressed(path) or format_of(path) == "parquet"
 
 

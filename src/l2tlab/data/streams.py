@@ -1,4 +1,4 @@
-"""The `generate` stage: one objective's rows from one part of one shard."""
+"""Generates a stream: the rows of one objective, from one part of one shard."""
 
 import functools
 import itertools
@@ -6,7 +6,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
@@ -20,10 +19,11 @@ from l2tlab.core.user_code import files_read, watch_files
 from l2tlab.data.encoding import Encoded
 from l2tlab.data.packing import cut_into_rows, pack_whole
 from l2tlab.data.rows import ANSWER, LEAD_IN, START, Tokens, write_rows
-from l2tlab.data.shards import read_shard, shard_file, side_of
+from l2tlab.data.schema import shard_name
+from l2tlab.data.shards import read_shard, side_of
 from l2tlab.data.stages import SAMPLES_FILE, StreamSettings
 from l2tlab.data.tokenizer import TokenPieces, Vocabulary, load_vocabulary
-from l2tlab.objectives.behaviour import described, has_users_code
+from l2tlab.objectives.behaviour import ObjectiveSetup, describe_with_files, has_users_code
 from l2tlab.objectives.documents import in_blocks, scrambled
 from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings, TokenExample
 from l2tlab.objectives.language import load_language
@@ -40,7 +40,7 @@ def generate(job: Job[StreamSettings], store: Store) -> Summary:
     return _generate(job, store, listed)
 
 
-def _generate(job: Job[StreamSettings], store: Store, listed: set[Path]) -> dict[str, Any]:
+def _generate(job: Job[StreamSettings], store: Store, listed: set[Path]) -> Summary:
     opened: set[Path] = set()
     tokenizer_folder = store.input_folder(job, "tokenizer").resolve()
     vocabulary = _vocabulary(tokenizer_folder)
@@ -51,7 +51,7 @@ def _generate(job: Job[StreamSettings], store: Store, listed: set[Path]) -> dict
         blocks = in_blocks(source_texts(job, store, vocabulary))
         workers = job.resources.get("threads") or 1
         with joblib.Parallel(workers, return_as="generator", batch_size=1) as parallel:
-            # A few blocks at a time, so that results cannot pile up ahead of the disk.
+            # Only a few blocks are handed out at once, so results cannot pile up in memory.
             while some := list(itertools.islice(blocks, 8 * workers)):
                 work = (joblib.delayed(_encode_block)(job, tokenizer_folder, b) for b in some)
                 for encoded, block_counts, block_samples, files in parallel(work):
@@ -71,9 +71,9 @@ def _generate(job: Job[StreamSettings], store: Store, listed: set[Path]) -> dict
 
 
 def source_texts(job: Job[StreamSettings], store: Store, vocabulary: Vocabulary) -> Iterator[str]:
-    """The documents of this stream. They depend on the scenario, and never on the objective."""
+    """Yield a stream's documents, which depend on the scenario and never on the objective."""
     low, high = job.settings.part
-    documents = read_shard(shard_file(store.input_folder(job, "shards"), job.settings.shard))
+    documents = read_shard(store.input_folder(job, "shards") / shard_name(job.settings.shard))
     texts = (text for id, text in documents if low <= side_of(id) < high)
     if job.settings.source_tokens is not None:
         return _first_tokens(texts, job.settings.source_tokens, vocabulary)
@@ -92,15 +92,14 @@ def _first_tokens(texts: Iterable[str], limit: int, vocabulary: Vocabulary) -> I
 
 
 def _check_behaviour(job: Job[StreamSettings]) -> set[Path]:
-    """Gives the files of the user's that the job's fingerprint covers."""
-    settings = job.settings
-    if not job.settings.tasks:
+    """Raise if the objective has changed since planning, and give the user's files that count."""
+    settings, local = job.settings, job.local
+    if not settings.tasks:
         return set()
     examples = settings.examples or ExampleSettings()
-    options = job.local["objectives"]
-    found, files = described(settings.objective, options, examples, job.local["language"])
-    changed = [name for name, task in found.items() if task != settings.tasks.get(name)]
-    if changed:
+    setup = ObjectiveSetup(settings.objective, local["objectives"], examples, local["language"])
+    found, files = describe_with_files(setup)
+    if changed := [name for name, task in found.items() if task != settings.tasks.get(name)]:
         raise UserError(
             f"the code of '{changed[0]}' has changed since this job was planned, or a file that it "
             "reads has. Start the study again, so that it is planned anew. If the objective "
@@ -112,8 +111,8 @@ def _check_behaviour(job: Job[StreamSettings]) -> set[Path]:
 def _encode_block(
     job: Job[StreamSettings], tokenizer_folder: Path, texts: list[str]
 ) -> tuple[list[Tokens], Counter[str], dict[str, dict[str, str]], set[Path]]:
-    vocabulary = _vocabulary(tokenizer_folder)
-    settings = job.settings
+    """Give a block's tokens, counts and sample examples, and the files that a user's code read."""
+    vocabulary, settings = _vocabulary(tokenizer_folder), job.settings
     if is_users := has_users_code(settings.tasks):
         watch_files()
 
@@ -125,7 +124,7 @@ def _encode_block(
         texts = [scrambled(text, language) for text in texts]
     tasks = chunked_tasks_of(settings.objective, job.local["objectives"], language)
     maker = ExampleMaker(
-        tasks if job.settings.tasks else [],
+        tasks if settings.tasks else [],
         settings.examples or ExampleSettings(),
         language,
         settings.seed or 0,

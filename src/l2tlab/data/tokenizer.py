@@ -1,4 +1,4 @@
-"""The tokenizer: trained on the training documents, or taken from a pretrained model."""
+"""Makes the tokenizer, by training it on the corpus or by taking a pretrained model's."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,6 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.data.encoding import Encoder
 from l2tlab.data.pseudo.language import PseudoLanguage
-from l2tlab.data.schema import TokenizerTraining
 from l2tlab.data.shards import training_texts, up_to
 from l2tlab.data.stages import TokenizerSettings
 from l2tlab.objectives.exercise import Pieces
@@ -23,7 +22,7 @@ START = "<|endoftext|>"
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A tokenizer artifact, loaded without transformers."""
+    """This holds a finished tokenizer job's result, which loads without transformers."""
 
     tokenizer: Tokenizer
     size: int
@@ -37,10 +36,12 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class TokenPieces(Pieces):
+    """Splits text into the tokenizer's own tokens, for objectives that cut through words."""
+
     vocabulary: Vocabulary
 
     def split(self, text: str) -> list[str]:
-        # By id: `Encoding.tokens` would give an unknown token as the text that it stands for.
+        # This goes by id, since `Encoding.tokens` gives an unknown token as its original text.
         ids = self.vocabulary.encoder(text).ids.tolist()
         return [str(self.vocabulary.tokenizer.id_to_token(id)) for id in ids]
 
@@ -50,9 +51,8 @@ class TokenPieces(Pieces):
 
     def join(self, tokens: list[str]) -> str:
         tokenizer: Any = self.vocabulary.tokenizer
-        return str(
-            tokenizer.decode([*map(tokenizer.token_to_id, tokens)], skip_special_tokens=False)
-        )
+        ids = [tokenizer.token_to_id(token) for token in tokens]
+        return str(tokenizer.decode(ids, skip_special_tokens=False))
 
 
 def load_vocabulary(folder: Path) -> Vocabulary:
@@ -66,16 +66,16 @@ def load_vocabulary(folder: Path) -> Vocabulary:
 def make_tokenizer(job: Job[TokenizerSettings], store: Store) -> Summary:
     folder = store.folder(job.id) / "tokenizer"
     if "source" in job.inputs:
-        facts = _adopt(store.input_folder(job, "source") / "model", folder)
+        summary = _from_pretrained(store.input_folder(job, "source") / "model", folder)
     elif job.settings.pseudo:
-        facts = _of_words(PseudoLanguage(job.settings.pseudo), folder)
+        summary = _word_level(PseudoLanguage(job.settings.pseudo), folder)
     else:
-        facts = _train(job.settings, store.input_folder(job, "shards"), folder)
-    write_json(folder.parent / "vocabulary.json", facts)
-    return facts
+        summary = _train(job.settings, store.input_folder(job, "shards"), folder)
+    write_json(folder.parent / "vocabulary.json", summary)
+    return summary
 
 
-def _train(settings: TokenizerTraining, shards: Path, folder: Path) -> dict[str, Any]:
+def _train(settings: TokenizerSettings, shards: Path, folder: Path) -> Summary:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -86,25 +86,21 @@ def _train(settings: TokenizerTraining, shards: Path, folder: Path) -> dict[str,
         show_progress=False,
     )
     tokenizer.train_from_iterator(up_to(settings.max_bytes, training_texts(shards)), trainer)
-    folder.mkdir()
-    tokenizer.save(str(folder / "tokenizer.json"))
-    _write_config(folder, {"bos_token": START, "eos_token": START, "pad_token": START})
+    _save(tokenizer, folder, {"bos_token": START, "eos_token": START, "pad_token": START})
     start_id = tokenizer.token_to_id(START)
     return {"size": tokenizer.get_vocab_size(), "start_id": start_id, "unknown_id": None}
 
 
-def _of_words(language: PseudoLanguage, folder: Path) -> dict[str, Any]:
+def _word_level(language: PseudoLanguage, folder: Path) -> Summary:
     words = dict.fromkeys([START, "<unk>", *language.alphabets[0], *language.alphabets[1]])
     tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.add_special_tokens([START, "<unk>"])
-    folder.mkdir()
-    tokenizer.save(str(folder / "tokenizer.json"))
-    _write_config(folder, {"bos_token": START, "eos_token": START, "unk_token": "<unk>"})
+    _save(tokenizer, folder, {"bos_token": START, "eos_token": START, "unk_token": "<unk>"})
     return {"size": len(words), "start_id": 0, "unknown_id": 1}
 
 
-def _adopt(source: Path, folder: Path) -> dict[str, Any]:
+def _from_pretrained(source: Path, folder: Path) -> Summary:
     from transformers import AutoTokenizer
 
     try:
@@ -115,10 +111,7 @@ def _adopt(source: Path, folder: Path) -> dict[str, Any]:
     start = tokenizer.bos_token or tokenizer.eos_token or tokenizer.cls_token
     if start is None:
         raise UserError(f"the tokenizer in {source} has no token to start a document with")
-    folder.mkdir()
-    backend.save(str(folder / "tokenizer.json"))
-    special = {"eos_token": start, **tokenizer.special_tokens_map, "bos_token": start}
-    _write_config(folder, special)
+    _save(backend, folder, {"eos_token": start, **tokenizer.special_tokens_map, "bos_token": start})
     start_id, unknown_id = backend.token_to_id(start), tokenizer.unk_token_id
     return {
         "size": max(backend.get_vocab().values()) + 1,
@@ -127,6 +120,8 @@ def _adopt(source: Path, folder: Path) -> dict[str, Any]:
     }
 
 
-def _write_config(folder: Path, special_tokens: dict[str, Any]) -> None:
+def _save(tokenizer: Tokenizer, folder: Path, special_tokens: dict[str, Any]) -> None:
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": False}
     write_json(folder / "tokenizer_config.json", config | special_tokens)

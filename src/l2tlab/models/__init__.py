@@ -1,1 +1,1 @@
-"""Models of each family: how they are built, loaded, fed, scored and made to write."""
+"""This package builds, loads, feeds and scores models of each family, and decodes with them."""

@@ -1,4 +1,4 @@
-"""What a model can do, as far as can be told without torch: from a study, or from saved files."""
+"""Tells what a model can do without importing torch, from a study or from its saved files."""
 
 import json
 from enum import Enum
@@ -37,7 +37,7 @@ def saved_ability(config: Path) -> Ability | None:
 
 
 def reads_segments(id: str, store: Store) -> bool:
-    """Whether a finished job's model takes the two sentences of a pair as two segments."""
+    """Tell whether a finished job's model takes the two sentences of a pair as two segments."""
     return bool(_saved_config(id, store).get("type_vocab_size"))
 
 

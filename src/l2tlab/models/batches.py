@@ -1,4 +1,4 @@
-"""Rows of token ids as the arrays that a model reads."""
+"""Turns rows of token ids into the arrays that a model reads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ Ids = Sequence[int]
 
 @dataclass(frozen=True)
 class MicroBatch:
-    """The rows of one forward pass."""
+    """A micro-batch holds the rows of one forward pass."""
 
     inputs: dict[str, np.ndarray]  # the model's arguments
     targets: np.ndarray  # the class of each of the model's logits, or IGNORE
-    streams: np.ndarray  # of each row, as an index into `TrainingRun.names`
-    tokens: np.ndarray  # of each row, without padding
+    streams: np.ndarray  # each row's stream, as an index into `TrainingRun.names`
+    tokens: np.ndarray  # each row's count of tokens, without padding
 
 
 def padded(rows: Sequence[Ids], filler: int = 0, left: bool = False) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Causal models, such as GPT-2 and Qwen2, which predict each token from those before it."""
+"""Causal models, such as GPT-2 and Qwen2, predict each token from those before it."""
 
 import json
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Causal(WritingFamily):
 
     @staticmethod
     def fits(config: Any) -> bool:
-        return True  # of whatever no other family claims; `check_attention` then tries it
+        return True  # It takes what no other family claims, and `check_attention` tests it.
 
     def save_tokenizer(self, source: Path, folder: Path) -> None:
         super().save_tokenizer(source, folder)
@@ -32,7 +32,7 @@ class Causal(WritingFamily):
 
     def open_texts_with(self, start: str, tokenizer: Tokenizer) -> None:
         after = json.loads(tokenizer.to_str())["post_processor"] or {}
-        # Some steps also move a token's offsets off its spaces, and must go on doing so.
+        # Some post-processors also trim spaces from a token's offsets, and must go on doing so.
         steps: list[Any] = [
             processors.ByteLevel(step["add_prefix_space"], trim_offsets=True)
             for step in after.get("processors", [after])
@@ -44,7 +44,7 @@ class Causal(WritingFamily):
 
     @torch.no_grad()
     def check_attention(self, model: PreTrainedModel, within: bool = False) -> None:
-        """Try the model: some architectures see ahead, or across examples, without a word."""
+        """Run the model, since some architectures silently see ahead or across examples."""
         model.eval()
         ids = torch.arange(1, 9, device=model.device)[None]
         positions = {"position_ids": ids.sub(1).remainder(4)} if within else {}

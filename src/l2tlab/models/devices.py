@@ -1,4 +1,4 @@
-"""The device that a model runs on, and the precision that it computes in."""
+"""Chooses the device that a model runs on, and the precision that it computes in."""
 
 import contextlib
 import ctypes
@@ -12,7 +12,7 @@ from l2tlab.core.errors import UserError
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
-    """`cuda` where a GPU was promised: a job must fail at once, not crawl on the CPU."""
+    """A job that was promised a GPU asks for `cuda`, so it fails rather than crawl on the CPU."""
     if wanted == "auto":
         is_mac = torch.backends.mps.is_available()
         wanted = "cuda" if torch.cuda.is_available() else "mps" if is_mac else "cpu"
@@ -35,19 +35,21 @@ def choose_device(wanted: str = "auto") -> torch.device:
 
 
 def _keep_freed_memory() -> None:
-    """glibc gives each freed tensor back to the system, which slows a small model by 40%."""
+    """Stop glibc from returning freed tensors to the system, which slows a small model by 40%."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, most_mappings = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
         ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
-def tensors(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
-    def moved(tensor: torch.Tensor) -> torch.Tensor:
-        is_cuda = device.type == "cuda"  # whose queue of work a plain copy would wait for
-        return (tensor.pin_memory() if is_cuda else tensor).to(device, non_blocking=is_cuda)
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    # Unlike a plain copy, one from pinned memory does not wait for the GPU's queue of work.
+    tensor, is_cuda = torch.from_numpy(array), device.type == "cuda"
+    return (tensor.pin_memory() if is_cuda else tensor).to(device, non_blocking=is_cuda)
 
-    return {key: moved(torch.from_numpy(array)) for key, array in arrays.items()}
+
+def tensors(arrays: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
+    return {key: to_device(array, device) for key, array in arrays.items()}
 
 
 def device_name(device: torch.device) -> str:
@@ -66,7 +68,7 @@ def choose_precision(wanted: str, device: torch.device) -> str:
 
 
 def computing_in(precision: str, device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """Weights and optimiser stay in float32 either way."""
+    """Compute in the given precision, while the weights and optimizer state stay in float32."""
     if precision == "bf16":
         return torch.autocast(device.type, torch.bfloat16)
     return contextlib.nullcontext()

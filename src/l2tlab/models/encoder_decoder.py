@@ -1,4 +1,4 @@
-"""Encoder-decoders, such as T5, which read a prompt whole and write in a row of their own."""
+"""Encoder-decoders, such as T5, read a prompt whole and write in a row of their own."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""A tokenizer as an encoder needs it, with a mask, a padding token and a frame."""
+"""Adapts a tokenizer to an encoder, which needs mask, padding and opening tokens."""
 
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ from l2tlab.models.loading import load_tokenizer, start_token
 
 
 def encoder_tokenizer(folder: Path) -> Any:
-    """A tokenizer with a mask and a padding token, which opens each input with a special token."""
-    tokenizer = load_tokenizer(folder, reads_specials=True)  # as it is to be saved
+    """Load a tokenizer, and add a mask, a padding token and an opening token if it lacks them."""
+    tokenizer = load_tokenizer(folder, reads_specials=True)  # This setting is saved with it.
     if tokenizer.mask_token is None:
         tokenizer.add_special_tokens({"mask_token": AddedToken("<mask>", lstrip=True)})
     if tokenizer.pad_token_id in (None, start_token(tokenizer)):
@@ -30,7 +30,7 @@ def vocabulary_of(tokenizer: Any) -> dict[str, Any]:
 
 
 def frame(tokenizer: Any) -> tuple[list[int], list[int]]:
-    """The special tokens that an encoder's tokenizer puts before a text, and after it."""
+    """Give the special tokens that an encoder's tokenizer puts before a text, and after it."""
     encoded = tokenizer("a")
     ids, text = encoded["input_ids"], [n for n, w in enumerate(encoded.word_ids()) if w is not None]
     return ids[: text[0]], ids[text[-1] + 1 :]

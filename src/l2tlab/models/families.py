@@ -1,4 +1,4 @@
-"""The families of models, and building or loading a model of whichever it belongs to."""
+"""Lists the families of models, and builds or loads a model of any of them."""
 
 from pathlib import Path
 from typing import Any
@@ -35,18 +35,17 @@ def writing_family(config: Any) -> WritingFamily:
 
 
 def load_model(source: str | Path) -> PreTrainedModel:
-    """A model that writes text."""
+    """Load a model that writes text, and refuse an encoder."""
     return writing_family(load_config(source)).load(source)
 
 
 def load_scorer(source: str | Path, device: str = "auto") -> Any:
-    quieten()
     family = saved_family(source)
     return family.scorer(family, source, device)
 
 
 def family_to_build(arguments: dict[str, Any]) -> Family:
-    """That of the model which `new_model` would build, with the default configuration."""
+    """Give the family of the model that `new_model` would build from these arguments."""
     if (architecture := arguments["model_type"]) not in transformers.CONFIG_MAPPING:
         problem = unknown("architecture", architecture, transformers.CONFIG_MAPPING.keys())
         raise UserError(f"model.architecture: {problem}")
@@ -55,7 +54,7 @@ def family_to_build(arguments: dict[str, Any]) -> Family:
 
 
 def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) -> PreTrainedModel:
-    """Built on the CPU from the seed alone, so that every arm starts from the same weights."""
+    """Build a model on the CPU from the seed alone, so that all arms start from equal weights."""
     family, arguments = family_to_build(arguments), dict(arguments)
     architecture = arguments.pop("model_type")
     # A configuration accepts any key, so a misspelt one would silently leave the default.

@@ -1,4 +1,4 @@
-"""A model that answers in text: its prompts, its answers as tokens, and decoding."""
+"""Prompts a causal or encoder-decoder model, and decodes its answers."""
 
 from pathlib import Path
 
@@ -33,14 +33,11 @@ class TextGenerator:
         return self.family.prompt(ids, self.start)
 
     def write(self, prompts: list[list[int]], longest: int, beams: int = 1) -> list[list[int]]:
-        """At most `longest` tokens for each prompt. A finished answer ends with `self.end`."""
+        """Answer each prompt in at most `longest` tokens. A finished answer ends in `self.end`."""
+        decoder_start = None if self.continues_text else self.config.decoder_start_token_id
         # A hub model's own settings, such as a ban on repeats, would change the answers.
         self.model.generation_config = GenerationConfig(
-            eos_token_id=self.end,
-            pad_token_id=self.end,
-            decoder_start_token_id=None
-            if self.continues_text
-            else self.config.decoder_start_token_id,
+            eos_token_id=self.end, pad_token_id=self.end, decoder_start_token_id=decoder_start
         )
         answers: dict[int, list[int]] = {}
         with inferring(self.model):
@@ -62,30 +59,29 @@ class TextGenerator:
     def _greedy(
         self, most: int, input_ids: torch.Tensor, attention_mask: torch.Tensor
     ) -> torch.Tensor:
-        """As `generate`, but a finished row leaves the batch, and costs no more."""
+        """Decode greedily as `generate` does, but drop each finished row from the batch."""
         written = input_ids.new_full((len(input_ids), most), self.end)
         rows, mask, cache = torch.arange(len(written), device=written.device), attention_mask, None
-        if self.continues_text:
-            last = input_ids
-        else:
-            read = self.model.get_encoder()(input_ids, attention_mask=mask).last_hidden_state
+        last = input_ids
+        if not self.continues_text:
+            encoded = self.model.get_encoder()(input_ids, attention_mask=mask).last_hidden_state
             last = torch.full_like(input_ids[:, :1], self.config.decoder_start_token_id)
         for step in range(most):
             if self.continues_text:
                 positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -last.shape[1] :]
                 inputs = {"input_ids": last, "position_ids": positions, "logits_to_keep": 1}
             else:
-                inputs = {"decoder_input_ids": last, "encoder_outputs": (read,)}
+                inputs = {"decoder_input_ids": last, "encoder_outputs": (encoded,)}
             output = self.model(**inputs, attention_mask=mask, cache=cache, use_cache=True)
             cache, last = output.cache, output.logits[:, -1:].argmax(dim=-1)
             written[rows, step] = last[:, 0]
-            going = (last[:, 0] != self.end).nonzero()[:, 0]
-            if not len(going):
+            unfinished = (last[:, 0] != self.end).nonzero()[:, 0]
+            if not len(unfinished):
                 break
-            if len(going) < len(rows):
-                cache.reorder_cache(going)
-                rows, mask, last = rows[going], mask[going], last[going]
-                read = None if self.continues_text else read[going]
+            if len(unfinished) < len(rows):
+                cache.reorder_cache(unfinished)
+                rows, mask, last = rows[unfinished], mask[unfinished], last[unfinished]
+                encoded = None if self.continues_text else encoded[unfinished]
             if self.continues_text:
                 mask = torch.cat([mask, torch.ones_like(last)], dim=1)
         return written

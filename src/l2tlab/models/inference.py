@@ -1,4 +1,4 @@
-"""Forward passes that train nothing: their batches, and a faster matrix product on the CPU."""
+"""Speeds up inference, with batches sorted by length and a faster matrix product on the CPU."""
 
 import contextlib
 import functools
@@ -14,7 +14,7 @@ _MOST_ROWS = 256
 
 
 def by_length(lengths: Sequence[int], device: torch.device, copies: int = 1) -> Iterator[list[int]]:
-    """Batches of positions, each of about one length."""
+    """Yield batches of indices into `lengths`, each with rows of about one length."""
     batch: list[int] = []
     for position in sorted(range(len(lengths)), key=lengths.__getitem__):
         rows = copies * (len(batch) + 1)
@@ -28,7 +28,7 @@ def by_length(lengths: Sequence[int], device: torch.device, copies: int = 1) -> 
 
 @contextlib.contextmanager
 def inferring(model: Any) -> Iterator[None]:
-    """No gradients, and oneDNN's float32 product: torch's default, MKL, is slow on AMD's CPUs."""
+    """Turn gradients off, and multiply with oneDNN, since torch's MKL is slow on AMD's CPUs."""
     is_cpu = next(model.parameters()).device.type == "cpu" and platform.machine() == "x86_64"
     # These operators are private to torch, so a later version may lack them.
     operators = ("_reorder_linear_weight", "_linear_pointwise")

@@ -1,4 +1,4 @@
-"""Saved models and tokenizers of any family, and the facts that can be read from them."""
+"""Loads saved models and tokenizers of any family, and reads facts from them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,36 +20,36 @@ def quieten() -> None:
 
 
 def checkpoints_of(id: str, store: Store, which: str = "all") -> Iterator[tuple[int, Path]]:
-    """The models that a job has saved, or its `final` one, each with its tokens of training."""
+    """Yield the training tokens and the folder of each of a job's models, or of its `final` one."""
     saved = store.summary(id)["checkpoints"]
     for checkpoint in saved[-1:] if which == "final" else saved:
         yield checkpoint["tokens"], check_intact(store, id, checkpoint["folder"])
 
 
 def final_model(id: str, store: Store) -> Path:
-    """The folder of the model that a download, a run or a fine-tuning ends with."""
+    """Give the folder of the model that a download, a run or a fine-tuning ends with."""
     return next(checkpoints_of(id, store, "final"))[1]
 
 
-def load_config(source: str | Path) -> Any:
+def _from_pretrained(auto_class: Any, source: str | Path, **options: Any) -> Any:
     try:
-        return AutoConfig.from_pretrained(source)
+        return auto_class.from_pretrained(source, **options)
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UserError(f"cannot load '{source}' as a language model: {reason}") from None
 
 
+def load_config(source: str | Path) -> Any:
+    return _from_pretrained(AutoConfig, source)
+
+
 def load_backbone(source: str | Path) -> PreTrainedModel:
-    """A model of any family, without its output layer."""
+    """Load a model of any family without its output layer."""
     return load_weights(AutoModel, source)
 
 
 def load_weights(kind: Any, source: str | Path) -> PreTrainedModel:
-    try:
-        model, loading = kind.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise UserError(f"cannot load '{source}' as a language model: {reason}") from None
+    model, loading = _from_pretrained(kind, source, dtype=torch.float32, output_loading_info=True)
     # Nothing here reads a pooler, and RoBERTa's checkpoints have none.
     if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
         raise UserError(
@@ -60,7 +60,7 @@ def load_weights(kind: Any, source: str | Path) -> PreTrainedModel:
 
 def load_tokenizer(source: str | Path, reads_specials: bool = False) -> Any:
     try:
-        # "</s>" in a user's text is text.
+        # By default, "</s>" in a user's text is plain text and not a special token.
         tokenizer = AutoTokenizer.from_pretrained(source, split_special_tokens=not reads_specials)
     except (OSError, ValueError, ImportError) as error:
         raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
@@ -76,7 +76,7 @@ def tokenizer_files(folder: Path) -> list[Path]:
 
 
 def start_token(tokenizer: Any) -> int:
-    """Opens a causal model's text, and so also ends the text before it."""
+    """Give the id that opens a causal model's text, and so also ends the text before it."""
     for id in (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id):
         if id is not None:
             return int(id)

@@ -1,4 +1,4 @@
-"""Encoders, such as BERT, which read a whole row and label its tokens or fill in its masks."""
+"""Encoders, such as BERT, read a whole row and label its tokens or fill in its masks."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A masked model's pseudo-log-likelihood (Salazar et al. 2020; Kauf and Ivanova 2023)."""
+"""Scores sentences by pseudo-log-likelihood (Salazar et al. 2020; Kauf and Ivanova 2023)."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,12 +10,13 @@ from l2tlab.core.errors import UserError
 from l2tlab.models.batches import Ids, with_mask
 from l2tlab.models.devices import choose_device, tensors
 from l2tlab.models.inference import by_length, inferring
-from l2tlab.models.loading import context_length, load_tokenizer
+from l2tlab.models.loading import context_length, load_tokenizer, quieten
 from l2tlab.models.scoring import Sentences, running_text
 
 
 class MaskedScorer:
     def __init__(self, family: Any, source: str | Path, device: str) -> None:
+        quieten()
         if not family.fills_masks or labels_tokens(family.config):
             kind = family.config.model_type
             raise UserError(f"this '{kind}' model has no head that fills in a mask")
@@ -26,13 +27,14 @@ class MaskedScorer:
     def at_masks(
         self, rows: Sequence[Ids], places: Ids
     ) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """In batches: the numbers of some rows, and the log-probabilities at one place of each."""
+        """Yield batches of row numbers, with the log-probabilities at the given place of each."""
         device, head = self.model.device, self.model.get_output_embeddings()
         with inferring(self.model):
             for batch in by_length([*map(len, rows)], device):
                 wanted = list(range(len(batch))), [places[n] for n in batch]
                 inputs = tensors(with_mask([rows[n] for n in batch]), device)
 
+                # The output layer is costly, so it is given the wanted places alone.
                 def narrowed(layer: Any, given: Any, wanted: Any = wanted) -> torch.Tensor:
                     return given[0][wanted][:, None]
 
@@ -51,14 +53,13 @@ class MaskedScorer:
         return f"pll_{sentences.pll}" + "_context" * bool(sentences.contexts)
 
     def score_sentences(self, sentences: Sentences) -> list[float]:
-        """`within_word` also masks the later tokens of the scored token's word.
+        """Sum each sentence's log-probabilities, with one token masked at a time.
 
-        A sentence's context, if it has one, is read but neither masked nor scored.
+        `within_word` also masks the rest of that token's word. A context is read but not scored.
         """
         contexts, variant = sentences.contexts or [""] * len(sentences.texts), sentences.pll
-        texts = list(
-            zip(map(running_text, contexts, sentences.texts), map(len, contexts), strict=True)
-        )
+        given = zip(contexts, sentences.texts, strict=True)
+        texts = [(running_text(context, text), len(context)) for context, text in given]
         scores = dict.fromkeys(texts, 0.0)
         distinct = sorted(scores, key=lambda text: len(text[0]))
         for first in range(0, len(distinct), 512):
@@ -76,7 +77,7 @@ class MaskedScorer:
         return [by_tokens.setdefault((text[1], *ids), scores[text]) for text, ids in pairs]
 
     def _copies(self, text: str, start: int, variant: str) -> Iterator[tuple[list[int], int, int]]:
-        """The text with each token masked in turn, from the character `start` on."""
+        """Yield a masked copy, the place and the true id for each token past character `start`."""
         encoded = self.tokenizer(text, return_offsets_mapping=True)
         ids, words, spans = encoded["input_ids"], encoded.word_ids(), encoded["offset_mapping"]
         is_scored = [not start or end > start for _, end in spans]
@@ -93,5 +94,5 @@ class MaskedScorer:
 
 
 def labels_tokens(config: Any) -> bool:
-    """Whether an encoder's head gives classes of its own, in place of tokens."""
+    """Tell whether an encoder's head predicts classes of its own in place of tokens."""
     return any(name.endswith("ForTokenClassification") for name in config.architectures or [])

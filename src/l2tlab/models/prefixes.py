@@ -14,7 +14,7 @@ class Tree:
     paths: dict[Tokens, list[int]] = field(default_factory=dict)  # the node before each token
 
     def arrays(self, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The nodes' tokens, their positions, and which nodes each may see: its ancestors."""
+        """Give the nodes' tokens, their positions, and a mask that lets each see its ancestors."""
         ids, positions = np.zeros((2, width), np.int64)
         ids[: len(self.ids)], sees = self.ids, np.eye(width, dtype=bool)
         for path in self.paths.values():
@@ -24,7 +24,7 @@ class Tree:
 
 
 def trees(sequences: set[Tokens], start: int, width: int) -> Iterator[Tree]:
-    """Each of at most `width` nodes. A sequence's last token is predicted, and needs no node."""
+    """Yield trees of at most `width` nodes. A last token is only predicted, so it has no node."""
     tree = Tree()
     earlier: Tokens = ()
     path: list[int] = []

@@ -1,4 +1,4 @@
-"""Model sizes by name. `100m`, `500m` and `1b` are those of the L2T paper."""
+"""Presets name model sizes. `100m`, `500m` and `1b` are those of the L2T paper."""
 
 from typing import Any
 
@@ -33,8 +33,8 @@ _QWEN2 = {
 
 
 def model_config(model: Model) -> dict[str, Any]:
-    """The arguments of a `transformers` configuration, less those that the tokenizer decides."""
-    own = {key: _as_typed(value) for key, value in model.config.items()}
+    """Give the arguments of a `transformers` configuration, except those the tokenizer decides."""
+    own = {key: _with_numbers(value) for key, value in model.config.items()}
     if model.preset is None:
         return own | {"model_type": model.architecture}
     shape = dict(zip(_SHAPE, _PRESETS[model.preset], strict=False))
@@ -47,7 +47,7 @@ def model_config(model: Model) -> dict[str, Any]:
 
 
 def is_resized_preset(config: dict[str, Any]) -> bool:
-    """Then it is known to build, with no need to ask transformers."""
+    """Tell whether only a preset's sizes were changed, so it builds without asking transformers."""
     is_bert = config.keys() == {*_BERT, *_SHAPE[:4]} and config | _BERT == config
     is_qwen2 = config.keys() == {*_QWEN2, *_SHAPE, "rope_parameters"} and config | _QWEN2 == config
     sizes = [config[key] for key in _SHAPE if key in config]
@@ -56,10 +56,10 @@ def is_resized_preset(config: dict[str, Any]) -> bool:
     return is_qwen2 or config["hidden_size"] % config["num_attention_heads"] == 0
 
 
-def _as_typed(value: Any) -> Any:
-    """YAML reads `1e-5` as a string, and no schema says here that a number was meant."""
+def _with_numbers(value: Any) -> Any:
+    """Turn strings such as `1e-5` into numbers, which neither YAML nor a schema does here."""
     if isinstance(value, dict):
-        return {key: _as_typed(item) for key, item in value.items()}
+        return {key: _with_numbers(item) for key, item in value.items()}
     try:
         return float(value) if isinstance(value, str) and value[:1].isdigit() else value
     except ValueError:
@@ -67,7 +67,7 @@ def _as_typed(value: Any) -> Any:
 
 
 def estimate_parameters(model: Model, vocabulary: int) -> int:
-    """Exact for causal presets. Otherwise a guess for cost estimates, made without transformers."""
+    """Count parameters without transformers: exactly for causal presets, and roughly otherwise."""
     config = model_config(model)
     shape = [config.get(key) for key in _SHAPE]
     layers = shape[0] or config.get("n_layer") or 12
@@ -78,6 +78,5 @@ def estimate_parameters(model: Model, vocabulary: int) -> int:
     _, _, feed_forward, heads, shared_heads = (config[key] for key in _SHAPE)
     query, key_value = heads * (width // heads), shared_heads * (width // heads)
     attention = (width + 1) * (query + 2 * key_value) + query * width
-    return int(
-        layers * (attention + 3 * width * feed_forward + 2 * width) + (vocabulary + 1) * width
-    )
+    per_layer = attention + 3 * width * feed_forward + 2 * width
+    return int(layers * per_layer + (vocabulary + 1) * width)

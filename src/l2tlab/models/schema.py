@@ -1,4 +1,4 @@
-"""The study's `model` key."""
+"""This is the study's `model` key."""
 
 from typing import Annotated, Literal, Self
 

@@ -1,5 +1,6 @@
-"""Log-probabilities of token sequences in float32, from a model that predicts them in order."""
+"""Scores token sequences in float32, with a model that predicts their tokens in order."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,42 +14,41 @@ import torch
 from l2tlab.core.errors import UserError
 from l2tlab.models.devices import choose_device
 from l2tlab.models.inference import inferring
-from l2tlab.models.loading import context_length, load_tokenizer, start_token
+from l2tlab.models.loading import context_length, load_tokenizer, quieten, start_token
 from l2tlab.models.prefixes import Tokens, Tree, trees
 
 _BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
 _MOST_LOGITS = 2**29  # 2 GB in float32
-_TREE_NODES, _TRIED, _ROUNDING = 192, 4, 5e-4
-
-
+_TREE_NODES, _CHECKED_SEQUENCES, _TOLERANCE = 192, 4, 5e-4
 _NEEDS_NO_SPACE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
 
 
 def running_text(context: str, sentence: str) -> str:
-    """A sentence after its context, with a space between if the script has spaces."""
+    """Put a sentence after its context, with a space between them if the script has spaces."""
     needs_space = bool(context) and not _NEEDS_NO_SPACE.match(context[-1])
     return context + " " * needs_space + sentence
 
 
 @dataclass
 class Sentences:
-    """What a scorer is asked. Models that share a tokenizer can be asked it one after another."""
+    """These are the sentences to score, which models that share a tokenizer can score in turn."""
 
     texts: list[str]
     convention: str
     pll: str = "original"  # the variant of a masked model's pseudo-log-likelihood
     contexts: Sequence[str] = ()  # one for each text, which is read but not scored
-    encoded: list[list[int]] = field(default_factory=list)  # kept from the first model on
+    encoded: list[list[int]] = field(default_factory=list)  # filled by the first model
 
 
 def _log_softmax_at(logits: torch.Tensor, rows: Any, places: Any, tokens: Any) -> torch.Tensor:
-    """Overwrites the logits, which are too many to copy."""
+    """Give the log-probabilities of some tokens, and overwrite the logits to avoid a large copy."""
     chosen = logits.sub_(logits.amax(dim=-1, keepdim=True))[rows, places, tokens]
     return (chosen - logits.exp_().sum(dim=-1).log()[rows, places]).cpu().double()
 
 
 class Scorer:
     def __init__(self, family: Any, source: str | Path, device: str) -> None:
+        quieten()
         self.family, self.model = family, family.load(source).to(choose_device(device)).eval()
         family.check_attention(self.model)
         self.tokenizer = load_tokenizer(source)
@@ -69,12 +69,11 @@ class Scorer:
     def score_sentences(self, sentences: Sentences) -> list[float]:
         texts, contexts = sentences.texts, list(sentences.contexts)
         if not contexts:
-            sentences.encoded = sentences.encoded or self.encode_sentences(
-                texts, sentences.convention
-            )
+            if not sentences.encoded:
+                sentences.encoded = self.encode_sentences(texts, sentences.convention)
             return self.log_probabilities(sentences.encoded)
         if not sentences.encoded:
-            # Encoded as one text, since a tokenizer treats the start of a text in its own way.
+            # Both are encoded as one text, since a tokenizer treats a text's start differently.
             joined = list(map(running_text, contexts, texts))
             sentences.encoded = self.encode_sentences(joined, "plain") + self.encode(contexts)
         both, before = np.reshape(self.log_probabilities(sentences.encoded), (2, -1))
@@ -93,28 +92,29 @@ class Scorer:
         return encoded
 
     def log_probabilities(self, sequences: Sequence[Sequence[int]]) -> list[float]:
-        """Of each sequence after the start token. Equal sequences get exactly equal scores."""
+        """Score each sequence after the start token. Equal sequences get exactly equal scores."""
         distinct, width = set(map(tuple, sequences)) - {()}, min(_TREE_NODES, self.context)
         window = getattr(self.model.config, "sliding_window", None) or width
         short = {sequence for sequence in distinct if len(sequence) <= min(width // 2, window)}
         with inferring(self.model):
             forest = list(trees(short, self.start_id, width))
-            scores = self._by_trees(forest) if len(forest) > 1 and self._reads(forest[0]) else {}
+            uses_trees = len(forest) > 1 and self._can_read_tree(forest[0])
+            scores = self._by_trees(forest) if uses_trees else {}
             scores |= self._by_rows(distinct - scores.keys())
         if not all(map(math.isfinite, scores.values())):
             raise UserError("the model's output is not finite, so it cannot be scored")
         return [scores[tuple(sequence)] if sequence else 0.0 for sequence in sequences]
 
-    def _reads(self, tree: Tree) -> bool:
-        """Try it: recurrent models, and those that place tokens by their distance, cannot."""
+    def _can_read_tree(self, tree: Tree) -> bool:
+        """Try one tree, which fails on recurrent models and those that place tokens by distance."""
         if not self.family.continues_text:
             return False
         try:
             shared = self._by_trees([tree])
         except (RuntimeError, TypeError, ValueError, IndexError):
             return False
-        alone = self._by_rows(set(list(tree.paths)[-_TRIED:]))
-        return all(abs(shared[sequence] - score) < _ROUNDING for sequence, score in alone.items())
+        alone = self._by_rows(set(list(tree.paths)[-_CHECKED_SEQUENCES:]))
+        return all(abs(shared[sequence] - score) < _TOLERANCE for sequence, score in alone.items())
 
     def _by_trees(self, forest: list[Tree]) -> dict[Tokens, float]:
         scores: dict[Tokens, float] = {}
@@ -135,7 +135,7 @@ class Scorer:
 
     def _by_rows(self, sequences: set[Tokens]) -> dict[Tokens, float]:
         scores: dict[Tokens, float] = {}
-        for batch in self._batches(sorted(sequences, key=lambda s: (len(s), s))):
+        for batch in self._batches(sequences):
             ids = torch.tensor([(self.start_id, *row) for row in batch], device=self.model.device)
             logits = self.model(**self.family.text_inputs(ids[:, :-1]), use_cache=False).logits
             rows, places = (torch.arange(size, device=ids.device) for size in logits.shape[:2])
@@ -143,13 +143,8 @@ class Scorer:
             scores.update(zip(batch, each.sum(dim=1).tolist(), strict=True))
         return scores
 
-    def _batches(self, by_length: list[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
-        """Sequences of one length go together, so that no position is padding."""
-        batch: list[tuple[int, ...]] = []
-        for row in by_length:
-            if batch and (len(row) != len(batch[0]) or (len(batch) + 1) * len(row) > self._budget):
-                yield batch
-                batch = []
-            batch.append(row)
-        if batch:
-            yield batch
+    def _batches(self, sequences: set[Tokens]) -> Iterator[list[Tokens]]:
+        """Batch sequences of one length together, so that no position is padding."""
+        for length, group in itertools.groupby(sorted(sequences, key=len), key=len):
+            rows, size = sorted(group), max(1, self._budget // length)
+            yield from (rows[first : first + size] for first in range(0, len(rows), size))

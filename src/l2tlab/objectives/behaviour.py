@@ -1,4 +1,4 @@
-"""An objective's behaviour, as a hash of what it makes of a fixed text.
+"""Describes an objective's behaviour by a hash of what it makes of a fixed text.
 
 A refactor leaves the hash alone and so keeps finished work. A changed rule, rate or wording
 changes it, and so reruns the streams of that objective and what was trained on them.
@@ -7,7 +7,6 @@ changes it, and so reruns the streams of that objective and what was trained on 
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,45 +22,49 @@ from l2tlab.objectives.examples import ExampleSettings, maker_without_tokenizer
 from l2tlab.objectives.language import Language, load_language
 from l2tlab.objectives.registry import Options, Task, chunked_tasks_of, encoder_objective
 
-# Enough draws to reach every wording and layout, with rows that do and do not force small chunks.
+# These draws reach every wording and layout, with rows that do and do not force small chunks.
 _TRIALS = [(seed, length) for seed in range(12) for length in (2048, 128)]
 _SAMPLE = Path(__file__).parent / "sample.txt"
 _behaviours: dict[object, str] = {}
 
 
-class _Described(NamedTuple):
-    description: dict[str, Any]
-    files: dict[Path, object]  # of the user's, each with its state when it was read
+class ObjectiveSetup(NamedTuple):
+    """An objective, with the keys of the study that decide its examples."""
+
+    objective: str
+    options: Options
+    settings: ExampleSettings
+    language: str
+
+    def tasks(self) -> list[Task]:
+        return chunked_tasks_of(self.objective, self.options, load_language(self.language))
 
 
-_described: dict[str, _Described] = {}
+Description = dict[str, Any]  # each task's behaviour, settings and source, by its name
+FileStates = dict[Path, object]  # a user's files, each with its size and times when it was read
+_users_descriptions: dict[str, tuple[Description, FileStates]] = {}
 
 
 def describe(
     objective: str, options: Options, settings: ExampleSettings, language: str
-) -> dict[str, Any]:
-    """All that a stream's fingerprint needs to know about its objective."""
-    return described(objective, options, settings, language).description
+) -> Description:
+    """Give all that a stream's fingerprint needs to know about its objective."""
+    return describe_with_files(ObjectiveSetup(objective, options, settings, language))[0]
 
 
-def has_users_code(description: dict[str, Any]) -> bool:
+def has_users_code(description: Description) -> bool:
     return any("source" in task for task in description.values())
 
 
-def described(
-    objective: str, options: Options, settings: ExampleSettings, language: str
-) -> _Described:
+def describe_with_files(setup: ObjectiveSetup) -> tuple[Description, FileStates]:
     """A user's code runs in a fresh process, so that nothing which ran before it can count."""
-    known = load_language(language)
-    own = [task for task in chunked_tasks_of(objective, options, known) if task.source]
-    if not own:
-        return _describe(objective, options, settings, language)
-    key = repr([Path.cwd(), objective, options, settings, known.digest, [t.reads for t in own]])
-    found = _described.get(key)
-    if not found or any(_state(path) != state for path, state in found.files.items()):
-        found = _described[key] = call_in_fresh_process(
-            _describe_own, objective, options, settings, language
-        )
+    reads = [task.reads for task in setup.tasks() if task.source]
+    if not reads:
+        return _describe(setup), {}
+    key = repr([Path.cwd(), setup, load_language(setup.language).digest, reads])
+    found = _users_descriptions.get(key)
+    if not found or any(_state(path) != state for path, state in found[1].items()):
+        found = _users_descriptions[key] = call_in_fresh_process(_describe_users_code, setup)
     return found
 
 
@@ -70,32 +73,25 @@ def _state(path: Path) -> object:
     return status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _describe(
-    objective: str, options: Options, settings: ExampleSettings, language: str
-) -> _Described:
-    known = load_language(language)
-    tasks = chunked_tasks_of(objective, options, known)
-    description: dict[str, Any] = {}
+def _describe(setup: ObjectiveSetup) -> Description:
+    tasks, settings, known = setup.tasks(), setup.settings, load_language(setup.language)
+    description: Description = {}
     for task in tasks:
         # A default may be any object, such as an array, which cannot be compared or saved.
         unset = dict(task.settings).keys() - task.settings.model_fields_set
         changed = task.settings.changed(*unset)
-        description[task.name] = {
-            "behaviour": _behaviour([task], settings, known),
-            **({"settings": changed} if changed else {}),
-        }
+        description[task.name] = {"behaviour": _behaviour([task], settings, known)}
+        if changed:
+            description[task.name]["settings"] = changed
     if len(tasks) > 1:
-        description[objective] = {"behaviour": _behaviour(tasks, settings, known)}
-    return _Described(description, {})
+        description[setup.objective] = {"behaviour": _behaviour(tasks, settings, known)}
+    return description
 
 
-def _describe_own(
-    objective: str, options: Options, settings: ExampleSettings, language: str
-) -> _Described:
+def _describe_users_code(setup: ObjectiveSetup) -> tuple[Description, FileStates]:
     watch_files()
-    description = _describe(objective, options, settings, language).description
-    tasks = chunked_tasks_of(objective, options, load_language(language))
-    own = {task.name: (task.source, task.reads) for task in tasks if task.source}
+    description = _describe(setup)
+    own = {task.name: (task.source, task.reads) for task in setup.tasks() if task.source}
     code = {name: imported_files(source) for name, (source, _) in own.items()}
     files = set().union(*code.values())
     for (name, (source, _)), path in itertools.product(own.items(), sorted(files)):
@@ -105,17 +101,14 @@ def _describe_own(
             raise UserError(f"the objective '{name}' would import {path} for {other}. Rename one.")
     opened = files_read() - files
     for name, (source, reads) in own.items():
-        description[name]["source"] = source_hash(source, code[name] | opened | _resolved(reads))
-        files |= opened | _resolved(reads)
-    return _Described(description, {path: _state(path) for path in files})
-
-
-def _resolved(paths: Iterable[Path]) -> set[Path]:
-    return {path.resolve() for path in paths}
+        data = opened | {path.resolve() for path in reads}
+        description[name]["source"] = source_hash(source, code[name] | data)
+        files |= data
+    return description, {path: _state(path) for path in files}
 
 
 def describe_encoder(name: str, options: Options, language: str) -> dict[str, Any]:
-    """All that a run's fingerprint needs to know about its encoder objective."""
+    """Give all that a run's fingerprint needs to know about its encoder objective."""
     objective, known = encoder_objective(name, options), load_language(language)
     words = _SAMPLE.read_text("utf-8").split()
     words += [word for text in known.sample for word in known.words(text)]
@@ -149,7 +142,7 @@ def _hash_of_examples(tasks: list[Task], settings: ExampleSettings, language: La
     if language.segmenter and len(language.sample) > 1:
         texts = language.sample  # English says little of a segmenter, and takes it seconds
     digest = hashlib.sha256()
-    # The sample is English, and reaches all of that file. It cannot reach all of another's.
+    # The English sample exercises all of English's language file, but not all of another's.
     if language.digest != load_language("en").digest:
         digest.update(language.digest.encode())
     if any(task.name in ("last", "token_type") for task in tasks):

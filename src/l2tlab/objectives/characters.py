@@ -1,4 +1,4 @@
-"""The character-level tasks."""
+"""These tasks count, hide or corrupt characters."""
 
 import itertools
 from operator import itemgetter
@@ -44,9 +44,8 @@ def typo(chunk: Chunk, rng: Random, *, rate: Rate = (0.03, 0.08), digits: bool =
 
 def _corruptible(characters: list[str], digits: bool) -> list[int]:
     is_wanted = _is_letter_or_digit if digits else str.isalpha
-    return list(
-        itertools.compress(itertools.count(), map(is_wanted, map(itemgetter(0), characters)))
-    )
+    wanted = map(is_wanted, map(itemgetter(0), characters))
+    return list(itertools.compress(itertools.count(), wanted))
 
 
 def _is_letter_or_digit(character: str) -> bool:

@@ -1,4 +1,4 @@
-"""Sentence ends in quoted speech.
+"""Finds the ends of sentences in quoted speech.
 
 sentencex keeps all between two quotation marks together, so a long speech is one sentence and an
 inch mark joins half a paragraph. It is therefore shown the text without them.
@@ -26,7 +26,7 @@ _SPEAKER = regex.compile(
 
 
 def without_quotation_marks(text: str) -> str:
-    """Each becomes a space, so that positions stay the same. An apostrophe within a word stays."""
+    """Turn quotation marks into spaces, so that positions stay. Apostrophes within words remain."""
     return QUOTATION_MARK.sub(" ", text)
 
 
@@ -36,7 +36,7 @@ def after_closing_marks(text: str, position: int) -> int:
 
 
 def sentence_goes_on(text: str, position: int) -> bool:
-    """Whether a proposed end is none, as in `"Oh! dear me."` and `"Who?" Mara asked.`"""
+    """Tell whether a proposed end is false, as in `"Oh! dear me."` and `"Who?" Mara asked.`"""
     if _INTERJECTION.match(text, position):
         return not text.islower()  # with no capitals at all, a small letter says nothing
     if text[position - 1] not in _MARKS or text.startswith("\n\n", position):

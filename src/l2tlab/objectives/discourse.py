@@ -1,4 +1,4 @@
-"""The discourse-level tasks."""
+"""These discourse-level tasks ask for a missing part of a passage."""
 
 from random import Random
 
@@ -36,7 +36,7 @@ def one(chunk: Chunk, rng: Random) -> Exercise:
 
 
 def _parts(chunk: Chunk, cuts: list[int]) -> list[str]:
-    """The text cut before the words at the given positions."""
+    """Cut the text before the words at the given positions."""
     starts = [0, *(chunk.word_spans[cut][0] for cut in cuts)]
     ends = [*starts[1:], len(chunk.text)]
     return [chunk.text[start:end].rstrip() for start, end in zip(starts, ends, strict=True)]

@@ -1,4 +1,4 @@
-"""Documents with their sentences, and the blocks from which tasks borrow foreign material."""
+"""Splits documents into sentences, and groups them in blocks that tasks borrow other text from."""
 
 import hashlib
 import itertools
@@ -17,7 +17,7 @@ from l2tlab.objectives.segmenters import TRAILING, Span
 _BLOCK_DOCUMENTS = 128
 _BLOCK_CHARACTERS = 1_000_000
 _DRAWS = 30
-# Where a sentence can end with no space after it. Not so after a quotation that a particle follows.
+# A sentence can end here with no space after it, unless a particle follows a quotation.
 _END_WITHOUT_SPACE = regex.compile(
     rf"(?<=[。！？!?．]{TRAILING}*)(?!{TRAILING}|\p{{GCB=Extend}}|\p{{GCB=ZWJ}}|\p{{GCB=SM}})"
     r"(?!(?<=\p{Pe})\p{Hiragana})"
@@ -28,7 +28,7 @@ _LETTERS_AND_MARKS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 
 
 def text_id(text: str) -> str:
-    """A document's identity, which decides its shard, its side and its random choices."""
+    """Hash a document to the id that decides its shard, its side and its random choices."""
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
@@ -47,7 +47,7 @@ class Document:
 
     @cached_property
     def sentences(self) -> list[Span]:
-        """Spans that cover every word, with nothing but white space between them."""
+        """Give spans that cover every word, with nothing but white space between them."""
         cuts = [0, *self._sentence_ends()]
         spans = []
         for start, end in itertools.pairwise([*cuts, len(self.text)]):
@@ -92,18 +92,18 @@ class Document:
 
 @dataclass(frozen=True)
 class Block:
-    """Neighbouring documents of one stream: the unit of work, whatever the number of workers."""
+    """A block holds neighbouring documents, and is the unit of work for any number of workers."""
 
     documents: list[Document]
 
     @cached_property
     def words(self) -> list[str]:
-        """The distinct words that consist of letters, in lower case."""
+        """List the distinct words that consist of letters, in lower case."""
         return sorted(set(map(self.documents[0].language.lower, self._written_words)))
 
     @cached_property
     def words_by_capital(self) -> dict[bool, list[str]]:
-        """The same words as they are written, by whether they start with a capital."""
+        """List the same words as they are written, by whether they start with a capital."""
         words = sorted(self._written_words)
         return {case: [w for w in words if w[0].isupper() == case] for case in (False, True)}
 
@@ -115,7 +115,7 @@ class Block:
         return [word for word in distinct if is_letters(word)]
 
     def foreign_sentences(self, own: Document, rng: Random, longest: int) -> Iterator[str]:
-        """Some random sentences of other documents, each on one line and absent from `own`."""
+        """Yield random sentences of other documents, each on one line and absent from `own`."""
         for _ in range(_DRAWS):
             other = rng.choice(self.documents)
             if other is not own and other.sentences:
@@ -127,7 +127,7 @@ class Block:
 
 
 def scrambled(text: str, language: Language) -> str:
-    """A document with its words in a random order, and its white space where it was."""
+    """Put a document's words in a random order, and leave its white space where it was."""
     spans, words = list(language.word_spans(text)), language.words(text)
     Random(text_id(text)).shuffle(words)
     gaps = (text[end:start] for (_, end), (start, _) in itertools.pairwise(spans))
@@ -135,7 +135,7 @@ def scrambled(text: str, language: Language) -> str:
 
 
 def in_blocks(texts: Iterable[str]) -> Iterator[list[str]]:
-    """Group texts into blocks. None is left alone in its block, unless it is the only one."""
+    """Group texts into blocks. No text is alone in its block, unless it is the only text."""
     full: list[str] = []
     block: list[str] = []
     size = 0

@@ -1,4 +1,4 @@
-"""Objectives for encoders (Yamaguchi et al. 2021, 2023). They corrupt raw text as it is loaded."""
+"""Objectives for encoders corrupt raw text as it is loaded (Yamaguchi et al. 2021, 2023)."""
 
 import unicodedata
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from l2tlab.objectives.language import Language
 UNSCORED = -100
 _Rate = Annotated[Fraction, Field(gt=0)]
 _Rule = Annotated[Literal["rotate", "copy"], AnyCase]
+Row = np.ndarray  # one whole number for each position
+Corrupted = tuple[Row, Row]  # the tokens that the model is shown, and their labels
 
 
 @dataclass(frozen=True)
 class Lexicon:
-    """What an objective knows of the tokenizer. Lists are by id."""
+    """This is what an objective knows of the tokenizer, in lists that are indexed by token id."""
 
     pieces: list[str]  # as the vocabulary spells them, without the mark of a word's start or middle
     texts: list[str]  # as they are decoded
@@ -36,7 +38,7 @@ class Lexicon:
 
     @classmethod
     def of_words(cls, words: list[str]) -> Self:
-        """Stands in for a tokenizer in previews and probes."""
+        """Make a lexicon of words, in place of a tokenizer in previews and behaviour hashes."""
         pieces = ["<mask>", *sorted(set(words) - {"<mask>"})]
         return cls(pieces, pieces, frozenset([0]), 0)
 
@@ -48,7 +50,7 @@ class Lexicon:
 @dataclass(frozen=True)
 class Classes:
     names: list[str]
-    of_token: np.ndarray | None = None  # where a label depends on the hidden token alone
+    of_token: np.ndarray | None = None  # by token id, if the hidden token alone decides it
 
 
 class EncoderObjective(Settings):
@@ -57,10 +59,7 @@ class EncoderObjective(Settings):
     def classes(self, lexicon: Lexicon, language: Language) -> Classes:
         raise NotImplementedError
 
-    def corrupt(
-        self, ids: np.ndarray, lexicon: Lexicon, classes: Classes, rng: Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """What the model is shown, and each position's label."""
+    def corrupt(self, ids: Row, lexicon: Lexicon, classes: Classes, rng: Generator) -> Corrupted:
         raise NotImplementedError
 
     def _select(self, allowed: np.ndarray, rng: Generator) -> np.ndarray:
@@ -77,17 +76,13 @@ class _Masking(EncoderObjective):
         return []
 
     def classes(self, lexicon: Lexicon, language: Language) -> Classes:
-        each = [
-            self.class_of(*t, language) for t in zip(lexicon.pieces, lexicon.texts, strict=True)
-        ]
-        numbers = {
-            name: n for n, name in enumerate(self.fixed_names(language) or sorted(set(each)))
-        }
+        tokens = zip(lexicon.pieces, lexicon.texts, strict=True)
+        each = [self.class_of(piece, text, language) for piece, text in tokens]
+        names = self.fixed_names(language) or sorted(set(each))
+        numbers = {name: n for n, name in enumerate(names)}
         return Classes(list(numbers), np.array([numbers[name] for name in each]))
 
-    def corrupt(
-        self, ids: np.ndarray, lexicon: Lexicon, classes: Classes, rng: Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def corrupt(self, ids: Row, lexicon: Lexicon, classes: Classes, rng: Generator) -> Corrupted:
         assert classes.of_token is not None
         hidden = self._select(lexicon.is_ordinary[ids], rng)
         shown, labels = ids.copy(), np.full_like(ids, UNSCORED)
@@ -96,7 +91,7 @@ class _Masking(EncoderObjective):
 
 
 class Mlm(_Masking):
-    masked: Fraction = 0.8  # of the selected tokens
+    masked: Fraction = 0.8  # This and `replaced` are shares of the selected tokens.
     replaced: Fraction = 0.1
 
     @model_validator(mode="after")
@@ -108,9 +103,7 @@ class Mlm(_Masking):
     def classes(self, lexicon: Lexicon, language: Language) -> Classes:
         return Classes(lexicon.pieces, np.arange(len(lexicon.pieces)))
 
-    def corrupt(
-        self, ids: np.ndarray, lexicon: Lexicon, classes: Classes, rng: Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def corrupt(self, ids: Row, lexicon: Lexicon, classes: Classes, rng: Generator) -> Corrupted:
         shown, labels = super().corrupt(ids, lexicon, classes, rng)
         hidden = np.flatnonzero(labels != UNSCORED)
         draws, others = rng.random(len(hidden)), rng.choice(lexicon.ordinary, len(hidden))
@@ -119,7 +112,7 @@ class Mlm(_Masking):
         return shown, labels
 
 
-def _kind(text: str) -> str | None:
+def _non_word_class(text: str) -> str | None:
     if text.isdecimal():
         return "number"
     # U+FFFD, which is a symbol to Unicode, stands for a part of some character's bytes.
@@ -132,7 +125,7 @@ class MaskedType(_Masking):
         return ["content", "number", "punctuation", "stop"]
 
     def class_of(self, piece: str, text: str, language: Language) -> str:
-        return _kind(text) or ("stop" if language.is_stop_word(text) else "content")
+        return _non_word_class(text) or ("stop" if language.is_stop_word(text) else "content")
 
 
 class FirstChar(_Masking):
@@ -143,7 +136,7 @@ class FirstChar(_Masking):
 
     def class_of(self, piece: str, text: str, language: Language) -> str:
         letter = text[self.place].lower() if text else "none"
-        return _kind(text) or (letter if letter in list(language.alphabet) else "other")
+        return _non_word_class(text) or (letter if letter in list(language.alphabet) else "other")
 
 
 class LastChar(FirstChar):
@@ -170,23 +163,19 @@ class _Detection(EncoderObjective):
     def classes(self, lexicon: Lexicon, language: Language) -> Classes:
         return Classes(["intact", *self.changes])
 
-    def corrupt(
-        self, ids: np.ndarray, lexicon: Lexicon, classes: Classes, rng: Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def corrupt(self, ids: Row, lexicon: Lexicon, classes: Classes, rng: Generator) -> Corrupted:
         shown, free = ids.copy(), lexicon.is_ordinary[ids]
         labels = np.where(free, 0, UNSCORED)
         for label, change in enumerate(self.changes, start=1):
             places = self._select(free, rng)
             shown[places] = getattr(self, f"_{change}")(ids, places, lexicon, rng)
-            # A token that meets its own kind is as it was, and no reader could tell otherwise.
+            # A token that is swapped for an equal one counts as intact, since no reader could tell.
             labels[places[shown[places] != ids[places]]] = label
             free[places] = False
         return shown, labels
 
-    def _replaced(
-        self, ids: np.ndarray, places: np.ndarray, lexicon: Lexicon, rng: Generator
-    ) -> np.ndarray:
-        """Any ordinary token but the original."""
+    def _replaced(self, ids: Row, places: np.ndarray, lexicon: Lexicon, rng: Generator) -> Row:
+        """Draw any ordinary token but the original for each place."""
         ranks, count = np.searchsorted(lexicon.ordinary, ids[places]), len(lexicon.ordinary)
         return lexicon.ordinary[(ranks + rng.integers(1, count, len(places))) % count]
 
@@ -199,9 +188,7 @@ class ShuffledToken(_Detection):
     changes: ClassVar[tuple[str, ...]] = ("moved",)
     rule: _Rule = "rotate"  # `copy`, the authors' rule, duplicates some tokens and loses others
 
-    def _moved(
-        self, ids: np.ndarray, places: np.ndarray, lexicon: Lexicon, rng: Generator
-    ) -> np.ndarray:
+    def _moved(self, ids: Row, places: np.ndarray, lexicon: Lexicon, rng: Generator) -> Row:
         if self.rule == "copy":
             return rng.permutation(ids[lexicon.is_ordinary[ids]])[: len(places)]
         cycle, moved = rng.permutation(places), ids.copy()

@@ -1,4 +1,4 @@
-"""From a document to training examples: choose a task, cut chunks that fit, and flatten."""
+"""Turns documents into examples: chooses a task, cuts chunks that fit, and lays out the text."""
 
 import bisect
 import math
@@ -23,6 +23,7 @@ from l2tlab.objectives.registry import Task
 _LETTER_PREFIXES = ["A:", "(A)", "A)", "A."]
 _NOT_SPACE = re.compile(r"\S")
 _SAFETY = 0.9  # aim below the sequence length, so that few examples have to be made twice
+_Skipped = list[tuple[str, int]]  # the reason and the word count of each chunk that is left out
 
 
 class ExampleSettings(Settings):
@@ -46,13 +47,13 @@ class Example:
 
 @dataclass(frozen=True)
 class TokenExample(Example):
-    """Its tokens are given, since encoding its text would split the cut words anew."""
+    """This example brings its tokens, since encoding its text would split the cut words anew."""
 
     tokens: tuple[list[str], list[str]]
 
 
 def estimate_tokens(text: str) -> int:
-    """Stands in for a tokenizer in previews and probes."""
+    """Guess a count of tokens, in place of a tokenizer in previews and behaviour hashes."""
     return math.ceil(len(text) / 4)
 
 
@@ -76,7 +77,7 @@ class ExampleMaker:
         return self.settings.min_words or max(2, min(20, self.sequence_length // 32))
 
     def examples(self, texts: list[str]) -> Iterator[Example]:
-        """The examples of one block of documents."""
+        """Yield the examples of one block of documents."""
         if not self.settings.line_breaks and self.tasks:
             texts = [self.language.one_line(text) for text in texts]
         block = Block([Document(text, self.language) for text in texts])
@@ -95,32 +96,23 @@ class ExampleMaker:
         # Each task has its own draw, so leaving one out moves no other task's documents.
         by_draw = sorted(self.tasks, key=lambda task: self._rng(document, task, "draw").random())
         for task in by_draw:
-            skipped: Counter[str] = Counter()
-            unused: list[str] = []
-            examples = list(self._task_examples(task, document, block, longest, skipped, unused))
+            skipped: _Skipped = []
+            examples = list(self._task_examples(task, document, block, longest, skipped))
+            reasons = Counter(why for why, _ in skipped)
             if examples:
                 self.counts[f"examples/{task.name}"] += len(examples)
-                self.counts.update({f"chunks_skipped/{why}": n for why, n in skipped.items()})
-                self.counts["words_skipped"] += len(unused)
+                self.counts.update({f"chunks_skipped/{why}": n for why, n in reasons.items()})
+                self.counts["words_skipped"] += sum(words for _, words in skipped)
                 return examples
-        reason = skipped.most_common(1)[0][0] if skipped else "too few words"
+        reason = reasons.most_common(1)[0][0] if reasons else "too few words"
         self.counts[f"documents_skipped/{reason}"] += 1
         self.counts["words_skipped"] += len(self.language.words(document.text))
         return []
 
     def _task_examples(
-        self,
-        task: Task,
-        document: Document,
-        block: Block,
-        longest: float,
-        skipped: Counter[str],
-        unused: list[str],
+        self, task: Task, document: Document, block: Block, longest: float, skipped: _Skipped
     ) -> Iterator[Example]:
-        """Walk through the document, learning from each example how long a chunk may be.
-
-        Of each chunk that is left out, the reason goes to `skipped` and the words to `unused`.
-        """
+        """Walk through the document, learning from each example how long a chunk may be."""
         position, budget = 0, longest
         while word := _NOT_SPACE.search(document.text, position):
             start, overflowed = word.start(), False
@@ -137,8 +129,7 @@ class ExampleMaker:
                     if share < 1:
                         share = 1
                         continue
-                    skipped[str(reason)] += 1
-                    unused += chunk.words
+                    skipped.append((str(reason), len(chunk.words)))
                     budget = longest
                     break
                 room = self.sequence_length / self._size(example)
@@ -155,14 +146,14 @@ class ExampleMaker:
         return self.count_tokens(example.text)
 
     def _share_of_row(self, document: Document, task: Task, start: int) -> float:
-        """In short rows, examples need mixed sizes to pack well: else a fifth is padding."""
+        """Draw mixed sizes for the examples of short rows, or a fifth of each would be padding."""
         if self.sequence_length >= 4 * self.settings.chunk_tokens:
             return 1
         whose = "" if self.cuts_alike else task.name
         return Random(f"{self.seed} {document.id} {whose} size {start}").uniform(0.15, 0.85)
 
     def _chunk(self, document: Document, block: Block, start: int, budget: float) -> Chunk:
-        """Whole sentences if they can be had, in equal shares of what is left of the document."""
+        """Cut the next chunk, of whole sentences if possible, to divide what is left evenly."""
         text, sentences, language = document.text, document.sentences, self.language
         left = sentences[-1][1] - start
         ideal = start + left / math.ceil(left / budget)
@@ -223,7 +214,7 @@ class ExampleMaker:
 def maker_without_tokenizer(
     tasks: list[Task], settings: ExampleSettings, language: Language, seed: int, length: int
 ) -> ExampleMaker:
-    """For previews and probes."""
+    """Give a maker that guesses counts of tokens, for previews and behaviour hashes."""
     maker = ExampleMaker(tasks, settings, language, seed, length)
     if language.segmenter:
         # In these scripts a character takes three bytes, and is most of a token.

@@ -1,4 +1,4 @@
-"""What an objective is given, and what it gives back."""
+"""An objective is given a `Chunk`, and gives back an `Exercise`."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -32,13 +32,13 @@ class Exercise:
 
 
 class Pieces:
-    """A text as its tokens. Words stand in for them where there is no tokenizer, as in previews."""
+    """Splits a text into tokens. Words stand in where there is no tokenizer, as in previews."""
 
     def split(self, text: str) -> list[str]:
         return text.split()
 
     def whole(self, special: str) -> list[str]:
-        """A special token, or where the vocabulary lacks it, the tokens that spell it."""
+        """Give a special token or, where the vocabulary lacks it, the tokens that spell it."""
         return [special]
 
     def join(self, tokens: list[str]) -> str:
@@ -61,7 +61,7 @@ class UnspacedPieces(Pieces):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive sentences of one document, as written."""
+    """A chunk holds consecutive sentences of one document, as they were written."""
 
     text: str
     sentence_spans: list[Span]
@@ -84,15 +84,15 @@ class Chunk:
 
     @cached_property
     def words(self) -> list[str]:
-        """The strings between white space, or the segmenter's, with their punctuation attached."""
+        """List the words, split by white space or the segmenter, with punctuation attached."""
         return self.language.words(self.text)
 
     def foreign_sentences(self, rng: Random) -> Iterator[str]:
-        """A few random sentences that occur in other documents and not in this one."""
+        """Yield a few random sentences that occur in other documents and not in this one."""
         return self.block.foreign_sentences(self.document, rng, max(len(self.text) // 2, 150))
 
     def with_words(self, replacements: Mapping[int, str]) -> str:
-        """The text with the words at some positions replaced, and all white space kept."""
+        """Give the text with the words at some positions replaced, and all white space kept."""
         return self._replaced(self.word_spans, replacements)
 
     def with_sentences(self, replacements: Mapping[int, str]) -> str:
@@ -104,18 +104,17 @@ class Chunk:
             start, end = spans[index]
             pieces += [self.text[position:start], replacements[index]]
             position = end
-        return "".join(itertools.chain(pieces, [self.text[position:]]))
+        return "".join(pieces) + self.text[position:]
 
     def masks(self) -> list[str]:
-        """The mask symbols that cannot be mistaken for this chunk's own text."""
-        free = [mask for mask in MASKS if mask not in self.text]
-        if not free:
+        """List the mask symbols that cannot be mistaken for this chunk's own text."""
+        if not (free := [mask for mask in MASKS if mask not in self.text]):
             raise Skip("every mask symbol occurs in the text")
         return free
 
 
 def pick(candidates: list[int], rate: tuple[float, float], rng: Random) -> list[int]:
-    """A share of the candidates, drawn from the range `rate`, and at least one."""
+    """Pick a share of the candidates that is drawn from the range `rate`, and at least one."""
     if not candidates:
         raise Skip("nothing to corrupt")
     return rng.sample(candidates, max(1, round(rng.uniform(*rate) * len(candidates))))

@@ -1,4 +1,4 @@
-"""What the tasks know about a language: one data file each, in `languages/` or a user's own."""
+"""Loads what the tasks know about a language, from a file in `languages/` or a user's own."""
 
 import functools
 import hashlib
@@ -38,7 +38,7 @@ class Language:
     instructions: dict[str, list[str]]
     sample: list[str]
     untranslated: list[str]  # the phrases and instructions that are English's
-    digest: str  # of all that the tasks read
+    digest: str  # a hash of all that the tasks read
 
     def require_segmenter(self) -> None:
         if self.segmenter:
@@ -50,31 +50,31 @@ class Language:
         return map(re.Match.span, WORD.finditer(text, start))
 
     def words(self, text: str) -> list[str]:
-        """The words, with their punctuation attached."""
+        """List the words, with their punctuation attached."""
         if self.segmenter:
             return [text[start:end] for start, end in self.segmenter.word_spans(text)]
         return text.split()
 
     def has_words(self, text: str, count: int) -> bool:
-        """Whether a text has at least so many."""
+        """Tell whether a text has at least `count` words."""
         words = self.words(text) if self.segmenter else text.split(maxsplit=count)
         return len(words) >= count
 
     def characters(self, text: str) -> str | list[str]:
-        """What the counting tasks count."""
+        """Split a text into what the counting tasks count: code points or graphemes."""
         return text if self.code_points else graphemes(text)
 
     def is_stop_word(self, word: str) -> bool:
         return self.plain(word).replace("’", "'") in self.stop_words
 
     def plain(self, text: str) -> str:
-        """In lower case, and with accents composed as they are in a language file."""
+        """Put a text in lower case, with its accents composed as they are in a language file."""
         if text.isascii() and not self.dotless_i:
             return text.lower()
         return unicodedata.normalize("NFC", self.lower(text))
 
     def lower(self, text: str) -> str:
-        return _lower(text, dotless_i=True) if self.dotless_i else text.lower()
+        return _lower(text, self.dotless_i)
 
     def capitalise(self, word: str) -> str:
         return "İ" + word[1:] if self.dotless_i and word[0] == "i" else word.capitalize()
@@ -84,7 +84,7 @@ class Language:
         return "" if self.segmenter and not self.space_is_a_mark else " "
 
     def join(self, left: str, right: str) -> str:
-        """A label and its text, or two lines. Even Japanese must not make `1.5` of `1.` and `5`."""
+        """Join a label and its text, or two lines. Even in Japanese, `1.` and `5` need a space."""
         is_latin = (left[-1:] + right[:1]).isascii()
         return f"{left}{' ' if is_latin else self.sentence_gap}{right}"
 
@@ -100,7 +100,7 @@ def is_language_file(name: str) -> bool:
 
 
 def load_language(name: str) -> Language:
-    """A built-in language by its code, or a user's own by the name of its file."""
+    """Load a built-in language by its code, or a user's own by the name of its file."""
     if is_language_file(name):
         path = user_path(name)
         if not path.is_file():
@@ -125,27 +125,22 @@ def _load(path: Path, content: bytes) -> Language:
     """`content` is in the cache's key, so that an edited file is read again."""
     english = read_language_file(_ENGLISH, None)
     file = english if path == _ENGLISH else read_language_file(path, english)
+    stop_words = (_lower(word, file.dotless_i).replace("’", "'") for word in file.stop_words)
     values: dict[str, Any] = file.model_dump() | {
         "code": file.code or path.stem.lower(),
         "phrases": english.phrases | file.phrases,
         "instructions": english.instructions | file.instructions,
-        "stop_words": frozenset(
-            _lower(word, file.dotless_i).replace("’", "'") for word in file.stop_words
-        ),
+        "stop_words": frozenset(stop_words),
         "abbreviations": frozenset(_lower(word, file.dotless_i) for word in file.abbreviations),
     }
     # Keys at their defaults stay out, so that a new key reruns nothing.
     given = {"code", "phrases", "instructions", *file.changed("iso3", "fineweb2")}
     read = json.dumps({key: values[key] for key in given}, sort_keys=True, default=sorted)
     values["segmenter"] = SEGMENTERS[file.segmenter] if file.segmenter else None
-    return Language(
-        **values,
-        untranslated=[
-            *(f"phrases.{name}" for name in english.phrases if name not in file.phrases),
-            *(f"instructions.{n}" for n in english.instructions if n not in file.instructions),
-        ],
-        digest=hashlib.sha256(read.encode()).hexdigest(),
-    )
+    missing = [f"phrases.{name}" for name in english.phrases if name not in file.phrases]
+    missing += [f"instructions.{n}" for n in english.instructions if n not in file.instructions]
+    digest = hashlib.sha256(read.encode()).hexdigest()
+    return Language(**values, untranslated=missing, digest=digest)
 
 
 def _lower(text: str, dotless_i: bool) -> str:

@@ -1,4 +1,4 @@
-"""The keys of a language file. docs/languages.md explains them."""
+"""These are the keys of a language file, which docs/languages.md explains."""
 
 import unicodedata
 from pathlib import Path
@@ -29,8 +29,9 @@ def _split(value: object) -> object:
 
 
 def _letters(value: object) -> object:
-    is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    return "".join(value) if isinstance(value, list) and is_list else value
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "".join(value)
+    return value
 
 
 def _alphabet(text: str) -> str:
@@ -74,7 +75,7 @@ class LanguageFile(Settings):
 
 
 def read_language_file(path: Path, english: LanguageFile | None) -> LanguageFile:
-    """`english` has every phrase and instruction that a file may translate."""
+    """Read and check a file, which may translate only the phrases and instructions of `english`."""
     source = read_source(path)
     # A key whose lines are all commented out is the same as no key.
     data = {key: value for key, value in source.data.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Punctuation restoration (Min, Lee, Lee and Lee 2025)."""
+"""This task restores punctuation and capitals (Min, Lee, Lee and Lee 2025)."""
 
 from random import Random
 

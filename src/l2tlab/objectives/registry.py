@@ -1,22 +1,21 @@
-"""Objectives by name: the built-in ones, a study's own files, and entry points."""
+"""Finds objectives by name, among the built-in ones, a study's own files, and entry points."""
 
 import contextlib
 import functools
 import inspect
-import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError, create_model
 
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.records import find_files, user_path
 from l2tlab.core.user_code import caches, load_entry_point, load_file
-from l2tlab.core.values import AnyCase, OneOrMore, Settings
+from l2tlab.core.values import AnyCase, OneOrMore, Settings, listed
 from l2tlab.objectives import characters, discourse, sentences, words
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, EncoderObjective
 from l2tlab.objectives.exercise import Chunk, Exercise
@@ -26,6 +25,9 @@ from l2tlab.objectives.span_corruption import span_corruption
 
 Function = Callable[..., Exercise | str]
 Options = Mapping[str, Mapping[str, Any]]  # a study's `objectives` key
+_Names = Annotated[list[Annotated[str, AnyCase]], OneOrMore]
+_Loaded = tuple[Function, type[Settings], Path | None]  # with its settings' class and its file
+_Model = TypeVar("_Model", bound=Settings)
 
 _BY_LEVEL: dict[str, list[Function]] = {
     "character": [characters.char_count, characters.masked_char, characters.space, characters.typo],
@@ -43,9 +45,9 @@ ENTRY_POINTS = "l2tlab.objectives"
 class Mixture(Settings):
     """The settings of `l2t`."""
 
-    tasks: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = list(TASKS)
-    plus: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []
-    without: Annotated[list[Annotated[str, AnyCase]], OneOrMore] = []
+    tasks: _Names = list(TASKS)
+    plus: _Names = []
+    without: _Names = []
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Task:
     name: str
     function: Function
     settings: Settings
-    source: Path | None = None  # the file that offers a user's own
+    source: Path | None = None  # the file that defines it, if it is a user's own
     reads: tuple[Path, ...] = ()  # the data that the study lists for it
 
     @property
@@ -74,31 +76,27 @@ def objective_names(options: Options) -> list[str]:
 
 
 def senseless_tasks(language: Language | None) -> dict[str, str]:
-    """The tasks that mean nothing in a language, each with a sentence that says so."""
+    """Give the tasks that mean nothing in a language, each with a sentence that says so."""
     if not language or not language.segmenter:
         return {}
-    return {
-        "space": f"`space` means nothing in '{language.code}', which has no spaces between words"
-    }
+    reason = f"`space` means nothing in '{language.code}', which has no spaces between words"
+    return {"space": reason}
 
 
 def language_notes(objective: str, options: Options, language: Language) -> list[str]:
-    """What a user should know of an objective in this language."""
+    """List what a user should know of an objective in this language."""
     tasks = [task.name for task in tasks_of(objective, options)]
     senseless = senseless_tasks(language)
     notes = [f"{senseless[name]}, so `l2t` leaves it out." for name in tasks if name in senseless]
     unused = {f"instructions.{name}" for name in senseless}
     if tasks and (keys := [key for key in language.untranslated if key not in unused]):
-        more = f" and {len(keys) - 3} more" if len(keys) > 3 else ""
-        notes.append(
-            f"The file of '{language.code}' lacks {', '.join(keys[:3])}{more}, "
-            "so English stands in for them."
-        )
+        lacks = f"The file of '{language.code}' lacks {listed(keys, most=3)}"
+        notes.append(f"{lacks}, so English stands in for them.")
     return notes
 
 
 def tasks_of(objective: str, options: Options, language: Language | None = None) -> list[Task]:
-    """The tasks that an objective draws from: many for `l2t`, none on raw text, else one."""
+    """List an objective's tasks: many for `l2t`, none for raw text or an encoder, and else one."""
     if objective not in objective_names(options):
         raise UserError(unknown("objective", objective, objective_names(options)))
     if objective == "raw":
@@ -128,18 +126,12 @@ def tasks_of(objective: str, options: Options, language: Language | None = None)
 
 
 def chunked_tasks_of(objective: str, options: Options, language: Language) -> list[Task]:
-    """For a stream that is cut into chunks. There, raw text is a task that changes nothing."""
+    """List the tasks of a stream that is cut into chunks, where `raw` is a task like any other."""
     return tasks_of(objective, options, language) or [Task("raw", _unchanged, Settings())]
 
 
 def encoder_objective(name: str, options: Options) -> EncoderObjective:
     return _validated(ENCODER_OBJECTIVES[name], name, options.get(name, {}))
-
-
-class _Loaded(typing.NamedTuple):
-    function: Function
-    settings: type[Settings]
-    source: Path | None
 
 
 def _task(name: str, options: Mapping[str, Any]) -> Task:
@@ -154,16 +146,13 @@ def _task(name: str, options: Mapping[str, Any]) -> Task:
     else:
         function, model, source = _built_in(name) if name in BUILT_IN else _from_package(name)
 
-    def listed(key: str) -> list[str]:
+    def pop_paths(key: str) -> list[str]:
         names = settings.pop(key, None) if source and key not in model.model_fields else None
         return list(map(str, names if isinstance(names, list) else [names] if names else []))
 
-    reads = tuple(find_files(listed("reads")))
-    caches.update(user_path(cache).resolve() for cache in listed("caches"))
+    reads = tuple(find_files(pop_paths("reads")))
+    caches.update(user_path(cache).resolve() for cache in pop_paths("caches"))
     return Task(name, function, _validated(model, name, settings), source, reads)
-
-
-_Model = typing.TypeVar("_Model", bound=Settings)
 
 
 def _validated(model: type[_Model], name: str, values: Mapping[str, Any]) -> _Model:
@@ -180,7 +169,7 @@ def _validated(model: type[_Model], name: str, values: Mapping[str, Any]) -> _Mo
 
 
 def _settings_model(function: Function) -> type[Settings]:
-    """Of any callable: a function, a `partial`, or an object with `__call__`."""
+    """Make settings from the keyword-only arguments of a function or any other callable."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # compiled code may have none
@@ -194,10 +183,8 @@ def _settings_model(function: Function) -> type[Settings]:
             # Without a type, YAML's reading of `3e-4` as a string would reach the function.
             plain = type(default) if isinstance(default, bool | int | float | str) else Any
             hint = parameter.annotation
-            fields[name] = (
-                plain if hint is parameter.empty or type(hint) is str else hint,
-                default,
-            )
+            is_untyped = hint is parameter.empty or type(hint) is str
+            fields[name] = (plain if is_untyped else hint, default)
     return create_model("TaskSettings", __base__=_TaskSettings, **fields)
 
 
@@ -208,7 +195,7 @@ class _TaskSettings(Settings):
 
 @functools.cache
 def _built_in(name: str) -> _Loaded:
-    return _Loaded(BUILT_IN[name], _settings_model(BUILT_IN[name]), None)
+    return BUILT_IN[name], _settings_model(BUILT_IN[name]), None
 
 
 @functools.cache
@@ -218,7 +205,7 @@ def _installed() -> dict[str, Any]:
 
 def _from_package(name: str) -> _Loaded:
     function, source = load_entry_point(_installed()[name])
-    return _Loaded(function, _settings_model(function), source)
+    return function, _settings_model(function), source
 
 
 @functools.cache
@@ -227,4 +214,4 @@ def _from_file(name: str, path: Path, source: bytes) -> _Loaded:
     function = defined.get(name) or {key.lower(): item for key, item in defined.items()}.get(name)
     if not callable(function):
         raise UserError(f"{path} defines no function '{name}'. It must have its objective's name.")
-    return _Loaded(function, _settings_model(function), path)
+    return function, _settings_model(function), path

@@ -1,4 +1,4 @@
-"""Words in scripts that do not part them with spaces. Each library is imported at its first use."""
+"""Finds words in scripts that have no spaces. Each library is imported at its first use."""
 
 import functools
 import itertools
@@ -33,10 +33,9 @@ _NO_BOUNDARY = regex.compile(
 
 
 def graphemes(text: str) -> list[str]:
-    """Characters as a reader sees them, so that a letter and its accent go together."""
-    return (
-        regex.findall(r"\X", text) if not text.isascii() and _MAY_JOIN.search(text) else list(text)
-    )
+    """Split text into characters as a reader sees them, so a letter and its accent go together."""
+    may_join = not text.isascii() and _MAY_JOIN.search(text)
+    return regex.findall(r"\X", text) if may_join else list(text)
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Segmenter:
     sentences: Callable[[str], list[str]] | None = None  # where sentencex cannot find them
 
     def word_spans(self, text: str, start: int = 0) -> Iterator[Span]:
-        """Spans that cover all but the white space."""
+        """Yield the spans of the words, which cover all but the white space."""
         for stretch in _STRETCH.finditer(text, start):
             offset = stretch.start()
             for begin, end in _spans(stretch[0], self.words):
@@ -75,7 +74,7 @@ def _tagger() -> Any:
     import fugashi
     import unidic_lite
 
-    # Named, since fugashi would prefer a full UniDic, which has other words or is not downloaded.
+    # The dictionary is named, since fugashi would prefer a full UniDic, which has other words.
     folder = Path(unidic_lite.DICDIR)
     return fugashi.GenericTagger(f'-r "{folder / "mecabrc"}" -d "{folder}"')
 
@@ -92,7 +91,7 @@ def _chinese_words(text: str) -> list[str]:
 
 @functools.cache
 def _pythainlp() -> Any:
-    # Else the import makes a data folder in the home folder. What is used here is in the package.
+    # Without this, the import makes a data folder in the home folder, which nothing here needs.
     if "PYTHAINLP_READ_MODE" not in os.environ:  # the older name, which may not be set with it
         os.environ.setdefault("PYTHAINLP_READ_ONLY", "1")
     import pythainlp.tokenize
@@ -104,7 +103,7 @@ def _thai_words(text: str) -> list[str]:
     return list(_pythainlp().word_tokenize(text, engine="newmm"))
 
 
-@functools.lru_cache(maxsize=64)  # the probe asks for the same few texts hundreds of times
+@functools.lru_cache(maxsize=64)  # a behaviour hash asks for the same texts hundreds of times
 def _thai_sentences(text: str) -> list[str]:
     """Thai ends a sentence with a space, and a model tells which spaces those are."""
     lines = filter(str.strip, text.splitlines())

@@ -1,4 +1,4 @@
-"""The sentence-level tasks."""
+"""These tasks insert or reorder whole sentences."""
 
 from random import Random
 from typing import Annotated, Literal

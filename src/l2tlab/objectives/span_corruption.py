@@ -1,4 +1,4 @@
-"""T5's span corruption (Raffel et al. 2020), on the tokenizer's own tokens."""
+"""This task is T5's span corruption (Raffel et al. 2020), on the tokenizer's own tokens."""
 
 import itertools
 from random import Random

@@ -1,4 +1,4 @@
-"""The word-level tasks."""
+"""These tasks count, hide, replace or move words."""
 
 import unicodedata
 from collections import Counter
@@ -117,7 +117,7 @@ def _corruptible(chunk: Chunk, digits: bool) -> list[int]:
 
 
 def _ending(sentence: str, language: Language) -> str:
-    """From the last stop word on, or else the last word. An option must fit on one line."""
+    """Give a sentence's last line from its last stop word on, or else its last word."""
     line = sentence.splitlines()[-1]
     spans = list(language.word_spans(line))
     if language.segmenter:
@@ -133,6 +133,6 @@ def _bare(word: str) -> str:
 
 
 def _alike(one: str, other: str, language: Language) -> bool:
-    """Whether two texts have the same letters and digits, whatever their case."""
+    """Tell whether two texts have the same letters and digits, whatever their case."""
     first, second = (language.lower("".join(filter(str.isalnum, text))) for text in (one, other))
     return first.casefold() == second.casefold()

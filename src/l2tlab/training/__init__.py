@@ -1,1 +1,1 @@
-"""Pre-training: the mix of streams, the one loop, its optimisers and its checkpoints."""
+"""This package pre-trains: it holds the mix of streams, the loop, optimizers and checkpoints."""

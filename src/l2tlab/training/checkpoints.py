@@ -1,4 +1,4 @@
-"""Models for the learning curve, and the states from which a killed run resumes.
+"""Saves the models for the learning curve, and the states from which a killed run resumes.
 
 A state holds whole tensors, so a run can resume on another number of processes.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.optim import Optimizer
 
 from l2tlab.core.checksums import CHECKPOINT_SUMS
 from l2tlab.core.errors import PermanentError
@@ -44,14 +45,14 @@ def is_intact(folder: Path) -> bool:
     try:
         checksums = read_versioned(folder / CHECKPOINT_SUMS)["sha256"]
         return all(sha256_of(folder / name) == digest for name, digest in checksums.items())
-    except (FileNotFoundError, PermanentError, KeyError):  # not a passing fault of the file system
+    except (FileNotFoundError, PermanentError, KeyError):  # A passing I/O error must be raised.
         return False
 
 
 def save_model(
     folder: Path, model: Any, add_files: Callable[[Path], None], group: ProcessGroup
 ) -> None:
-    """A folder that `from_pretrained` loads. Every process must call it."""
+    """Save a folder that `from_pretrained` loads. Every process must call this."""
     # Tied weights are one parameter under two names, and must stay one tensor.
     gathered = {id(parameter): whole(parameter) for parameter in model.parameters()}
     named = model.state_dict(keep_vars=True).items()
@@ -63,13 +64,9 @@ def save_model(
 
 
 def save_state(
-    run: Path,
-    model: Any,
-    optimizer: torch.optim.Optimizer,
-    progress: dict[str, Any],
-    group: ProcessGroup,
+    run: Path, model: Any, optimizer: Optimizer, progress: dict[str, Any], group: ProcessGroup
 ) -> None:
-    """Every process must call it."""
+    """Save the weights, the optimizer state and the progress. Every process must call this."""
     tensors = {}
     for name, parameter in model.named_parameters():
         parts = {"weight": parameter, **optimizer.state[parameter]}
@@ -88,7 +85,7 @@ def save_state(
 
 
 def latest_state(run: Path) -> int:
-    """The step of the newest state that is intact, or 0."""
+    """Give the step of the newest intact state, or 0, and delete any damaged ones after it."""
     for folder in sorted((run / "resume").glob("step*"), reverse=True):
         if is_intact(folder):
             return int(folder.name.removeprefix("step"))
@@ -98,9 +95,8 @@ def latest_state(run: Path) -> int:
 
 
 @torch.no_grad()
-def load_state(
-    run: Path, step: int, model: Any, optimizer: torch.optim.Optimizer
-) -> dict[str, Any]:
+def load_state(run: Path, step: int, model: Any, optimizer: Optimizer) -> dict[str, Any]:
+    """Restore the weights and the optimizer state in place, and give the saved progress."""
     folder = run / "resume" / f"step{step:08}"
     saved = torch.load(folder / "state.pt", weights_only=True)
     for name, buffer in model.named_buffers():

@@ -1,4 +1,4 @@
-"""Pre-training an encoder: its head, and its corrupted batches."""
+"""Gives an encoder its pre-training head, and corrupts its batches as they are loaded."""
 
 from pathlib import Path
 from typing import Any
@@ -42,8 +42,8 @@ def lexicon_of(tokenizer: Any) -> Lexicon:
     return Lexicon(pieces, texts, frozenset(special), tokenizer.mask_token_id)
 
 
-def _is_same(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    """Of two objectives. An earlier release named a user's language by the path of its file."""
+def _same_objective(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Compare two descriptions, allowing for a release that named a user's language by its path."""
     by_path = any(is_language_file(side.get("language", "")) for side in (one, other))
     ignored = {"language": None} if by_path else {}
     return one | ignored == other | ignored
@@ -55,7 +55,7 @@ class EncoderBatches:
         self.planned = planned = job.settings.encoder or {}
         self.name, language = planned["objective"], job.local.get("language", planned["language"])
         options = {self.name: planned["settings"]}
-        if not _is_same(describe_encoder(self.name, options, language), planned):
+        if not _same_objective(describe_encoder(self.name, options, language), planned):
             raise PermanentError(
                 f"the code of '{self.name}' has changed since this job was planned. "
                 "Start the study again, so that it is planned anew."
@@ -77,7 +77,7 @@ class EncoderBatches:
             source = final_model(start, self.store)
             learnt = getattr(self.store.finished_job(start).settings, "encoder", None) or {}
             is_masked = saved_ability(source / "config.json") is Ability.FILLS_MASKS
-            has_head = _is_same(learnt, self.planned) or (is_masked and self.name == "mlm")
+            has_head = _same_objective(learnt, self.planned) or (is_masked and self.name == "mlm")
             first = saved_family(source).load(source) if has_head else load_backbone(source)
         family = family_of(first.config)
         if not family.fills_masks:
@@ -106,7 +106,7 @@ class EncoderBatches:
         write_versioned(folder / CLASSES_FILE, record)
 
     def rows(self, step: int, rank: int = 0, processes: int = 1) -> list[tuple[np.ndarray, ...]]:
-        """The clean tokens, the shown ones and the labels of one process's share of a step."""
+        """Give the clean tokens, shown tokens and labels of each of a process's rows in a step."""
         rows: list[tuple[np.ndarray, ...]] = []
         for place, (name, number) in list(enumerate(self.loader.rows(step)))[rank::processes]:
             stored, flags = self.loader.streams[name][number]
@@ -121,16 +121,14 @@ class EncoderBatches:
         rows, micro_batches = self.rows(step, rank, processes), []
         for numbers in np.array_split(np.arange(len(rows)), count):
             clean, shown, labels = zip(*(rows[number] for number in numbers), strict=True)
-            # Like a causal run's, the count leaves out padding and what frames a row.
+            # As in a causal run, the count leaves out padding and the special tokens round a row.
             tokens = np.minimum([len(ids) for ids in clean], self.loader.train.sequence_length)
-            streams = np.zeros(len(clean), np.int64)
-            micro_batches.append(
-                MicroBatch(with_mask(shown), padded(labels, IGNORE), streams, tokens)
-            )
+            targets, streams = padded(labels, IGNORE), np.zeros(len(clean), np.int64)
+            micro_batches.append(MicroBatch(with_mask(shown), targets, streams, tokens))
         return micro_batches
 
     def summary(self) -> Summary:
-        """The entropy is of the labels that the run's first two million tokens could be given."""
+        """Give the number of classes, and their entropy over the run's first two million tokens."""
         train, table = self.loader.train, self.classes.of_token
         counts = np.zeros(len(self.classes.names))
         for step in range(min(train.steps, max(1, _ENTROPY_TOKENS // train.step_tokens))):

@@ -1,4 +1,4 @@
-"""The `pretrain` and `finetune` stages: start one process, or several through torchrun."""
+"""Starts the training of a model, in this process or in several through torchrun."""
 
 import os
 import shutil
@@ -34,7 +34,8 @@ def train_model(job: Job, store: Store) -> Summary:
 
 
 def _run_workers(job: Job, store: Store) -> None:
-    folder, nodes, processes = store.folder(job.id), *map(job.resources.get, ("nodes", "processes"))
+    folder = store.folder(job.id)
+    nodes, processes = job.resources["nodes"], job.resources["processes"]
     command = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}"]
     command += [f"--nproc-per-node={processes}", f"--shutdown-timeout={_SECONDS_TO_SAVE}"]
     host = "localhost" if nodes == 1 else socket.gethostname()
@@ -44,15 +45,9 @@ def _run_workers(job: Job, store: Store) -> None:
         # This process is on the job's first node, which srun numbers 0.
         on_each_node = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
         on_each_node += [f"--cpus-per-task={job.resources['threads']}", "--kill-on-bad-exit"]
-        command = [
-            *on_each_node,
-            "sh",
-            "-c",
-            'PET_NODE_RANK=$SLURM_NODEID exec "$@"',
-            "-",
-            *command,
-        ]
-    threads = str(max(1, job.resources["threads"] // job.resources["processes"]))
+        with_node_rank = ["sh", "-c", 'PET_NODE_RANK=$SLURM_NODEID exec "$@"', "-"]
+        command = on_each_node + with_node_rank + command
+    threads = str(max(1, job.resources["threads"] // processes))
     workers = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": threads})
     # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.
     with on_stop_signals(workers.terminate if nodes == 1 else lambda: None):
@@ -64,6 +59,6 @@ def _run_workers(job: Job, store: Store) -> None:
 
 
 def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("localhost", 0))
-        return int(probe.getsockname()[1])
+    with socket.socket() as listener:
+        listener.bind(("localhost", 0))
+        return int(listener.getsockname()[1])

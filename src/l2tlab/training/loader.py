@@ -1,4 +1,4 @@
-"""Batches, mixed at load time. The batch at a step depends on the seed and the step alone."""
+"""Mixes batches at load time, so that a step's batch depends on the seed and the step alone."""
 
 import hashlib
 import itertools
@@ -21,13 +21,13 @@ class Batch:
     ids: np.ndarray
     targets: np.ndarray  # the next token at each position, or IGNORE
     positions: np.ndarray | None  # restart at each example when attention stays within it
-    streams: np.ndarray  # of each row, as an index into `Loader.names`
-    tokens: np.ndarray  # of each row, without padding
+    streams: np.ndarray  # each row's stream, as an index into `Loader.names`
+    tokens: np.ndarray  # each row's count of tokens, without padding
 
 
 @dataclass(frozen=True)
 class Unpacked:
-    """An example for an encoder-decoder. Raw text is an answer to no input."""
+    """An encoder-decoder reads each example alone, and takes raw text as an answer to no input."""
 
     source: list[int]
     answer: list[int]
@@ -58,7 +58,7 @@ class Loader:
         return "raw" if self.train.packing == "whole" and len(first) == 1 else name
 
     def rows(self, step: int) -> list[tuple[str, int]]:
-        """The stream and row number of each row in the global batch of a step, counted from 0."""
+        """Give the stream and the number of each row in a step's global batch. Steps start at 0."""
         before = self.schedule.rows_before(step * self.train.batch_size)
         after = self.schedule.rows_before((step + 1) * self.train.batch_size)
         return [
@@ -68,7 +68,7 @@ class Loader:
         ]
 
     def batch(self, step: int, rank: int = 0, processes: int = 1) -> Batch:
-        """One process's share of the global batch."""
+        """Give one process's share of a step's global batch."""
         chosen = self.rows(step)[rank::processes]
         rows = [self.streams[name][number] for name, number in chosen]
         ids = np.stack([row.ids for row in rows]).astype(np.int64)
@@ -93,7 +93,7 @@ class Loader:
         return Batch(ids, targets, positions, streams, is_text.sum(axis=1))
 
     def examples(self, step: int, rank: int = 0, processes: int = 1) -> list[Unpacked]:
-        """The same share of the global batch, taken apart, and without the lead-ins to answers."""
+        """Give the rows of `batch` as separate examples, without the lead-ins to their answers."""
         examples = []
         for name, number in self.rows(step)[rank::processes]:
             ids, flags = self.streams[name][number]
@@ -108,7 +108,7 @@ class Loader:
 
 
 def shuffled_row(draw: int, size: int, key: str) -> int:
-    """The row that a stream gives at its `draw`-th turn: each once per pass, in a new order.
+    """Give the row of a stream's `draw`-th turn. Each pass has every row once, in a new order.
 
     A Feistel network permutes the numbers below a square, and those that land past `size` go
     through again. Unlike a stored permutation, that takes no time or memory to start.

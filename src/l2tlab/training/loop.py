@@ -1,4 +1,4 @@
-"""The training loop."""
+"""This is the one training loop, which pre-training and fine-tuning share."""
 
 import logging
 import math
@@ -20,7 +20,7 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.core.training_log import append_metrics, roll_back_metrics
 from l2tlab.models.batches import IGNORE, MicroBatch
-from l2tlab.models.devices import choose_precision, computing_in, device_name, tensors
+from l2tlab.models.devices import choose_precision, computing_in, device_name
 from l2tlab.training import checkpoints
 from l2tlab.training.loss import Loss
 from l2tlab.training.optimizers import learning_rate, new_optimizer
@@ -31,31 +31,29 @@ from l2tlab.training.speed import compile_layers, peak_operations
 log = logging.getLogger(__name__)
 
 _LOG_EVERY = 10
+ReadStep = Callable[[int], list[MicroBatch]]  # gives this process's share of a step, counted from 0
 
 
 @dataclass(frozen=True)
 class TrainingRun:
-    """What the loop is given, for pre-training and fine-tuning alike."""
+    """This is all that the loop needs to know about a pre-training or fine-tuning run."""
 
     model: Any
     optimisation: Optimisation
     seed: int
-    names: list[str]  # of the objectives or tasks, whose losses are logged apart
+    names: list[str]  # the objectives or fine-tuning tasks, whose losses are logged apart
     steps: int
-    schedule_steps: int  # over which the rate falls to zero
+    schedule_steps: int  # the steps over which the learning rate falls to zero
     step_tokens: int
-    micro_batches: Callable[
-        [int], list[MicroBatch]
-    ]  # this process's share of a step, counted from 0
+    micro_batches: ReadStep
     checkpoint_steps: list[int]
-    at_checkpoint: Callable[[int], dict[str, float]]  # gives further metrics to log
-    token_operations: float = 0  # where they are known, for the share of the peak speed
+    at_checkpoint: Callable[[int], dict[str, float]]  # gives extra_metrics metrics to log
+    token_operations: float = 0  # operations per token, for the MFU; 0 if unknown
     is_compiled: bool = False
 
 
-def read_ahead(
-    micro_batches: Callable[[int], list[MicroBatch]], steps: range
-) -> Iterator[list[MicroBatch]]:
+def read_ahead(micro_batches: ReadStep, steps: range) -> Iterator[list[MicroBatch]]:
+    """Read each step while the one before it is computed, so that a GPU never waits for a disk."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(micro_batches, steps[0])
         for step in steps[1:]:
@@ -66,7 +64,7 @@ def read_ahead(
 
 @dataclass
 class Progress:
-    """All that a resumed run needs beyond its weights and optimiser."""
+    """This is all that a resumed run needs beyond its weights and its optimizer state."""
 
     step: int = 0
     seconds: float = 0.0
@@ -77,13 +75,11 @@ class Progress:
 
 
 class Trainer:
+    """Trains one model in one process of its process group, resuming from a saved state if any."""
+
     def __init__(self, training: TrainingRun, job: Job, store: Store, group: ProcessGroup) -> None:
-        self.training, self.job, self.group, self.folder = (
-            training,
-            job,
-            group,
-            store.folder(job.id),
-        )
+        self.training, self.job, self.group = training, job, group
+        self.folder = store.folder(job.id)
         self.precision = choose_precision(training.optimisation.precision, group.device)
         self.loss = Loss(training.model.eval(), training.is_compiled)
         self.model = training.model.train()
@@ -102,8 +98,9 @@ class Trainer:
         training, progress, group = self.training, self.progress, self.group
         saved = logged = time.monotonic()
         logged_step = progress.step
+        read = map if group.device.type == "cpu" else read_ahead
+        batches = read(training.micro_batches, range(progress.step, training.steps))
         with self._progress_bar() as bar:
-            batches = self._batches()
             while progress.step < training.steps:
                 started = time.monotonic()
                 losses, gradient_norm = self._step(next(batches))
@@ -116,8 +113,8 @@ class Trainer:
                 if progress.step % _LOG_EVERY == 0 or at_checkpoint:
                     tokens = (progress.step - logged_step) * training.step_tokens
                     speed = tokens / (time.monotonic() - logged)
-                    further = training.at_checkpoint(progress.step) if at_checkpoint else {}
-                    self._log(losses, gradient_norm, speed, further)
+                    extra_metrics = training.at_checkpoint(progress.step) if at_checkpoint else {}
+                    self._log(losses, gradient_norm, speed, extra_metrics)
                     loss = losses[0].sum() / max(1, losses[1].sum())
                     bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
                     logged, logged_step = time.monotonic(), progress.step
@@ -134,16 +131,8 @@ class Trainer:
                         raise Interrupted(f"saved and stopped at step {progress.step}")
         return self._summary()
 
-    def _batches(self) -> Iterator[list[MicroBatch]]:
-        """A GPU would wait for the disk, so the next step is read while it computes."""
-        first, training = self.progress.step, self.training
-        if self.group.device.type == "cpu":
-            yield from map(training.micro_batches, range(first, training.steps))
-        else:
-            yield from read_ahead(training.micro_batches, range(first, training.steps))
-
     def _step(self, micro_batches: list[MicroBatch]) -> tuple[np.ndarray, float]:
-        """One update. Gives each stream's summed loss and supervised tokens, and the norm."""
+        """Update once, and give each stream's loss and supervised tokens, and the gradient norm."""
         step, group, training = self.progress.step, self.group, self.training
         # Dropout, where a model has it, must not depend on where the run was resumed.
         torch.manual_seed(Random(f"{training.seed} {step} {group.rank}").getrandbits(63))
@@ -153,13 +142,11 @@ class Trainer:
             sums = np.bincount(streams, np.concatenate(per_row), len(training.names))
             return group.total(torch.from_numpy(sums))
 
-        supervised = by_stream(
-            [(one.targets != IGNORE).sum(axis=1) for one in micro_batches]
-        ).numpy()
+        supervised_by_row = [(one.targets != IGNORE).sum(axis=1) for one in micro_batches]
+        supervised = by_stream(supervised_by_row).numpy()
         # Gradients are averaged over processes, so the group's size turns that into a sum.
-        losses = by_stream(
-            self._backward(micro_batches, scale=group.size / max(1, supervised.sum()))
-        )
+        scale = group.size / max(1, supervised.sum())
+        losses = by_stream(self._backward(micro_batches, scale))
         clip = training.optimisation.clip or math.inf
         gradient_norm = float(whole(torch.nn.utils.clip_grad_norm_(self.model.parameters(), clip)))
         if not math.isfinite(float(losses.sum()) + gradient_norm):
@@ -183,9 +170,7 @@ class Trainer:
         for one in micro_batches:
             with accumulating(self.distributed, more=one is not micro_batches[-1]):
                 with computing_in(self.precision, device):
-                    total, by_row = self.loss(
-                        self.distributed, tensors(one.inputs, device), one.targets
-                    )
+                    total, by_row = self.loss(self.distributed, one, device)
                 (total * scale).backward()
             row_losses.append(by_row)
         return [losses.cpu().numpy() for losses in row_losses]
@@ -215,7 +200,11 @@ class Trainer:
         )
 
     def _log(
-        self, losses: np.ndarray, gradient_norm: float, speed: float, further: dict[str, float]
+        self,
+        losses: np.ndarray,
+        gradient_norm: float,
+        speed: float,
+        extra_metrics: dict[str, float],
     ) -> None:
         if not self.group.is_main:
             return
@@ -226,13 +215,11 @@ class Trainer:
             "tokens": step * training.step_tokens,
             "loss": sums.sum() / max(1, counts.sum()),
             **{f"loss_{name}": total / count for name, total, count in each if count},
-            "learning_rate": learning_rate(
-                training.optimisation, step - 1, training.schedule_steps
-            ),
+            "learning_rate": self.optimizer.param_groups[0]["lr"],
             "gradient_norm": gradient_norm,
             "tokens_per_second": round(speed, 1),
             "time": round(time.time(), 3),
-            **further,
+            **extra_metrics,
         }
         if (peak := peak_operations(self.group.device)) and training.token_operations:
             record["mfu"] = round(speed * training.token_operations / (peak * self.group.size), 4)

@@ -1,22 +1,23 @@
-"""Cross-entropy that skips unscored positions, and never holds all the logits at once."""
+"""Computes a cross-entropy that skips unscored positions and never holds all logits at once."""
 
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from l2tlab.models.batches import IGNORE
-from l2tlab.models.devices import tensors
+from l2tlab.models.batches import IGNORE, MicroBatch
+from l2tlab.models.devices import tensors, to_device
 from l2tlab.models.families import family_of
 
-# Logits in one chunk, and its fewest rows. On a CPU, a small chunk stays in the cache.
+# These bound the logits that are held at once. On a CPU, a small chunk stays in the cache.
 _CHUNK_LOGITS = {"cpu": 2**19, "mps": 2**26, "cuda": 2**28}
 _FEWEST_ROWS = 512
 
 
-def _errors(logits: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each row's loss, and its gradient by the logits."""
+def _errors(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Give each row's loss, and its gradient with respect to the logits."""
     right = torch.arange(len(targets), device=logits.device), targets
     logs = logits.log_softmax(dim=-1, dtype=torch.float32)
     losses, errors = -logs[right], logs.exp_()
@@ -25,46 +26,41 @@ def _errors(logits: torch.Tensor, targets: torch.Tensor) -> tuple[torch.Tensor, 
 
 
 class _LinearLoss(torch.autograd.Function):
-    """The summed loss, and each position's. Gradients are found while the logits are at hand."""
+    """Fuses the output layer with the loss, and finds gradients while the logits are at hand."""
 
     @staticmethod
     def forward(
-        context: Any,
-        hidden: torch.Tensor,
-        weight: torch.Tensor,
-        bias: Any,
-        targets: torch.Tensor,
-        find_errors: Any,
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+        context: Any, hidden: Tensor, weight: Tensor, bias: Any, targets: Tensor, find_errors: Any
+    ) -> tuple[Tensor, Tensor]:
         kind = hidden.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
         states, matrix = hidden.to(dtype), weight.to(dtype)
         losses = hidden.new_empty(len(targets), dtype=torch.float32)
-        of_hidden, of_weight = torch.empty_like(hidden), None
-        of_bias = None if bias is None else torch.zeros_like(bias)
+        hidden_grad, weight_grad = torch.empty_like(hidden), None
+        bias_grad = None if bias is None else torch.zeros_like(bias)
         size = max(_FEWEST_ROWS, _CHUNK_LOGITS[kind] // len(weight))
         for first in range(0, max(1, len(targets)), size):
             rows = slice(first, first + size)
             logits = torch.nn.functional.linear(states[rows], matrix, bias)
             losses[rows], errors = find_errors(logits, targets[rows])
-            if of_bias is not None:
-                of_bias += errors.sum(dim=0, dtype=torch.float32)
-            of_hidden[rows] = errors @ matrix
+            if bias_grad is not None:
+                bias_grad += errors.sum(dim=0, dtype=torch.float32)
+            hidden_grad[rows] = errors @ matrix
             part = errors.T @ states[rows]
-            of_weight = part.float() if of_weight is None else of_weight.add_(part)
-        context.gradients = of_hidden, of_weight, of_bias
+            weight_grad = part.float() if weight_grad is None else weight_grad.add_(part)
+        context.gradients = hidden_grad, weight_grad, bias_grad
         context.mark_non_differentiable(losses)
         return losses.sum(), losses
 
     @staticmethod
-    def backward(context: Any, *outer: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         gradients, context.gradients = context.gradients, None
         return *(None if found is None else found.mul_(outer[0]) for found in gradients), None, None
 
 
 @torch.no_grad()
 def plain_output_layer(model: Any) -> Any:
-    """The linear layer whose output is the logits. None if the model caps or scales them."""
+    """Find the linear layer that gives the logits, or None if the model caps or scales them."""
     head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
     head = head or getattr(model, "classifier", None)
     if type(head) is not torch.nn.Linear:
@@ -78,21 +74,20 @@ def plain_output_layer(model: Any) -> Any:
 
 
 class Loss:
-    """Computes the loss within the model's output layer, where nothing follows that layer."""
+    """Computes the loss inside the model's output layer, if nothing follows that layer."""
 
     def __init__(self, model: Any, is_compiled: bool = False) -> None:
         self._head = plain_output_layer(model)
         self._errors = torch.compile(_errors, dynamic=True) if is_compiled else _errors
 
     def __call__(
-        self, distributed: Any, inputs: dict[str, torch.Tensor], targets: np.ndarray
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The sum over the batch, and each row's."""
-        # Found here, since choosing by a mask on a GPU makes the CPU wait for it.
-        scored, device = np.flatnonzero(targets != IGNORE), inputs["input_ids"].device
-        places, wanted = tensors(
-            {"places": scored, "wanted": targets.flat[scored]}, device
-        ).values()
+        self, distributed: Any, micro_batch: MicroBatch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        """Give the summed loss of a micro-batch, and the loss of each of its rows."""
+        inputs, targets = tensors(micro_batch.inputs, device), micro_batch.targets
+        # NumPy finds the scored places, since choosing by a mask on a GPU makes the CPU wait.
+        scored = np.flatnonzero(targets != IGNORE)
+        places, wanted = to_device(scored, device), to_device(targets.flat[scored], device)
         losses = torch.zeros(targets.shape, device=device)
         if self._head is None:
             logits = distributed(**inputs, use_cache=False).logits.flatten(0, 1)[places].float()
@@ -100,7 +95,7 @@ class Loss:
             losses.view(-1)[places] = each.detach()
             return each.sum(), losses.sum(dim=1)
 
-        def in_place_of_logits(hidden: torch.Tensor) -> torch.Tensor:
+        def in_place_of_logits(hidden: Tensor) -> Tensor:
             head, states = self._head, hidden.flatten(0, 1).index_select(0, places)
             total, each = _LinearLoss.apply(states, head.weight, head.bias, wanted, self._errors)
             losses.view(-1)[places] = each

@@ -1,4 +1,4 @@
-"""Mixes and curricula: the share of each objective, and the part of the corpus that it reads."""
+"""Mixes and curricula decide each objective's share, and the part of the corpus that it reads."""
 
 import bisect
 import itertools
@@ -41,7 +41,7 @@ def shares_at(phases: list[Phase], transition: str, progress: float) -> Shares:
 
 
 def mean_shares(phases: list[Phase], transition: str) -> Shares:
-    """Each objective's share of the whole run, without those that have none."""
+    """Give each objective's share of the whole run, leaving out those that have none."""
     totals: Shares = {}
     for start, end in itertools.pairwise([*(phase.at for phase in phases), 1.0]):
         for name, share in shares_at(phases, transition, (start + end) / 2).items():
@@ -50,7 +50,7 @@ def mean_shares(phases: list[Phase], transition: str) -> Shares:
 
 
 def corpus_parts(shares: Shares, scenario: str, unit: str) -> dict[str, list[float]]:
-    """The interval of documents that each objective reads, by their hash in [0, 1)."""
+    """Give the interval of document hashes, within [0, 1), that each objective reads."""
     if unit == "documents" and scenario == "disjoint":
         names = sorted(shares, key=lambda name: (name != "raw", name))
         edges = [round(edge, 9) for edge in itertools.accumulate(shares[name] for name in names)]

@@ -1,4 +1,4 @@
-"""The optimisers, and the schedule of their learning rate."""
+"""Builds the optimizers, and schedules their learning rate."""
 
 import math
 from collections import defaultdict
@@ -13,12 +13,12 @@ from l2tlab.training.schema import Optimisation
 # Muon's constants are those of Jordan et al. (2024).
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
-# The usual size of an AdamW update. At this size, one learning rate serves both (Liu et al. 2025).
+# Muon's updates get AdamW's usual size, so that one learning rate serves both (Liu et al. 2025).
 _UPDATE_RMS = 0.2
 
 
 def learning_rate(settings: Optimisation, step: int, total: int) -> float:
-    """Linear warm-up, then the decay. Steps count from 0, and none has a rate of 0."""
+    """Warm up linearly, then decay. Steps count from 0, and none has a rate of 0."""
     warmup = round(settings.warmup * total)
     if step < warmup:
         return settings.learning_rate * (step + 1) / warmup
@@ -51,14 +51,14 @@ def new_optimizer(model: Any, settings: Optimisation, device: torch.device) -> t
 
 
 def hidden_matrices(model: torch.nn.Module) -> list[torch.Tensor]:
-    """The weights of the linear maps within the layers: no embedding, and no output head."""
+    """Give the weights of the linear maps in the layers, without embeddings or the output head."""
     stacks = (module for module in model.modules() if isinstance(module, torch.nn.ModuleList))
     parts = (part for stack in stacks for part in stack.modules())
     return list(dict.fromkeys(p.weight for p in parts if isinstance(p, torch.nn.Linear | Conv1D)))
 
 
 class Muon(torch.optim.AdamW):
-    """Orthogonalised momentum for `matrices`, and AdamW for every other parameter.
+    """Updates `matrices` by orthogonalised momentum, and every other parameter by AdamW.
 
     torch's own Muon always iterates in bf16, which takes most CPUs four times as long as the rest
     of a step, and it cannot update weights that FSDP has sliced.
@@ -76,14 +76,14 @@ class Muon(torch.optim.AdamW):
             if matrix.grad is not None:
                 by_shape[matrix.shape].append(matrix)
         for shape, matrices in by_shape.items():
-            updates = _orthogonalised(torch.stack([self._look_ahead(m) for m in matrices]))
+            updates = _orthogonalised(torch.stack([self._nesterov(m) for m in matrices]))
             size = rate * _UPDATE_RMS * math.sqrt(max(shape))
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - rate * weight_decay).sub_(placed_like(update, matrix), alpha=size)
                 matrix.grad = None  # so that AdamW passes over it
         return super().step(closure)
 
-    def _look_ahead(self, matrix: Any) -> torch.Tensor:
+    def _nesterov(self, matrix: Any) -> torch.Tensor:
         """Update a matrix's momentum, and give Nesterov's direction."""
         state = self.state[matrix]
         if "momentum" not in state:
@@ -93,7 +93,7 @@ class Muon(torch.optim.AdamW):
 
 
 def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
-    """A stack of matrices with their singular values moved near 1, by Newton-Schulz iteration."""
+    """Move the singular values of a stack of matrices near 1, by Newton-Schulz iteration."""
     is_tall = matrices.shape[1] > matrices.shape[2]
     wide = matrices.mT if is_tall else matrices
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)

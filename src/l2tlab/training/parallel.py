@@ -1,4 +1,4 @@
-"""One model on several processes: a copy on each, or with FSDP, a slice on each."""
+"""Spreads one model over several processes, as a copy on each or, with FSDP, a slice on each."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """This process's place among those that train one model."""
+    """A process group trains one model together, and this is one process's place in it."""
 
     device: torch.device
     rank: int = 0
@@ -34,7 +34,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def total(self, values: torch.Tensor) -> torch.Tensor:
-        """The sum over all processes. Every process must call it at the same point."""
+        """Sum over all processes, each of which must call this at the same point."""
         if self.size > 1:
             values = values.to(self.device)
             dist.all_reduce(values)
@@ -74,17 +74,17 @@ def accumulating(model: torch.nn.Module, more: bool) -> contextlib.AbstractConte
 
 
 def gathered(tensor: Any) -> torch.Tensor:
-    """A tensor put together again, if FSDP has sliced it. Every process must call it."""
+    """Put a tensor together again if FSDP has sliced it. Every process must call this."""
     return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
 
 
 def whole(tensor: Any) -> torch.Tensor:
-    """A gathered tensor on the CPU. Every process must call it."""
+    """Gather a tensor and move it to the CPU. Every process must call this."""
     return gathered(tensor).detach().cpu()
 
 
 def placed_like(tensor: torch.Tensor, parameter: Any) -> torch.Tensor:
-    """A whole tensor, moved or sliced to match a parameter."""
+    """Move or slice a whole tensor to match a parameter."""
     if not hasattr(parameter, "placements"):
         return tensor.to(parameter.device)
     from torch.distributed.tensor import distribute_tensor

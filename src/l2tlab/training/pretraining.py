@@ -1,4 +1,4 @@
-"""Pre-training: a run's streams, model and checkpoints, for the loop."""
+"""Supplies the loop with a pre-training run's model, micro-batches and checkpoints."""
 
 import logging
 import math
@@ -16,7 +16,8 @@ from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import choose_precision
 from l2tlab.models.families import family_of, load_model, new_model, writing_family
 from l2tlab.models.loading import context_length, final_model, quieten
-from l2tlab.training import checkpoints, speed
+from l2tlab.training import speed
+from l2tlab.training.checkpoints import is_intact, model_folder, save_model
 from l2tlab.training.encoders import EncoderBatches
 from l2tlab.training.loader import Loader
 from l2tlab.training.loop import Trainer, TrainingRun
@@ -25,7 +26,7 @@ from l2tlab.training.stages import RunSettings
 
 log = logging.getLogger(__name__)
 
-# Tokens in a micro-batch, unless the study says. On a CPU, small ones stay in the cache.
+# These are the default tokens in a micro-batch. On a CPU, small ones stay in the cache.
 _MICRO_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
 
 
@@ -36,14 +37,10 @@ class Pretraining:
         self.loader = Loader(job, store)
         self.train = train = self.loader.train
         self.tokenizer = store.input_folder(job, "tokenizer") / "tokenizer"
+        self.vocabulary = store.summary(job.input("tokenizer"))
         with as_permanent():
-            self.encoder = None
-            if job.settings.encoder:
-                self.encoder = EncoderBatches(job, store, self.loader)
-                self.model = self.encoder.initial_model().to(group.device)
-            else:
-                self.model = _initial_model(job, store).to(group.device)
-
+            self.encoder = EncoderBatches(job, store, self.loader) if job.settings.encoder else None
+            self.model = self._initial_model().to(group.device)
             self.family = family_of(self.model.config)
             self.family.check_attention(self.model, within=train.attention == "within")
             framing = len(self.encoder.opening + self.encoder.closing) if self.encoder else 0
@@ -51,9 +48,17 @@ class Pretraining:
                 raise UserError(f"train.sequence_length is above the model's {limit} positions")
 
         default_rows = max(1, self._micro_tokens() // train.sequence_length)
+        rows = job.resources["micro_batch"] or default_rows
         # FSDP needs as many micro-batches on every process, so the fewest rows set the count.
         fewest, most = train.batch_size // group.size, math.ceil(train.batch_size / group.size)
-        self.count = min(fewest, math.ceil(most / (job.resources["micro_batch"] or default_rows)))
+        self.micro_batch_count = min(fewest, math.ceil(most / rows))
+
+    def _initial_model(self) -> Any:
+        if self.encoder:
+            return self.encoder.initial_model()
+        if self.job.settings.model:
+            return new_model(self.job.settings.model, self.vocabulary, self.job.settings.seed)
+        return load_model(final_model(self.job.input("start"), self.store))
 
     def _micro_tokens(self) -> int:
         group, resources = self.group, self.job.resources
@@ -95,7 +100,8 @@ class Pretraining:
 
     def _micro_batches(self, step: int) -> list[MicroBatch]:
         if self.encoder:
-            return self.encoder.micro_batches(step, self.group.rank, self.group.size, self.count)
+            rank, size = self.group.rank, self.group.size
+            return self.encoder.micro_batches(step, rank, size, self.micro_batch_count)
         return self._packed(step) if self.family.continues_text else self._unpacked(step)
 
     def _packed(self, step: int) -> list[MicroBatch]:
@@ -106,25 +112,24 @@ class Pretraining:
                 {key: array[rows] for key, array in arrays.items() if array is not None},
                 *(array[rows] for array in (batch.targets, batch.streams, batch.tokens)),
             )
-            for rows in np.array_split(np.arange(len(batch.ids)), self.count)
+            for rows in np.array_split(np.arange(len(batch.ids)), self.micro_batch_count)
         ]
 
     def _unpacked(self, step: int) -> list[MicroBatch]:
-        """Each example on its own, with others of about its length."""
+        """Give each example a row of its own, in a micro-batch with others of about its length."""
         examples = self.loader.examples(step, self.group.rank, self.group.size)
         examples.sort(key=lambda example: len(example.source) + len(example.answer))
         config, micro_batches = self.model.config, []
-        family = writing_family(config)
-        for numbers in np.array_split(np.arange(len(examples)), self.count):
+        family, start = writing_family(config), self.vocabulary["start_id"]
+        for numbers in np.array_split(np.arange(len(examples)), self.micro_batch_count):
             some = [examples[number] for number in numbers]
-            sources = [family.prompt(example.source, config.bos_token_id) for example in some]
+            sources = [family.prompt(example.source, start) for example in some]
             answers = [[*e.answer, *[config.eos_token_id] * e.is_whole] for e in some]
             micro_batches.append(family.answer_batch(sources, answers, [e.stream for e in some]))
         return micro_batches
 
     def _save(self, step: int) -> dict[str, float]:
-        folder = checkpoints.model_folder(self.folder, step)
-        checkpoints.save_model(folder, self.model, self._save_beside_model, self.group)
+        save_model(model_folder(self.folder, step), self.model, self._save_beside_model, self.group)
         return {}
 
     def _save_beside_model(self, folder: Path) -> None:
@@ -143,10 +148,7 @@ class Pretraining:
                 "passes": (earlier[name] + rows[name]) / len(stream),
             }
         summary["checkpoints"] = [
-            {
-                "tokens": step * train.step_tokens,
-                "folder": str(checkpoints.model_folder(Path(), step)),
-            }
+            {"tokens": step * train.step_tokens, "folder": str(model_folder(Path(), step))}
             for step in train.checkpoint_steps
             if step == train.steps or (self.group.is_main and self._is_kept(step))
         ]
@@ -154,13 +156,7 @@ class Pretraining:
 
     def _is_kept(self, step: int) -> bool:
         """A model that was deleted to free the disk costs a point of the curve, and not the run."""
-        folder = checkpoints.model_folder(self.folder, step)
-        if not (is_intact := checkpoints.is_intact(folder)):
+        folder = model_folder(self.folder, step)
+        if not (is_kept := is_intact(folder)):
             log.warning("%s is damaged or gone, so the learning curve lacks that point", folder)
-        return is_intact
-
-
-def _initial_model(job: Job[RunSettings], store: Store) -> Any:
-    if not job.settings.model:
-        return load_model(final_model(job.input("start"), store))
-    return new_model(job.settings.model, store.summary(job.input("tokenizer")), job.settings.seed)
+        return is_kept

@@ -1,4 +1,4 @@
-"""How often a run passes over each stream, and the refusal to repeat more than the study allows."""
+"""Counts a run's passes over each stream, and refuses more repetition than the study allows."""
 
 from typing import NamedTuple
 
@@ -6,17 +6,17 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.job import Job, Jobs
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate
-from l2tlab.data.stages import is_packed
+from l2tlab.data.stages import holds_compressed_text
 from l2tlab.training.mix import Phase, Shares, mean_shares
 from l2tlab.training.schedule import Schedule
 from l2tlab.training.stages import RUN, RunSettings, streams_of
 
-# In `Job.local`: the runs that a run starts from, and of each, whether it read the same corpus.
+# These keys of `Job.local` hold a run's earlier runs, and whether each read the same corpus.
 EARLIER, SAME_TEXT = "earlier", "same_text"
 
 
 def phases_of(run: Job[RunSettings], sizes: dict[str, float]) -> list[Phase]:
-    """A run's mix over time, as shares of rows, given the size of each of its streams."""
+    """Give a run's mix over time as shares of rows, from the size of each of its streams."""
     if run.settings.mix_unit == "documents":
         # The shares have divided the documents already, and the run reads them all alike.
         return [Phase(at=0, mix=sizes)]
@@ -30,7 +30,7 @@ def tokens_needed(run: Job[RunSettings], sizes: dict[str, float]) -> Shares:
 
 
 def stream_sizes(run: Job[RunSettings], store: Store) -> dict[str, float]:
-    """The token positions in each of the run's streams that is finished."""
+    """Count the token positions in each of the run's finished streams."""
     return {
         name: sum(store.summary(id)["positions"] for id in ids)
         for name, ids in streams_of(run).items()
@@ -39,12 +39,12 @@ def stream_sizes(run: Job[RunSettings], store: Store) -> dict[str, float]:
 
 
 def earlier_runs(run: Job) -> list[Job]:
-    """The runs that this one starts from, as its plan names them, whatever the store holds."""
+    """Give the runs that this one starts from, as its plan names them, whatever the store holds."""
     return [Job.from_record(record) for record in run.local.get(EARLIER, [])]
 
 
 def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
-    """None where that depends on the size of a stream that is not there."""
+    """Count the rows that a run reads of each stream, or give None if a missing size decides it."""
     if store.is_finished(run.id):
         return {name: own["rows"] for name, own in store.summary(run.id)["streams"].items()}
     train, sizes = run.settings.train, stream_sizes(run, store)
@@ -58,7 +58,7 @@ def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
 def rows_read_earlier(
     run: Job[RunSettings], store: Store, must_know: bool = True
 ) -> dict[str, int]:
-    """The rows of each of its streams that the runs which this one starts from have read."""
+    """Count the rows of each of a run's streams that its earlier runs have read."""
     streams = streams_of(run)
     read = dict.fromkeys(streams, 0)
     for earlier in earlier_runs(run):
@@ -75,11 +75,11 @@ def rows_read_earlier(
 
 class Exposure(NamedTuple):
     passes: float
-    unread: float  # the share of the text
+    unread: float  # the share of the text that no earlier run has read
 
 
 def read_in_other_streams(run: Job[RunSettings], store: Store) -> dict[str, Exposure]:
-    """How often earlier runs read each stream's documents in another form, on average."""
+    """Estimate how often earlier runs read each stream's documents in another form."""
     found = dict.fromkeys(streams_of(run), Exposure(0, 1))
     for earlier in (one for one in earlier_runs(run) if one.local[SAME_TEXT]):
         rows = _rows_read(earlier, store) or {}
@@ -96,7 +96,7 @@ def read_in_other_streams(run: Job[RunSettings], store: Store) -> dict[str, Expo
 
 
 def _shared_text(own: list[str], other: list[str], store: Store) -> float:
-    """The share of one stream's documents that another holds too.
+    """Give the share of one stream's documents that another holds too.
 
     Each holds an interval of the documents' hashes or, under a limit, the first documents of one.
     """
@@ -156,7 +156,7 @@ def check_runs(jobs: Jobs, store: Store) -> None:
 
 
 def _most_raw_tokens(stream: Job, count: int, jobs: Jobs, store: Store) -> float | None:
-    """A token is at least a byte, and each document adds one of its own."""
+    """Bound a raw stream's tokens: each is at least a byte, and each document adds one more."""
     shards = jobs[stream.input("shards")]
     bounds = []
     if store.is_finished(shards.id):
@@ -164,7 +164,7 @@ def _most_raw_tokens(stream: Job, count: int, jobs: Jobs, store: Store) -> float
         bounds.append(summary["training_bytes"] + summary["training_documents"])
     elif shards.settings.max_bytes:
         bounds.append(2 * shards.settings.max_bytes)
-    elif shards.files and not any(map(is_packed, shards.paths)):
+    elif shards.files and not any(map(holds_compressed_text, shards.paths)):
         bounds.append(sum(path.stat().st_size + 1 for path in shards.paths))
     if stream.settings.source_tokens is not None:
         bounds.append(count * stream.settings.source_tokens)

@@ -1,4 +1,4 @@
-"""Which stream gives the row at each place in training. Nothing here keeps a state."""
+"""Decides which stream gives the row at each place in training, without keeping any state."""
 
 import bisect
 import itertools
@@ -32,7 +32,7 @@ class Schedule:
             self._dealt.append(dealt.tolist())
 
     def rows_before(self, place: int) -> dict[str, int]:
-        """How many of the run's first `place` rows each stream gives."""
+        """Count how many of the run's first `place` rows each stream gives."""
         span = min(bisect.bisect_right(self._edges, place), len(self._edges) - 1) - 1
         into, length = place - self._edges[span], self._edges[span + 1] - self._edges[span]
         counts = {}

@@ -1,4 +1,4 @@
-"""The study's keys for training: the optimiser, the budget, and the devices."""
+"""These are the study's keys for training: the optimizer, the budget, and the devices."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""What makes pre-training faster without changing it, and the measure of how fast it is."""
+"""Makes pre-training faster without changing its result, and measures how fast it is."""
 
 import logging
 from types import SimpleNamespace
@@ -10,17 +10,17 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 log = logging.getLogger(__name__)
 
-# Operations in a run from which compiling pays: about a quarter of an hour's work.
+# Compiling pays from this many operations in a run, about a quarter of an hour's work.
 _WORTH_COMPILING = {"cpu": 3e13, "cuda": 2e17}
 _PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # in bf16
 _HEAD_MULTIPLE = 8
-# By token, layer and unit of width. Counted on a CPU, `1b` keeps 55 in bf16, and `500m` 72.
+# These are per token, layer and unit of width. On a CPU, `1b` keeps 55 in bf16, and `500m` 72.
 _ACTIVATION_BYTES = {"bf16": 80, "fp32": 140}
 _USABLE, _LOSS_BYTES = 0.9, 3e9
 
 
 def operations_per_token(model: Any, length: int) -> float:
-    """Forward and backward, as PaLM counts them: 6 for each parameter, and the attention."""
+    """Count the forward and backward passes as PaLM does: 6 for each parameter, plus attention."""
     config, parameters = model.config, sum(p.numel() for p in model.parameters())
     layers, width = (getattr(config, key, 0) for key in ("num_hidden_layers", "hidden_size"))
     return float(6 * parameters + 12 * layers * width * length)
@@ -32,7 +32,7 @@ def peak_operations(device: torch.device) -> float | None:
 
 
 def is_worth_compiling(operations: float, device: torch.device) -> bool:
-    """By the run's size and not by a clock, so that a resumed run computes as it did before."""
+    """Decide by the run's size and not by a clock, so that a resumed run computes as before."""
     is_long = operations > _WORTH_COMPILING.get(device.type, float("inf"))
     return is_long and _can_compile(device)
 
@@ -48,7 +48,7 @@ def _can_compile(device: torch.device) -> bool:
 
 
 def tokens_per_pass(model: Any, memory: float, slices: int, precision: str) -> int:
-    """What a GPU has room for, beside its slice of the weights, gradients and optimiser."""
+    """Estimate the tokens that fit beside a GPU's weights, gradients and optimizer state."""
     config, parameters = model.config, sum(p.numel() for p in model.parameters())
     layers, width = (getattr(config, key, 1) for key in ("num_hidden_layers", "hidden_size"))
     room = _USABLE * memory - parameters * (16 / slices + 2) - _LOSS_BYTES
@@ -56,7 +56,7 @@ def tokens_per_pass(model: Any, memory: float, slices: int, precision: str) -> i
 
 
 def compile_layers(model: Any) -> None:
-    """The layers are alike, so they are compiled once. Their weights keep their names."""
+    """Compile each layer in place, so equal layers compile once and weights keep their names."""
     log.info("compiling the model, which can take a minute")
     for module in model.modules():
         if type(module).__name__ in (model._no_split_modules or ()):
@@ -64,7 +64,7 @@ def compile_layers(model: Any) -> None:
 
 
 def align_heads(model: Any) -> None:
-    """CUDA's fused attention wants heads of a multiple of 8, and `500m` and `1b` have 42 and 54."""
+    """Pad heads to a multiple of 8 for CUDA's fused attention: `500m` has 42 and `1b` has 54."""
     if model.config._attn_implementation == "sdpa" and model.config.model_type == "qwen2":
         AttentionInterface.register("aligned_sdpa", _aligned_attention)
         AttentionMaskInterface.register("aligned_sdpa", AttentionMaskInterface()["sdpa"])
@@ -74,7 +74,7 @@ def align_heads(model: Any) -> None:
 def _aligned_attention(
     layer: Any, query: Any, key: Any, value: Any, *mask: Any, scaling: float, **options: Any
 ) -> tuple[torch.Tensor, None]:
-    """Zeros add nothing to a dot product, and the scale stays that of the true size."""
+    """Pad each head with zeros, which change no dot product, and keep the true size's scale."""
     size, copies = query.shape[-1], query.shape[1] // key.shape[1]
     if not torch.is_autocast_enabled(query.device.type):  # no fused float32 kernel shares heads
         key, value = (part.repeat_interleave(copies, dim=1) for part in (key, value))

@@ -1,4 +1,4 @@
-"""The stages that make a model: a training run, and weights that stand in for one."""
+"""Declares the stages that make a model: a training run, and weights that stand in for one."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def _run_cost(job: Job[RunSettings], jobs: Jobs, store: Store) -> Cost:
 
 
 def _weights_cost(job: Job[WeightSettings], jobs: Jobs, store: Store) -> Cost:
-    size = corpus_bytes(job, jobs)  # that CBOW reads, on one core
+    size = corpus_bytes(job, jobs)  # CBOW reads this text, on one core.
     return Cost(text_bytes=size, hours=size / 1e8, disk_bytes=model_bytes(job))
 
 
@@ -60,12 +60,12 @@ WEIGHTS = Stage(
 
 
 def streams_of(run: Job) -> dict[str, list[str]]:
-    """The shards of each objective that a run reads."""
+    """Give the ids of the stream jobs that a run reads, by objective, with one for each shard."""
     roles = sorted(role for role in run.inputs if role.startswith(STREAM_ROLE))
     return {role.removeprefix(STREAM_ROLE): run.inputs[role] for role in roles}
 
 
 def scored_checkpoints(job: Job, jobs: Jobs, which: str = "all") -> int:
-    """How many models an evaluation's job will load."""
+    """Count the models that an evaluation's job will load."""
     model = jobs[job.input("model")]
     return model.settings.train.checkpoints if which == "all" and model.stage is RUN else 1

@@ -1,4 +1,4 @@
-"""Models that skip pre-training: random weights, CBOW embeddings, or another model's, shuffled."""
+"""Makes models without pre-training: with random weights, CBOW embeddings, or shuffled weights."""
 
 from pathlib import Path
 from typing import Any
@@ -31,16 +31,13 @@ def make_weights(job: Job[WeightSettings], store: Store) -> Summary:
         for path in tokenizer_files(source):
             copy_whole(path, folder / path.name)
     else:
-        # The model that a run of this seed would start from
-        source, vocabulary = (
-            store.input_folder(job, "tokenizer") / "tokenizer",
-            store.summary(job.input("tokenizer")),
-        )
-        has_mask = family_to_build(job.settings.model).fills_masks
-        tokenizer = encoder_tokenizer(source) if has_mask else load_tokenizer(source)
-        model = new_model(
-            job.settings.model, vocabulary_of(tokenizer) if has_mask else vocabulary, seed
-        )
+        source = store.input_folder(job, "tokenizer") / "tokenizer"
+        if family_to_build(job.settings.model).fills_masks:
+            tokenizer = encoder_tokenizer(source)
+            vocabulary = vocabulary_of(tokenizer)
+        else:
+            tokenizer, vocabulary = load_tokenizer(source), store.summary(job.input("tokenizer"))
+        model = new_model(job.settings.model, vocabulary, seed)  # as a run of this seed starts
         family_of(model.config).save_tokenizer(source, folder)
         if job.settings.weights == "cbow":
             _learn_embeddings(model, tokenizer, store.input_folder(job, "shards"), folder, seed)

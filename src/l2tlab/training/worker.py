@@ -1,4 +1,4 @@
-"""One training process. torchrun starts this module once for each device."""
+"""Runs one training process. torchrun starts this module once for each device."""
 
 import contextlib
 import dataclasses
@@ -41,8 +41,8 @@ def train(job: Job, store: Store) -> None:
 
 
 def _train(job: Job, store: Store, stop: threading.Event) -> None:
-    # Imported late: a signal in these slow seconds must not end the process, and a missing GPU
-    # is reported before transformers has loaded.
+    # These are imported late: a signal in these slow seconds must not end the process, and a
+    # missing GPU is reported before transformers has loaded.
     from l2tlab.models.devices import choose_device
     from l2tlab.training.parallel import ProcessGroup
 

@@ -1,1 +1,1 @@
-"""A seeded grammar of a fragment of English, with gold tags and minimal pairs."""
+"""A seeded grammar generates a fragment of English, with gold tags and minimal pairs."""

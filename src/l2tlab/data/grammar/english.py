@@ -1,4 +1,4 @@
-"""The grammar. A word that agrees with another carries its wrong form, which makes the pairs."""
+"""Generates English in which each agreeing word carries its wrong form, for minimal pairs."""
 
 from dataclasses import dataclass, field
 from random import Random
@@ -41,7 +41,7 @@ GRAMMAR_PARADIGMS = {
 class Word:
     form: str
     tag: str  # Universal Dependencies part of speech
-    wrong: dict[str, str] = field(default_factory=dict)  # by paradigm
+    wrong: dict[str, str] = field(default_factory=dict)  # the form that each paradigm rejects
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class English:
         self.rng = rng
 
     def document(self) -> list[list[list[Word]]]:
-        """Paragraphs of sentences."""
+        """Generate a document as a list of paragraphs, each a list of sentences."""
         sizes = [self.rng.randint(3, 6) for _ in range(self.rng.randint(2, 4))]
         return [[self.sentence() for _ in range(size)] for size in sizes]
 

@@ -44,7 +44,7 @@ def as_conllu(words: list[Word]) -> str:
 
 
 def tagged_documents(split: str) -> Iterator[str]:
-    """As CoNLL-U. None of them is a document of the corpus."""
+    """Yield documents in the CoNLL-U format, none of which is a document of the corpus."""
     for number in range(_TAGGED_DOCUMENTS[split]):
         paragraphs = English(Random(f"{split} {number}")).document()
         yield "# newdoc\n" + "".join(as_conllu(words) for p in paragraphs for words in p)

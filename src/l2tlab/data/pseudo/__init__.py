@@ -1,1 +1,1 @@
-"""The pseudo-language of Chiang and Yogatama (2023), whose synonyms may share contexts or not."""
+"""In the pseudo-language of Chiang and Yogatama (2023), synonyms may share contexts or not."""

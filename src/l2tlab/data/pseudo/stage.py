@@ -1,4 +1,4 @@
-"""Write the pseudo-language's corpus, or a labelled set of its task."""
+"""Write the pseudo-language's corpus, or a labelled set for its classification task."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _AT_ONCE = 5000
 
 
 def documents(language: PseudoLanguage) -> Iterator[dict[str, Any]]:
-    """With the property or without it, the synsets are the same, and only the spelling differs."""
+    """Yield the corpus, whose synsets are the same with the `property` and without it."""
     settings, coins = language.settings, language.rng("coins")
     for domain in (0, 1):
         for first in range(0, settings.sequences, _AT_ONCE):
@@ -28,14 +28,12 @@ def documents(language: PseudoLanguage) -> Iterator[dict[str, Any]]:
 def labelled(
     language: PseudoLanguage, cells: dict[str, float], items: int, split: str
 ) -> Iterator[dict[str, Any]]:
-    """Alone, the A and the B cell of one domain hold the same sequences."""
-    taken, shares = [0, 0], 0.0
+    """Yield labelled items. Taken alone, a domain's A and B cells hold the same sequences."""
+    taken, shares, length = [0, 0], 0.0, language.settings.task_length
     for cell, share in cells.items():
         vocabulary, domain = "ab".index(cell[0]), int(cell[-1]) - 1
         count = round(items * (shares + share)) - round(items * shares)
-        drawn = language.sequences(
-            domain, taken[domain] + count, language.settings.task_length, split
-        )
+        drawn = language.sequences(domain, taken[domain] + count, length, split)
         own, taken[domain], shares = drawn[taken[domain] :], len(drawn), shares + share
         for sequence, label in zip(own, matches(own, language.patterns), strict=True):
             yield {"text": language.spell(sequence, vocabulary), "label": int(label)}
