@@ -1,6 +1,6 @@
 """One folder for each kind of evaluation. docs/development.md walks through adding one."""
 
-# In the order of their rows in the results.
+# This is also the order of their rows in the results.
 KINDS = [
     "minimal_pairs",
     "benchmarks",

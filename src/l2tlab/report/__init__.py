@@ -1,1 +1,1 @@
-"""From artifacts to results.csv, tables, figures and the page that any evaluation gets."""
+"""Turns finished artifacts into results.csv, tables, figures and the report's page."""

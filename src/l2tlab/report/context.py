@@ -28,7 +28,7 @@ _OBJECTIVES = dict.fromkeys(TASKS, _L2T) | {
     "arXiv:2402.08382.",
     "span_corruption": "Raffel et al. (2020). T5 and span corruption. JMLR 21(140).",
 }
-_ALWAYS = [
+_ALWAYS_CITED = [
     "Holm (1979). A Simple Sequentially Rejective Multiple Test Procedure. "
     "Scandinavian Journal of Statistics 6(2).",
     "Mölder et al. (2021). Sustainable data analysis with Snakemake. F1000Research 10:33.",
@@ -41,6 +41,7 @@ _ENCODERS = "Yamaguchi et al. (2021, 2023). Encoder objectives. arXiv:2109.01819
 
 
 def notices(plan: Plan, store: Store) -> list[str]:
+    """Give the warnings about a study's data and training that stand at the top of the page."""
     text = []
     if missing := missing_table(plan, store).rows:
         text.append(
@@ -106,18 +107,15 @@ def missing_table(plan: Plan, store: Store) -> Table:
         if lacking:
             jobs = sorted(plan.missing(store, parts.values()))
             failure = next(filter(None, (read_failure(store.folder(id)) for id in jobs)), None)
-            lacking = [tested.evaluation if (tested := ResultKey.of(n)) else n for n in lacking]
-            lacking = [
-                name for name in lacking if viewed(name) == name or viewed(name) not in lacking
-            ]
-            rows.append(
-                [run.label, ", ".join(dict.fromkeys(lacking)), failure["reason"] if failure else ""]
-            )
+            names = [key.evaluation if (key := ResultKey.of(n)) else n for n in lacking]
+            # A view needs no mention of its own if its whole evaluation is missing.
+            shown = dict.fromkeys(n for n in names if viewed(n) == n or viewed(n) not in names)
+            rows.append([run.label, ", ".join(shown), failure["reason"] if failure else ""])
     return Table("missing", "Runs that lack results.", ["Run", "Lacks", "Why"], rows, labels=3)
 
 
 def examples(plan: Plan, store: Store) -> dict[str, dict[str, str]]:
-    """One real example of each task, from the first stream that has it."""
+    """Give one real example of each task, from the first stream that has it."""
     found: dict[str, dict[str, str]] = {}
     for job in STREAM.among(plan.jobs):
         if job.settings.shard < SAMPLED_SHARDS and store.is_finished(job.id):
@@ -143,4 +141,4 @@ def citations(plan: Plan, store: Store, reports: list[Report]) -> list[str]:
             found += [_ENCODERS] * bool(job.settings.encoder)
             found += [MUON] * (job.settings.train.optimizer == "muon")
     found += [citation for report in reports for citation in report.citations()]
-    return list(dict.fromkeys(found + _ALWAYS))
+    return list(dict.fromkeys(found + _ALWAYS_CITED))

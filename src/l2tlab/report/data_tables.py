@@ -16,11 +16,12 @@ from l2tlab.study.plan import Plan
 from l2tlab.training.repetition import read_in_other_streams
 from l2tlab.training.stages import RUN, streams_of
 
+_KNOWN_AFTER_RUNNING = ("parameters", "precision", "device")
 _CONTROLS = {SCRAMBLED: "the words of each document are shuffled", TWIN: "other seeds"}
 
 
 def trained(plan: Plan, store: Store) -> dict[str, list[Job]]:
-    """The finished runs of each arm that has any."""
+    """Give the finished training jobs of each arm that has any."""
     jobs = {
         arm: [plan.jobs[run.model] for run in runs if store.is_finished(run.model)]
         for arm, runs in plan.runs_by_arm.items()
@@ -67,29 +68,24 @@ def token_table(plan: Plan, store: Store) -> Table:
 
 
 def stream_tables(plan: Plan, store: Store) -> list[Table]:
-    users: dict[tuple[str, ...], list[str]] = {}
+    readers: dict[tuple[str, ...], list[str]] = {}
     for arm, runs in trained(plan, store).items():
         for ids in streams_of(runs[0]).values():
             if all(map(store.is_finished, ids)):
-                users.setdefault(tuple(ids), []).append(arm)
+                readers.setdefault(tuple(ids), []).append(arm)
     made, lost = [], []
-    for shards, arms in users.items():
+    for shards, arms in readers.items():
         total: Counter[str] = Counter()
         for summary in map(store.summary, shards):
-            total.update(
-                summary["counts"] | {key: summary[key] for key in ("positions", "padding")}
-            )
+            sizes = {key: summary[key] for key in ("positions", "padding")}
+            total.update(summary["counts"] | sizes)
         label = arms[0] + f" and {len(arms) - 1} more" * (len(arms) > 1)
         name = plan.jobs[shards[0]].settings.objective
         examples = sum(n for key, n in total.items() if key.startswith("examples/"))
-        made.append(
-            [
-                *(label, name, f"{total['documents']:,}", f"{examples:,}" if examples else MISSING),
-                abbreviate(total["positions"] - total["padding"]),
-                percent(total["padding"], total["positions"]),
-                *(f"{total[key]:,}" for key in ("words_skipped", "unknown_tokens")),
-            ]
-        )
+        row = [label, name, f"{total['documents']:,}", f"{examples:,}" if examples else MISSING]
+        row.append(abbreviate(total["positions"] - total["padding"]))
+        row.append(percent(total["padding"], total["positions"]))
+        made.append([*row, f"{total['words_skipped']:,}", f"{total['unknown_tokens']:,}"])
         for key, count in sorted(total.items()):
             what, _, reason = key.partition("_skipped/")
             lost += [[label, name, what, reason, f"{count:,}"]] if reason else []
@@ -103,7 +99,7 @@ def stream_tables(plan: Plan, store: Store) -> list[Table]:
 
 
 def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any]:
-    """An arm's settings, and what was only known once it had run."""
+    """Give an arm's settings by dotted key, with what was only known once it had run."""
     keys = {k: v for k, v in plan.arms[arm].items() if k not in ("resources", "baseline")}
     phases = keys.pop("curriculum") or [{"mix": keys["mix"] or {}}]
     keys["mix"] = "; ".join(
@@ -125,7 +121,7 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
     facts["tokens with earlier runs"] = f"{trained_tokens(job.id, plan):,}"
     # A tokenizer with equal settings is still another one if its corpus is.
     facts["tokenizer"] = job.input("tokenizer").removeprefix("tokenizer/")
-    for key in ("parameters", "precision", "device") if runs else []:
+    for key in _KNOWN_AFTER_RUNNING if runs else []:
         facts[key] = " and ".join(sorted({str(store.summary(run.id)[key]) for run in runs}))
     return facts
 
@@ -138,13 +134,10 @@ def difference_table(plan: Plan, store: Store) -> Table:
         own, other = facts[arm], facts[baseline]
         keys = [key for key in own | other if own.get(key) != other.get(key)]
         if arm not in finished or baseline not in finished:
-            keys = [key for key in keys if key not in ("parameters", "precision", "device")]
+            keys = [key for key in keys if key not in _KNOWN_AFTER_RUNNING]
         if "not trained" in (own["mix"], other["mix"]):
-            keys = [
-                key
-                for key in keys
-                if key.startswith(("mix", "model.", "weights", "start_from")) and key != "mix_unit"
-            ]
+            relevant = ("mix", "model.", "weights", "start_from")
+            keys = [key for key in keys if key.startswith(relevant) and key != "mix_unit"]
         for key in sorted(keys, key=lambda key: (key != "mix", key)):
             yield [prefix + key, _shown(own.get(key)), _shown(other.get(key))]
         parents = [side.get("start_from", "") for side in (own, other)]
@@ -172,11 +165,8 @@ def contamination_table(plan: Plan, store: Store, reports: list[Report]) -> Tabl
     rows, further = [], {k: v for report in reports for k, v in report.search_columns.items()}
     for id in filter(store.is_finished, plan.contamination):
         found, name = store.summary(id), plan.role_of[id].rpartition(" for ")[2]
-        cells = [
-            f"{found['items']:,}",
-            f"{found['found']:,}",
-            percent(found["found"], found["items"]),
-        ]
+        total, seen = found["items"], found["found"]
+        cells = [f"{total:,}", f"{seen:,}", percent(seen, total)]
         cells += [str(found.get(key, MISSING)) for key in further]
         rows.append([name, plan.corpus_of(plan.jobs[id]), *cells])
     headers = ["Evaluation", "Searched", "Items", "Found", "Share", *further.values()]
@@ -197,14 +187,9 @@ def compute_table(plan: Plan, store: Store) -> Table:
         summaries = [store.summary(run.id) for run in runs]
         seconds, tokens = (sum(s[key] for s in summaries) for key in ("device_seconds", "tokens"))
         devices = ", ".join(sorted({f"{s['device']} {s['precision']}" for s in summaries}))
-        size, speed = (
-            abbreviate(summaries[0]["parameters"]),
-            abbreviate(tokens / max(seconds, 0.01)),
-        )
-        rows.append(
-            [arm, devices, str(len(runs)), size, abbreviate(tokens), speed, duration(seconds)]
-        )
-    spent: defaultdict[str, float] = defaultdict(float)  # by the rule, for those that train
+        counts = summaries[0]["parameters"], tokens, tokens / max(seconds, 0.01)
+        rows.append([arm, devices, str(len(runs)), *map(abbreviate, counts), duration(seconds)])
+    spent: defaultdict[str, float] = defaultdict(float)  # by rule, or "" if it trains no model
     for id in filter(store.is_finished, plan.jobs):
         manifest, stage = store.manifest(id), plan.jobs[id].stage
         if stage.trainer:

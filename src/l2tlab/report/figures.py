@@ -1,4 +1,4 @@
-"""Figures of the scores of pre-trained models."""
+"""Figures of pre-trained models' scores: learning curves, and curves over mixing ratios."""
 
 import math
 from collections.abc import Iterator
@@ -10,19 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from l2tlab.core.job import fingerprint
 from l2tlab.core.values import abbreviate
+from l2tlab.report import plots
 from l2tlab.report.formats import file_name
-from l2tlab.report.plots import (
-    BLUE,
-    COLOURS,
-    GREY,
-    MARKERS,
-    MOST_ARMS,
-    Plot,
-    axis_label,
-    new_figure,
-    scale_of,
-    short,
-)
+from l2tlab.report.plots import BLUE, COLOURS, GREY, MARKERS, MOST_ARMS, Plot, short
 from l2tlab.statistics.questions import OVERALL
 from l2tlab.study.plan import Plan
 
@@ -36,29 +26,25 @@ def learning_curves(
         return
     names = [evaluation] if subset == OVERALL else [evaluation, subset]
     metric = rows["metric"].iloc[0]
-    floor = rows["floor"].max() * scale_of(metric)
-    by_arm = dict(
-        list(rows.assign(value=rows["value"] * scale_of(metric)).groupby("arm", sort=False))
-    )
+    scale = plots.scale_of(metric)
+    floor = rows["floor"].max() * scale
+    by_arm = dict(list(rows.assign(value=rows["value"] * scale).groupby("arm", sort=False)))
+    baselines = set(plan.baselines.values())
     if len(by_arm) <= len(COLOURS):
-        figure = new_figure(3.2)
+        figure = plots.new_figure(3.2)
         axes = figure.subplots()
         others = iter(zip(COLOURS, MARKERS, strict=True))
-        baselines = set(plan.baselines.values())
         for arm, scores in by_arm.items():
             _curve(axes, scores, *((GREY, "x") if {arm} == baselines else next(others)), short(arm))
         _floor(axes, floor)
         figure.legend(loc="outside right upper")
         caption = ""
-    else:
-        shown = [
-            arm for arm in by_arm if arm in plan.baselines or arm not in plan.baselines.values()
-        ]
+    else:  # there are too few colours, so each arm gets a panel of its own
+        shown = [arm for arm in by_arm if arm in plan.baselines or arm not in baselines]
         shown = shown[:MOST_ARMS]
-        figure = new_figure(0.5 + 1.35 * math.ceil(len(shown) / 4))
-        grid = figure.subplots(
-            math.ceil(len(shown) / 4), 4, sharex=True, sharey=True, squeeze=False
-        )
+        height = math.ceil(len(shown) / 4)
+        figure = plots.new_figure(0.5 + 1.35 * height)
+        grid = figure.subplots(height, 4, sharex=True, sharey=True, squeeze=False)
         for position, axes in enumerate(grid.flat):
             if position >= len(shown):
                 axes.set_visible(False)
@@ -72,7 +58,7 @@ def learning_curves(
             axes.xaxis.set_major_locator(MaxNLocator(3))
         caption = " Each arm is in blue, and its baseline in grey."
     figure.supxlabel("Training tokens", fontsize=9)
-    figure.supylabel(axis_label(short(" ".join(names)), metric), fontsize=9)
+    figure.supylabel(plots.axis_label(short(" ".join(names)), metric), fontsize=9)
     caption += " The dotted line is the floor, which word counts reach." * (not math.isnan(floor))
     opening = f"{' '.join(names)}: the mean over seeds, in a band from the lowest to the highest."
     yield Plot(file_name("curves", *names), opening + caption, figure)
@@ -99,17 +85,15 @@ def _curve(axes: Any, scores: pd.DataFrame, colour: str, marker: str, label: str
 
 
 def _ratio_series(plan: Plan) -> dict[str, dict[float, str]]:
-    """Arms that differ in nothing but the share of one objective against raw text, by share."""
-    alike: dict[str, list[str]] = {}
+    """Find series of arms that differ only in the share of one objective against raw text."""
+    alike: dict[str, dict[str, dict[str, float]]] = {}  # by the other settings, each arm's mix
     for arm in plan.runs_by_arm:
-        if plan.arms[arm]["mix"] and arm not in plan.controls:
+        if (mix := plan.arms[arm]["mix"]) and arm not in plan.controls:
             rest = plan.arms[arm] | dict.fromkeys(["mix", "resources", "baseline"])
-            alike.setdefault(fingerprint(rest), []).append(arm)
+            without_raw = {name: share for name, share in mix.items() if share and name != "raw"}
+            alike.setdefault(fingerprint(rest), {})[arm] = without_raw
     series: dict[str, dict[float, str]] = {}
-    for arms in alike.values():
-        mixes = {
-            a: {n: s for n, s in plan.arms[a]["mix"].items() if s and n != "raw"} for a in arms
-        }
+    for mixes in alike.values():
         for name in sorted({name for mix in mixes.values() for name in mix}):
             points = {mix.get(name, 0.0): arm for arm, mix in mixes.items() if set(mix) <= {name}}
             if len(points) >= 3:
@@ -125,23 +109,20 @@ def ratio_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Iterator
     if rows.empty:
         return
     metric = rows["metric"].iloc[0]
-    scores = rows.groupby("arm")["value"].agg(["mean", "min", "max"]) * scale_of(metric)
+    scores = rows.groupby("arm")["value"].agg(["mean", "min", "max"]) * plots.scale_of(metric)
     labels = list(series)[:MOST_ARMS]
     for number, first in enumerate(range(0, len(labels), len(COLOURS)), start=1):
-        figure, units = new_figure(3.0), set()
+        figure, units = plots.new_figure(3.0), set()
         axes = figure.subplots()
         for label, colour, marker in zip(labels[first:], COLOURS, MARKERS, strict=False):
-            shares, points = (
-                100 * np.array(list(series[label])),
-                scores.reindex(series[label].values()),
-            )
+            shares = 100 * np.array(list(series[label]))
+            points = scores.reindex(series[label].values())
             axes.plot(shares, points["mean"], color=colour, marker=marker, label=short(label, 50))
             axes.fill_between(shares, points["min"], points["max"], color=colour, alpha=0.18, lw=0)
             units |= {plan.arms[arm]["mix_unit"] for arm in series[label].values()}
-        axes.set_xlabel(
-            f"Share of the objective against raw text (% of {' or '.join(sorted(units))})"
-        )
-        axes.set_ylabel(axis_label(evaluation, metric))
+        counted = " or ".join(sorted(units))
+        axes.set_xlabel(f"Share of the objective against raw text (% of {counted})")
+        axes.set_ylabel(plots.axis_label(evaluation, metric))
         axes.grid(alpha=0.25)
         figure.legend(loc="outside right upper")
         caption = f"Final {evaluation} score by mixing ratio: the mean and range over seeds."

@@ -1,4 +1,4 @@
-"""`results/<study>/` stands without the store, and never passes old results off as new ones."""
+"""Keeps `results/<study>/` usable without the store, and old results from passing as new ones."""
 
 import csv
 import html
@@ -24,7 +24,7 @@ _EMPTY_PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>l2tlab report</ti
 
 @dataclass(frozen=True)
 class StoreOrRecords(Store):
-    """Where the store lacks an artifact, what the last report read of it stands in."""
+    """A store that falls back on what the last report recorded of an artifact that is gone."""
 
     records: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
@@ -45,7 +45,7 @@ class StoreOrRecords(Store):
 
 
 def with_records(plan: Plan, store: Store) -> StoreOrRecords:
-    """Refuses if a new report would lack results that the present one has."""
+    """Add the study's records to a store. Refuse if a new report would still lose results."""
     path = plan.folder / _RECORDS
     both = StoreOrRecords(store.root, read_versioned(path)["artifacts"] if path.exists() else {})
     reported = {id for _, id in _reported(plan.folder) if id in plan.jobs}
@@ -60,6 +60,7 @@ def with_records(plan: Plan, store: Store) -> StoreOrRecords:
 
 
 def keep_records(plan: Plan, store: StoreOrRecords) -> None:
+    """Save what the report reads of each artifact, so that it can be made without the store."""
     saved = {id for path in plan.folder.glob(f"*{PLAN_FILE}") for id in read_plan(path).jobs}
     records = {id: record for id, record in store.records.items() if id in saved}
     for id, job in plan.jobs.items():
@@ -70,24 +71,23 @@ def keep_records(plan: Plan, store: StoreOrRecords) -> None:
 
 
 def forget(ids: Collection[str]) -> None:
-    """For artifacts that are deleted as damaged, whose scores no report may bring back."""
+    """Remove damaged artifacts from every study's records, so no report shows their scores."""
     for folder in (path.parent for path in RESULTS.glob("*/results.csv")):
         if any(id in ids for _, id in _reported(folder)):
             reason = "it shows scores that were deleted after `l2tlab verify` found damage."
-            _move_report(folder, f"This report is out of date: {reason}")
+            _move_report(folder, reason)
     for path in RESULTS.glob(f"*/{_RECORDS}"):
         records = read_versioned(path)["artifacts"]
         write_versioned(path, {"artifacts": {id: records[id] for id in records if id not in ids}})
 
 
 def _reported(folder: Path) -> set[tuple[str, str]]:
-    """The arm and the artifact of each result that the folder holds."""
+    """Give the arm and the artifact of each result that the folder holds."""
     if not (folder / "results.csv").exists():
         return set()
     with (folder / "results.csv").open(encoding="utf-8-sig", errors="replace") as file:
-        return {
-            (r.get("arm", ""), r["artifact"]) for r in csv.DictReader(file) if r.get("artifact")
-        }
+        rows = csv.DictReader(file)
+        return {(row.get("arm", ""), row["artifact"]) for row in rows if row.get("artifact")}
 
 
 def set_aside(plan: Plan) -> Path | None:
@@ -95,20 +95,19 @@ def set_aside(plan: Plan) -> Path | None:
     planned = {(run.arm, id) for run in plan.runs for id in run.evaluations.values()}
     if _reported(plan.folder) <= planned:
         return None
-    warning = "This report is out of date: the study has been changed since."
-    return _move_report(plan.folder, warning)
+    return _move_report(plan.folder, "the study has been changed since.")
 
 
-def _move_report(folder: Path, warning: str) -> Path:
-    earlier = _new_earlier(folder, (folder / "results.csv").stat().st_mtime)
+def _move_report(folder: Path, reason: str) -> Path:
+    earlier = _new_archive(folder, (folder / "results.csv").stat().st_mtime)
     for path in (folder / name for name in _REPORT):
         if path.exists():
             path.rename(earlier / path.name)
-    _warn(earlier / _PAGE, warning)
+    _stamp_outdated(earlier / _PAGE, reason)
     return earlier
 
 
-def _new_earlier(folder: Path, written: float) -> Path:
+def _new_archive(folder: Path, written: float) -> Path:
     earlier = folder / "earlier" / time.strftime("%Y-%m-%d-%H%M%S", time.localtime(written))
     while earlier.exists():
         earlier = earlier.with_name(f"{earlier.name}+")
@@ -117,27 +116,28 @@ def _new_earlier(folder: Path, written: float) -> Path:
 
 
 def mark_as_outdated(plan: Plan, store: Store) -> None:
-    """For when a study starts, since whatever ends it may leave no time to say so."""
+    """Mark the report as a study starts, since whatever ends it may leave no time to do so."""
     if not (plan.folder / _PAGE).exists():
         return
     text = (
-        "This report is out of date: the study was started again, and is still running, or has "
-        "failed or been stopped. `l2tlab status` says which."
+        "the study was started again, and is still running, or has failed or been stopped. "
+        "`l2tlab status` says which."
     )
     if earlier := set_aside(plan):
         text += f" The results of its earlier version are in {earlier.relative_to(plan.folder)}."
         link_artifacts(plan, store)
-    _warn(plan.folder / _PAGE, text)
+    _stamp_outdated(plan.folder / _PAGE, text)
 
 
-def _warn(page: Path, text: str) -> None:
+def _stamp_outdated(page: Path, reason: str) -> None:
+    text = f"This report is out of date: {reason}"
     before = page.read_text(encoding="utf-8") if page.exists() else _EMPTY_PAGE
     warning = f'<body>\n<p class="notice" id="outdated">{html.escape(text)}</p>'
     write_text(page, _WARNING.sub(lambda _: warning, before, count=1))
 
 
 def link_artifacts(plan: Plan, store: Store) -> None:
-    """Relative links, which survive a move of the project."""
+    """Link each run's artifacts into the folder, by relative paths that survive a move."""
     links: dict[Path, Path | None] = {}  # None for what is not finished
     for run in plan.runs:
         place = Path(run.arm, "pretrained" if run.seed is None else f"seed{run.seed}")
@@ -165,12 +165,12 @@ def link_artifacts(plan: Plan, store: Store) -> None:
 
 
 def _move_copies(folder: Path, places: list[Path]) -> None:
-    """`scp -r` turns links into folders, which would keep an old model under the new one's name."""
+    """Archive links that `scp -r` made into folders, lest an old model pass for the new one."""
     earlier = None
     for place in places:
         path = folder / place
         is_artifact = (path / MANIFEST).exists() or (path / CHECKPOINT_SUMS).exists()
         if is_artifact and not path.is_symlink():
-            earlier = earlier or _new_earlier(folder, time.time())
+            earlier = earlier or _new_archive(folder, time.time())
             (earlier / place).parent.mkdir(parents=True, exist_ok=True)
             path.rename(earlier / place)

@@ -1,4 +1,4 @@
-"""The figure of the verdict: each difference with its interval."""
+"""The forest plot of the verdict, which shows each difference with its interval."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,26 +6,16 @@ from typing import Any
 import pandas as pd
 from matplotlib.lines import Line2D
 
+from l2tlab.report import plots
 from l2tlab.report.formats import file_name, unit
-from l2tlab.report.plots import (
-    BLUE,
-    COLOURS,
-    GREY,
-    MOST_ARMS,
-    RED,
-    Plot,
-    new_figure,
-    scale_of,
-    short,
-)
-from l2tlab.report.score_tables import leading_rows, outcome
-from l2tlab.report.verdict import other_conventions
-from l2tlab.statistics.comparisons import VERDICT
+from l2tlab.report.plots import GREY, Plot, short
+from l2tlab.report.score_tables import leading_rows, other_conventions, outcome
+from l2tlab.statistics.comparisons import BETTER, EQUIVALENT, VERDICT, WORSE
 from l2tlab.statistics.differences import PRETRAINING
-from l2tlab.statistics.questions import BETTER, CONTEXT, EQUIVALENT, WORSE, Questions
+from l2tlab.statistics.questions import CONTEXT, Questions
 
-_COLOURS = {BETTER: BLUE, WORSE: RED, EQUIVALENT: COLOURS[2]}
-_OFFSET = 0.3  # of the other convention's point, in rows
+_COLOURS = {BETTER: plots.BLUE, WORSE: plots.RED, EQUIVALENT: plots.COLOURS[2]}
+_OFFSET = 0.3  # the distance between the two conventions' points, in rows
 
 
 def forests(comparisons: pd.DataFrame, questions: Questions) -> Iterator[Plot]:
@@ -35,12 +25,12 @@ def forests(comparisons: pd.DataFrame, questions: Questions) -> Iterator[Plot]:
         ranked = rows[is_deciding].sort_values(["subset", "difference"], ascending=[True, False])
         is_control = rows["arm"].isin(list(questions.controls))
         parts = ranked, rows[~is_deciding & ~is_control], rows[is_control]
-        yield _forest(name, pd.concat([part.head(MOST_ARMS) for part in parts]), others)
+        yield _forest(name, pd.concat([part.head(plots.MOST_ARMS) for part in parts]), others)
 
 
 def _forest(evaluation: str, rows: pd.DataFrame, others: dict[int, tuple[str, Any]]) -> Plot:
     metric, ways = rows["metric"].iloc[0], {others[n][0] for n in rows.index if n in others}
-    figure = new_figure(1.0 + 0.2 * len(ways) + (0.34 if ways else 0.24) * len(rows))
+    figure = plots.new_figure(1.0 + 0.2 * len(ways) + (0.34 if ways else 0.24) * len(rows))
     axes = figure.subplots()
     axes.axvline(0, color="black", linewidth=0.8)
     for y, row in enumerate(rows.itertuples()):
@@ -81,9 +71,8 @@ def _forest(evaluation: str, rows: pd.DataFrame, others: dict[int, tuple[str, An
 
 
 def _point(axes: Any, row: Any, y: float, marker: str) -> None:
-    colour, scale = _COLOURS.get(row.verdict, GREY), scale_of(row.metric)
+    colour, scale = _COLOURS.get(row.verdict, GREY), plots.scale_of(row.metric)
     axes.plot([scale * row.low, scale * row.high], [y, y], color=colour)
     fill, size = colour if row.verdict in _COLOURS else "white", 6 if marker == "o" else 4.5
-    axes.plot(
-        scale * row.difference, y, marker, color=colour, markerfacecolor=fill, markersize=size
-    )
+    x = scale * row.difference
+    axes.plot(x, y, marker, color=colour, markerfacecolor=fill, markersize=size)

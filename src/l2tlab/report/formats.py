@@ -8,6 +8,7 @@ import pandas as pd
 
 from l2tlab.core.job import fingerprint
 from l2tlab.statistics.metrics import Metric, guess_metric
+from l2tlab.statistics.questions import OVERALL
 from l2tlab.statistics.scores import AREA
 from l2tlab.study.evaluation import declared_metrics
 
@@ -30,7 +31,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 
 def metric_named(name: str) -> Metric:
-    """As an evaluation declares it. The area under its curve has the same unit."""
+    """Find a declared metric, or else guess it. The area under a curve has its metric's unit."""
     return declared_metrics().get(name.removesuffix(AREA)) or guess_metric(name)
 
 
@@ -47,6 +48,7 @@ def decimal(value: float | None, digits: int = 2) -> str:
 
 
 def amount(value: float, metric: str, signed: bool = False) -> str:
+    """Write a score in its metric's unit: a share in percent, and any other to three decimals."""
     if pd.isna(value):
         return MISSING
     sign = "+" if signed else "z"  # a bound just below zero keeps its sign
@@ -67,14 +69,23 @@ def p_value(p: float, in_sentence: bool = False) -> str:
     return "< 0.001" if p < 0.001 else f"{'= ' * in_sentence}{p:.{digits}f}"
 
 
+def difference(row: Any) -> str:
+    return amount(row.difference, row.metric, signed=True)
+
+
 def interval(row: Any) -> str:
-    """Of a row of the comparisons."""
+    """Write the 95% interval of a row of the comparisons."""
     low, high = (amount(value, row.metric, signed=True) for value in (row.low, row.high))
     return MISSING if pd.isna(row.low) else f"{low} to {high}"
 
 
+def measured_on(row: Any) -> str:
+    """Name the score of a row by its evaluation and, unless it is the overall one, its subset."""
+    return f"{row.evaluation} {row.subset}" if row.subset != OVERALL else str(row.evaluation)
+
+
 def file_name(*parts: str) -> str:
-    """For a table or a figure. An evaluation's view has a colon, and a subset is a user's text."""
+    """Make a safe name for a table or figure. A view has a colon, and a subset is any text."""
     name = "-".join(parts).replace(":", "-")
     plain = re.sub(r"[^A-Za-z0-9_.+-]+", "_", name)[:150]
     return name if plain == name else f"{plain}-{fingerprint(name)[:4]}"
@@ -86,11 +97,11 @@ def percent(part: float, whole: float) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # of its files
+    name: str  # its files are NAME.md and NAME.tex
     caption: str
     headers: list[str]
     rows: list[list[str]]
-    labels: int = 1  # the columns on the left that hold words, not numbers
+    labels: int = 1  # how many columns on the left hold words, not numbers
 
     def markdown(self) -> str:
         def escaped(text: str) -> str:
@@ -108,15 +119,14 @@ class Table:
             return " & ".join(map(escaped, cells)) + r" \\"
 
         columns = "l" * self.labels + "r" * (len(self.headers) - self.labels)
-        return "\n".join(
-            [
-                r"% Needs \usepackage{booktabs,graphicx}",
-                r"\begin{table}\centering\small",
-                rf"\caption{{{escaped(self.caption)}}}\label{{tab:{self.name}}}",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{columns}}}",
-                *(r"\toprule", line(self.headers), r"\midrule"),
-                *map(line, self.rows),
-                *(r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""),
-            ]
-        )
+        lines = [
+            r"% Needs \usepackage{booktabs,graphicx}",
+            r"\begin{table}\centering\small",
+            rf"\caption{{{escaped(self.caption)}}}\label{{tab:{self.name}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", line(self.headers), r"\midrule"),
+            *map(line, self.rows),
+            *(r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""),
+        ]
+        return "\n".join(lines)

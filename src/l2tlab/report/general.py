@@ -9,16 +9,9 @@ import pandas as pd
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.core.values import listed
+from l2tlab.report import formats
 from l2tlab.report.figures import learning_curves, ratio_curves
-from l2tlab.report.formats import (
-    Table,
-    amount,
-    file_name,
-    is_percent,
-    mean_and_spread,
-    metric_named,
-    unit,
-)
+from l2tlab.report.formats import Table, amount, mean_and_spread
 from l2tlab.report.plots import Plot
 from l2tlab.statistics.questions import OVERALL, Questions, viewed
 from l2tlab.statistics.scores import ENDPOINT, tested_apart
@@ -26,34 +19,39 @@ from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.plan import Plan
 
 Part = Table | Plot
-Sections = Iterator[tuple[str, Iterable[Part]]]  # each under a title, which kinds may share
+Sections = Iterator[tuple[str, Iterable[Part]]]  # parts under titles, which kinds may share
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The study's questions and the three tables that every part of the report draws on."""
+
     questions: Questions
     results: pd.DataFrame
     comparisons: pd.DataFrame
     signal: pd.DataFrame
 
+    def rows_of(self, evaluation: str) -> pd.DataFrame:
+        return self.results[self.results["evaluation"] == evaluation]
+
     def finals(self, evaluation: str) -> pd.DataFrame:
-        """The rows of an evaluation at each run's last checkpoint, without its details."""
-        rows = self.results[(self.results["evaluation"] == evaluation) & self.results["final"]]
-        return rows[rows["level"] != "detail"]
+        """Give an evaluation's results at each run's last checkpoint, without its details."""
+        rows = self.rows_of(evaluation)
+        return rows[rows["final"] & (rows["level"] != "detail")]
 
 
 class Report:
-    """A kind's `report.py` extends this where the general tables are not enough."""
+    """One kind's share of the report. Its `report.py` extends this if it needs more."""
 
     searched = ""  # what a test item is, for the caption of the table of contamination
-    search_columns: ClassVar[dict[str, str]] = {}  # further counts there, with their headers
+    search_columns: ClassVar[dict[str, str]] = {}  # more counts for that table, with headers
 
     def __init__(self, kind: type[Evaluation], plan: Plan, store: Store) -> None:
         self.kind, self.plan, self.store = kind, plan, store
         self.names = [score.name for score in kind.scores(plan)]
 
     def floor(self, row: Mapping[str, Any]) -> float | None:
-        """What can be scored with no model, on one row of the results."""
+        """Give the score that takes no model, such as chance, for one row of the results."""
         return next((m.chance for m in self.kind.metrics if m.name == row["metric"]), None)
 
     def sections(self, found: Findings) -> Sections:
@@ -70,7 +68,7 @@ class Report:
         yield from (self.score_table(found, name, level) for level in levels or [OVERALL])
 
     def score_table(self, found: Findings, name: str, level: str) -> Table:
-        """Final scores by arm: overall with its spread, then the subsets of one level."""
+        """Tabulate each arm's final scores: the overall one, and then the subsets of one level."""
         finals, rows = found.finals(name), []
         subsets, metric = subsets_at(level, finals), finals["metric"].iloc[0]
         for arm, scores in finals.groupby("arm", sort=False):
@@ -78,28 +76,29 @@ class Report:
             overall = scores.loc[scores["level"] == OVERALL, "value"]
             cells = [amount(means.get(subset), metric) for subset in subsets]
             rows.append([arm, str(len(overall)), mean_and_spread(overall, metric), *cells])
-        what = f"{metric.replace('_', ' ')} in percent" if is_percent(metric) else unit(metric)
-        what += " (lower is better)" * (not metric_named(metric).higher_is_better)
+        about = formats.metric_named(metric)
+        what = f"{metric.replace('_', ' ')} in percent" if about.is_percent else about.unit
+        what += " (lower is better)" * (not about.higher_is_better)
         caption = f"{name}: final {what}{f', by {level}' * bool(subsets)}. "
         caption += "Mean over seeds, ± their standard deviation."
         headers = ["Arm", "Seeds", "Overall", *map(self.heading, subsets)]
-        return Table(file_name("scores", name, level), caption, headers, rows)
+        return Table(formats.file_name("scores", name, level), caption, headers, rows)
 
     def heading(self, subset: str) -> str:
         return subset[:1].upper() + subset[1:40]
 
     def unranked(self, signal: pd.DataFrame) -> Iterable[int]:
-        """The rows that the ranking by signal leaves out, by their index."""
+        """Give the indices of the rows that the ranking by signal should leave out."""
         return ()
 
     def notices(self, found: Findings) -> Iterable[str]:
-        """Warnings for the top of the page."""
+        """Give warnings for the top of the page."""
         return ()
 
     def citations(self) -> Iterable[str]:
         return ()
 
-    # What the methods above can call
+    # Helpers for subclasses
 
     def finished(self, ids: Iterable[str | None]) -> Iterator[tuple[Job, Summary]]:
         for id in dict.fromkeys(ids):
@@ -107,7 +106,7 @@ class Report:
                 yield self.plan.jobs[id], self.store.summary(id)
 
     def not_compared(self, found: Findings, reason: str) -> Iterator[str]:
-        """A notice of the arms that were tested on another text than their baseline."""
+        """Give a notice of the arms that were tested on other text than their baseline."""
         baselines, name = found.questions.baselines, self.kind.name
         apart = tested_apart(found.results, baselines)
         if arms := [arm for arm in baselines if (arm, name) in apart]:
@@ -118,11 +117,10 @@ class Report:
 
 
 def subsets_at(level: str, finals: pd.DataFrame) -> list[str]:
-    return [
-        name for name in finals.loc[finals["level"] == level, "subset"].unique() if name != OVERALL
-    ]
+    subsets = finals.loc[finals["level"] == level, "subset"].unique()
+    return [name for name in subsets if name != OVERALL]
 
 
 def cited(entry: Any) -> str:
-    """Of a catalogue's entry."""
+    """Write the citation and the licence of an entry in a catalogue of data sets."""
     return f"{entry.citation} Licence: {entry.licence}."

@@ -68,7 +68,8 @@ def write_report(plan: Plan, store: Store) -> Path:
             *failure,
             *changes_after_results(plan, record_declaration(plan, store)),
             *context.question_notices(plan, store, results),
-            *(*plan.notes, *context.notices(plan, store)),
+            *plan.notes,
+            *context.notices(plan, store),
             *(notice for report in reports for notice in report.notices(found)),
         ],
         sections=sections,
@@ -107,7 +108,7 @@ def _sections(
 
 
 def _save(sections: dict[str, list[Part]], folder: Path) -> dict[str, str]:
-    """Write each table and figure to its own files. Gives the figures as base64, by name."""
+    """Write each table and figure to its own files, and give the figures as base64, by name."""
     for name in ("tables", "figures"):
         shutil.rmtree(folder / name, ignore_errors=True)
         (folder / name).mkdir()

@@ -1,4 +1,4 @@
-"""What figures share. Colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""What all figures share. Their colours are Okabe and Ito's, for colour-blind readers."""
 
 import functools
 import sys
@@ -13,7 +13,7 @@ from matplotlib.text import Text
 
 from l2tlab.report.formats import is_percent, unit
 
-# For the scripts that DejaVu lacks: fonts of Linux, then of macOS, then of Windows.
+# These fonts of Linux, macOS and Windows cover the scripts that DejaVu lacks.
 _FALLBACK_FONTS = [
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "Noto Sans JP", "Noto Sans SC", "IPAGothic"),
     *("WenQuanYi Zen Hei", "Noto Sans Thai", "Loma", "Garuda"),
@@ -23,7 +23,7 @@ _FALLBACK_FONTS = [
 _FIRST_CJK = "\u2e80"
 
 STYLE: Any = {
-    # Installed fonts alone, as matplotlib complains of any other at every label.
+    # Only installed fonts are listed, as matplotlib complains of any other at every label.
     "font.family": ["DejaVu Sans", *filter(set(get_font_names()).__contains__, _FALLBACK_FONTS)],
     "font.size": 9,
     "axes.titlesize": 9,
@@ -42,7 +42,7 @@ _WIDTH = 7.0
 
 @dataclass(frozen=True)
 class Plot:
-    name: str  # of its files
+    name: str  # its files are NAME.png and NAME.pdf
     caption: str
     figure: Figure
 

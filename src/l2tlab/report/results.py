@@ -1,13 +1,13 @@
 """The one results table, gathered from finished evaluations."""
 
 import pkgutil
-from typing import Any
 
 import pandas as pd
 
 from l2tlab.core.cells import as_text
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import Store
+from l2tlab.report.general import Report
 from l2tlab.statistics.questions import viewed
 from l2tlab.statistics.scores import with_means
 from l2tlab.study.plan import Plan, ResultKey
@@ -30,7 +30,7 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
                 continue
             summary = store.summary(id)
             last = max((score["tokens"] for score in summary["scores"]), default=0)
-            before = trained_tokens(run.model, plan) - last
+            before = trained_tokens(run.model, plan) - last  # so that earlier runs count too
             known = {"arm": run.arm, "seed": run.seed, "evaluation": evaluation, "artifact": id}
             known |= {key: summary.get(key, "") for key in ("convention", "tested_on")}
             known |= {"design": designs[run.arm], "control": plan.controls.get(run.arm, "")}
@@ -39,25 +39,22 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
                 known |= {"finetune_seed": key.seed, "train_size": key.size}
                 known |= {} if key.test.startswith("_") else {"subset": key.test}
             for score in summary["scores"]:
-                row = (
-                    score
-                    | known
-                    | {"tokens": before + score["tokens"], "final": score["tokens"] == last}
-                )
+                row = score | known
+                row |= {"tokens": before + score["tokens"], "final": score["tokens"] == last}
                 rows.append(row | {"floor": owners[viewed(evaluation)].floor(row)})
     whole = dict.fromkeys(["seed", "finetune_seed", "train_size"], "Int64")
     table = pd.DataFrame(rows, columns=COLUMNS).astype(whole | {"final": bool, "floor": float})
     return with_means(table, endpoints_of(plan))
 
 
-def reports_of(plan: Plan, store: Store) -> list[Any]:
-    """The `Report` of each kind of evaluation that the study uses."""
+def reports_of(plan: Plan, store: Store) -> list[Report]:
+    """Make the `Report` of each kind of evaluation that the study uses."""
     kinds = (kind for kind in evaluation_kinds() if any(kind.scores(plan)))
     return [pkgutil.resolve_name(kind.report)(kind, plan, store) for kind in kinds]
 
 
 def trained_tokens(model: str, plan: Plan) -> int:
-    """Of a run and those that it starts from. What a hub model was trained on is unknown."""
+    """Count the tokens of a run and its earlier runs. Those of a hub model are unknown."""
     job = plan.jobs[model]
     if job.stage is not RUN:
         return 0
@@ -67,6 +64,7 @@ def trained_tokens(model: str, plan: Plan) -> int:
 
 
 def as_csv(table: pd.DataFrame) -> str:
+    """Write a table as CSV, with its text escaped so that a spreadsheet reads no formula in it."""
     texts = table.select_dtypes(exclude=["number", "bool"])
     safe = {name: column.map(as_text) for name, column in texts.items()}
     return str(table.assign(**safe).to_csv(index=False, lineterminator="\n"))

@@ -5,31 +5,44 @@ from typing import Any
 import pandas as pd
 
 from l2tlab.core.values import abbreviate
-from l2tlab.report.formats import MISSING, Table, amount, decimal, interval, p_value, unit
-from l2tlab.report.verdict import measured_on
-from l2tlab.statistics.comparisons import VERDICT
+from l2tlab.report import formats
+from l2tlab.report.formats import MISSING, Table, amount, decimal, measured_on, p_value
+from l2tlab.statistics.comparisons import OTHER_CONVENTION, VERDICT
 from l2tlab.statistics.curves import acceleration
 from l2tlab.statistics.differences import PRETRAINING
-from l2tlab.statistics.questions import OVERALL, SCRAMBLED, TWIN, Questions, viewed
-from l2tlab.statistics.scores import AREA
+from l2tlab.statistics.questions import OVERALL, SCRAMBLED, TWIN, Questions, in_conventions, viewed
+from l2tlab.statistics.scores import is_area
 from l2tlab.statistics.signal import CLEAR
 from l2tlab.study.plan import Plan
 
+_MOST_SCORES = 60
+
 
 def leading_rows(comparisons: pd.DataFrame, questions: Questions) -> pd.DataFrame:
-    """The deciding comparisons, then the overall scores behind them, and then the controls."""
+    """Pick the deciding comparisons, then the overall scores behind them, then the controls."""
     deciding = comparisons[comparisons["family"] == VERDICT]
     controls = comparisons[comparisons["family"].isin([SCRAMBLED, TWIN])]
-    is_overall = comparisons["level"] == OVERALL
+    is_overall = (comparisons["level"] == OVERALL) & ~is_area(comparisons)
     is_overall &= comparisons["evaluation"].isin([e.evaluation for e in questions.endpoints])
-    is_overall &= ~comparisons["metric"].astype(str).str.endswith(AREA)
     is_overall &= ~comparisons["arm"].isin(list(questions.controls))
     further = comparisons[is_overall & (comparisons["family"] != VERDICT)]
     return comparisons.loc[[*deciding.index, *further.index, *controls.index]]
 
 
+def other_conventions(comparisons: pd.DataFrame) -> dict[int, tuple[str, Any]]:
+    """Map the index of each deciding row to the other convention's name and row, if it has one."""
+    others = comparisons[comparisons["family"] == OTHER_CONVENTION]
+    by_name = {(row.arm, row.evaluation, row.subset): row for row in others.itertuples()}
+    return {
+        row.Index: (way, by_name[key])
+        for row in comparisons[comparisons["family"] == VERDICT].itertuples()
+        for way, name in in_conventions(row.evaluation).items()
+        if (key := (row.arm, name, row.subset)) in by_name
+    }
+
+
 def outcome(row: Any) -> str:
-    """A row's verdict or, where it could have none, the reason."""
+    """Give a row's verdict or, where it could have none, the reason."""
     if row.family not in (VERDICT, SCRAMBLED, TWIN):
         return "exploratory"
     if row.seeds < 2:
@@ -43,16 +56,12 @@ def comparison_table(comparisons: pd.DataFrame, questions: Questions) -> Table:
     shown, rows = leading_rows(comparisons, questions), []
     for row in shown.itertuples():
         needed = MISSING if pd.isna(row.seeds_for_one_point) else f"{row.seeds_for_one_point:,}"
-        rows.append(
-            [
-                *(row.arm, row.baseline, measured_on(row), outcome(row), str(row.seeds)),
-                *(amount(row.difference, row.metric, True), interval(row)),
-                *(p_value(row.p_adjusted), amount(row.detectable, row.metric), needed),
-            ]
-        )
+        cells = [row.arm, row.baseline, measured_on(row), outcome(row), str(row.seeds)]
+        cells += [formats.difference(row), formats.interval(row), p_value(row.p_adjusted)]
+        rows.append([*cells, amount(row.detectable, row.metric), needed])
     headers = ["Arm", "Baseline", "Evaluation", "Verdict", "Seeds", "Difference", "95% interval"]
     headers += ["Adjusted p", "Detectable", "Seeds for 1 point"]
-    units = " or ".join(dict.fromkeys(map(unit, shown["metric"])))
+    units = " or ".join(dict.fromkeys(map(formats.unit, shown["metric"])))
     noise = "each comparison's own two arms"
     if shown["pooled_arms"].notna().any():
         noise = f"the arms of one size and budget (up to {shown['pooled_arms'].max()})"
@@ -70,15 +79,13 @@ def acceleration_table(
     def reached(tokens: float, first: float) -> str:
         return "never" if pd.isna(tokens) else "≤ " * (tokens == first) + abbreviate(tokens)
 
-    is_area = comparisons["metric"].astype(str).str.endswith(AREA)
-    areas = {(row.arm, row.evaluation): row for row in comparisons[is_area].itertuples()}
+    areas = {(r.arm, r.evaluation): r for r in comparisons[is_area(comparisons)].itertuples()}
     rows = []
     scores = results[results["evaluation"].map(viewed) == results["evaluation"]]
     for row in acceleration(scores, questions).itertuples():
         cells = [MISSING] * 3
         if area := areas.get((row.arm, row.evaluation)):
-            difference = amount(area.difference, area.metric, signed=True)
-            cells = [difference, interval(area), p_value(area.p_adjusted)]
+            cells = [formats.difference(area), formats.interval(area), p_value(area.p_adjusted)]
         cells.append(reached(row.tokens, row.first_checkpoint))
         cells.append(reached(row.baseline_tokens, row.baseline_first_checkpoint))
         rows.append([row.arm, row.evaluation, *cells, f"{row.seeds_reaching} of {row.seeds}"])
@@ -91,9 +98,6 @@ def acceleration_table(
     )
     rows.sort(key=lambda row: plan.scores[row[1]].is_last_resort)
     return Table("acceleration", caption, headers, rows, labels=2)
-
-
-_MOST_SCORES = 60
 
 
 def signal_ranking(signal: pd.DataFrame) -> Table:

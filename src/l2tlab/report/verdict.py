@@ -1,110 +1,73 @@
-"""The answer in plain words."""
+"""The study's answer in plain words, for the top of the page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from l2tlab.core.values import listed
-from l2tlab.report.formats import amount, p_value, unit
-from l2tlab.statistics.comparisons import OTHER_CONVENTION, VERDICT
+from l2tlab.report.formats import amount, difference, interval, measured_on, p_value, unit
+from l2tlab.report.score_tables import other_conventions
+from l2tlab.statistics.comparisons import BETTER, EQUIVALENT, UNDECIDED, VERDICT, WORSE
 from l2tlab.statistics.differences import PRETRAINING
-from l2tlab.statistics.questions import (
-    BARE,
-    BETTER,
-    CONTEXT,
-    EQUIVALENT,
-    OVERALL,
-    SCRAMBLED,
-    TWIN,
-    UNDECIDED,
-    WORSE,
-    Questions,
-    in_convention,
-    viewed,
-)
+from l2tlab.statistics.questions import CONTEXT, SCRAMBLED, TWIN, Questions, viewed
 from l2tlab.statistics.student import ALPHA, MOST_SEEDS
 
-_ONE_BY_ONE = 3
+_MOST_LISTED = 3  # any more comparisons of one kind are only counted
 
 
 @dataclass(frozen=True)
 class Verdict:
     headline: str
-    details: list[str] = field(default_factory=list)
-    controls: list[str] = field(default_factory=list)  # whether they behaved, and then how
+    details: list[str]
+    controls: list[str]  # a sentence on whether the controls behaved, and then one on each
 
 
 def winners(comparisons: pd.DataFrame) -> pd.DataFrame:
-    """The comparisons that the report calls real, in either direction."""
-    return comparisons[(comparisons["family"] == VERDICT) & is_decided(comparisons)]
-
-
-def is_decided(comparisons: pd.DataFrame) -> pd.Series:
-    return comparisons["verdict"].isin([BETTER, WORSE])
-
-
-def measured_on(row: Any) -> str:
-    return f"{row.evaluation} {row.subset}" if row.subset != OVERALL else str(row.evaluation)
-
-
-def other_conventions(comparisons: pd.DataFrame) -> dict[int, tuple[str, Any]]:
-    """For each deciding row on minimal pairs, by its index: the other convention, and its row."""
-    others = comparisons[comparisons["family"] == OTHER_CONVENTION]
-    by_name = {(row.arm, row.evaluation, row.subset): row for row in others.itertuples()}
-    return {
-        row.Index: (way, by_name[key])
-        for row in comparisons[comparisons["family"] == VERDICT].itertuples()
-        for way in (BARE, CONTEXT)
-        if (key := (row.arm, in_convention(row.evaluation, way), row.subset)) in by_name
-    }
+    """Pick the comparisons that the report calls real, in either direction."""
+    is_decided = comparisons["verdict"].isin([BETTER, WORSE])
+    return comparisons[(comparisons["family"] == VERDICT) & is_decided]
 
 
 def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
-    rows, controls = (
-        comparisons[comparisons["family"] == VERDICT],
-        _controls(comparisons, questions),
-    )
+    rows = comparisons[comparisons["family"] == VERDICT]
+    controls = _controls(comparisons, questions)
     if not any(map(questions.asks_about, questions.baselines)):
         which = "No arm but the controls" if questions.controls else "No arm"
-        return Verdict(
-            f"{which} is compared with a baseline, so there is no verdict.", [], controls
-        )
+        reason = f"{which} is compared with a baseline"
+        return Verdict(f"{reason}, so there is no verdict.", [], controls)
     if rows.empty:
-        waiting = (
-            "No arm and its baseline have both been scored on one test, so there is no verdict yet."
-        )
-        return Verdict(waiting, [], controls)
+        reason = "No arm and its baseline have both been scored on one test"
+        return Verdict(f"{reason}, so there is no verdict yet.", [], controls)
     untested = rows[rows["seeds"] == 1]
-    narrow = rows[(rows["seeds"] > 1) & (rows["covers"] != PRETRAINING)]
-    tested = rows.drop([*untested.index, *narrow.index])
+    one_model = rows[(rows["seeds"] > 1) & (rows["covers"] != PRETRAINING)]
+    tested = rows.drop([*untested.index, *one_model.index])
     silent = tested[~tested["signal"].fillna(True)]
-    open_rows = tested[tested["verdict"] == UNDECIDED].drop(silent.index)
+    undecided = tested[tested["verdict"] == UNDECIDED].drop(silent.index)
     others = other_conventions(comparisons)
     disputed = [n for n, (_, other) in others.items() if other.verdict != rows.at[n, "verdict"]]
 
     def finding(row: Any) -> str:
         found = f"{_finding(row)} on {measured_on(row)}: {_evidence(row)}."
-        return found + (
-            f" {_in_other_convention(row, *others[row.Index])}" if row.Index in others else ""
-        )
+        if row.Index in others:
+            found += f" {_in_other_convention(row, *others[row.Index])}"
+        return found
 
     text = [finding(row) for row in winners(tested).itertuples()]
-    for some, what in (
-        (tested[tested["verdict"] == EQUIVALENT], EQUIVALENT),
-        (open_rows, UNDECIDED),
-    ):
-        shown = some if len(some) <= _ONE_BY_ONE else some[some.index.isin(disputed)]
+    equivalent = tested[tested["verdict"] == EQUIVALENT]
+    for some, what in ((equivalent, EQUIVALENT), (undecided, UNDECIDED)):
+        shown = some if len(some) <= _MOST_LISTED else some[some.index.isin(disputed)]
         text += map(finding, shown.itertuples())
         if len(shown) < len(some):
             text.append(f"{len(some) - len(shown)} {'other ' * bool(text)}comparisons are {what}.")
-    text += [*_without_signal(silent), *_without_seeds(untested, narrow), *_sensitivity(open_rows)]
+    text += [*_without_signal(silent), *_without_seeds(untested, one_model)]
+    text += _sensitivity(undecided)
     text += [
         f"{_finding(row)} on {measured_on(row)}. {_in_other_convention(row, *others[row.Index])}"
         for row in silent[silent.index.isin(disputed)].itertuples()
     ]
-    headline = _headline(len(rows), tested, len(silent), bool(len(narrow)))
+    headline = _headline(len(rows), tested, len(silent), bool(len(one_model)))
     if disputed:
         which = "the answer depends" if len(rows) == 1 else f"{len(disputed)} answer(s) depend"
         headline += f" However, {which} on whether sentences are scored bare or in context."
@@ -140,15 +103,11 @@ def _finding(row: Any) -> str:
 
 
 def _evidence(row: Any) -> str:
-    def signed(value: float) -> str:
-        return amount(value, row.metric, signed=True)
-
-    interval = f"95% interval {signed(row.low)} to {signed(row.high)}"
-    interval = "the same for every seed" if pd.isna(row.low) else interval
+    bounds = "the same for every seed" if pd.isna(row.low) else f"95% interval {interval(row)}"
     p = f"adjusted p {p_value(row.p_adjusted, True)}"
     if row.verdict == EQUIVALENT:
         p = f"for equivalence, adjusted p {p_value(row.p_equivalent, True)}"
-    return f"{signed(row.difference)} {unit(row.metric)} ({interval}; {p}; {row.seeds} seeds)"
+    return f"{difference(row)} {unit(row.metric)} ({bounds}; {p}; {row.seeds} seeds)"
 
 
 def _in_other_convention(row: Any, way: str, other: Any) -> str:
@@ -170,20 +129,20 @@ def _without_signal(rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _without_seeds(untested: pd.DataFrame, narrow: pd.DataFrame) -> Iterator[str]:
-    if len(untested) > _ONE_BY_ONE:
+def _without_seeds(untested: pd.DataFrame, one_model: pd.DataFrame) -> Iterator[str]:
+    if len(untested) > _MOST_LISTED:
         yield f"{len(untested)} comparisons rest on one run, and are not tested."
-    for r in untested.itertuples() if len(untested) <= _ONE_BY_ONE else []:
+    for r in untested.itertuples() if len(untested) <= _MOST_LISTED else []:
         yield (
             f"{r.arm} against {r.baseline} rests on one run, so seed variance is unknown: "
-            f"{amount(r.difference, r.metric, signed=True)} {unit(r.metric)} on {measured_on(r)}."
+            f"{difference(r)} {unit(r.metric)} on {measured_on(r)}."
         )
-    if len(narrow):
+    if len(one_model):
         yield (
-            f"{len(narrow)} comparison(s) have one pre-trained model on a side. Their intervals "
+            f"{len(one_model)} comparison(s) have one pre-trained model on a side. Their intervals "
             "cover fine-tuning alone: they compare models, and not the objectives behind them."
         )
-    for r in narrow.itertuples() if len(narrow) <= _ONE_BY_ONE else []:
+    for r in one_model.itertuples() if len(one_model) <= _MOST_LISTED else []:
         yield f"{r.arm} against {r.baseline} on {measured_on(r)}: {_evidence(r)}."
 
 
@@ -225,7 +184,7 @@ def _controls(comparisons: pd.DataFrame, questions: Questions) -> list[str]:
         opening += "must first be scored with two seeds or more."
     else:
         opening = "The controls behaved."
-    shown = rows if len(rows) <= 2 * _ONE_BY_ONE else wrong.head(2 * _ONE_BY_ONE)
+    shown = rows if len(rows) <= 2 * _MOST_LISTED else wrong.head(2 * _MOST_LISTED)
     return [opening, *(_control(row, row.Index in wrong.index) for row in shown.itertuples())]
 
 

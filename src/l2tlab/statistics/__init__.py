@@ -1,4 +1,4 @@
-"""A table of results in, comparisons out. These are pure functions, which read and write no file.
+"""Pure functions that turn a table of results into comparisons. They read and write no file.
 
-`comparisons.compare` is the way in. docs/report.md explains the method.
+`comparisons.compare` is the entry point. docs/report.md explains the method.
 """

@@ -24,7 +24,7 @@ from l2tlab.statistics.questions import (
 from l2tlab.statistics.scores import REQUIRED, completed, tested_apart, with_means
 
 _KEY = ["arm", "seed", "evaluation", "subset", "metric", "tokens", "finetune_seed", "train_size"]
-_NEARLY = 0.01  # runs whose lengths differ by less than this share count as equally long
+_SAME_LENGTH = 0.01  # runs whose lengths differ by less than this share are equally long
 
 
 def compare_table(
@@ -51,34 +51,34 @@ def compare_table(
         raise UserError(": ".join([*map(str, error["loc"][:1]), reason])) from None
     table = _checked(results)
     names, metrics = list(table["arm"].unique()), table["metric"].unique()
-    baseline = _named("arm", str(baseline), names)
-    asked = stated.arms and [_named("arm", arm, names) for arm in stated.arms]
+    baseline = _match_name("arm", str(baseline), names)
+    asked = stated.arms and [_match_name("arm", arm, names) for arm in stated.arms]
     if set(asked or names) == {baseline}:
         raise UserError(f"there is no arm to compare with '{baseline}'")
-    chosen = [_in_table(endpoint, table) for endpoint in stated.endpoints or []]
+    chosen = [_match_endpoint(endpoint, table) for endpoint in stated.endpoints or []]
     table = with_means(table, [e for e in chosen if e.subset not in set(table["subset"])])
     is_of_a_study = "level" in results and results["level"].eq(OVERALL).any()
-    rises = {_named("metric", m, metrics): up for m, up in (directions or {}).items()}
+    higher = {_match_name("metric", m, metrics): up for m, up in (directions or {}).items()}
     questions = Questions(
         baselines={arm: baseline for arm in names if arm != baseline},
-        endpoints=_each_subset(chosen, table) or _overall_scores(table, is_of_a_study),
+        endpoints=_each_subset(chosen, table) or _default_endpoints(table, is_of_a_study),
         variance=stated.variance,
         arms=asked,
         controls=_controls(table, baseline),
         margin=stated.margin,
-        metrics={m: replace(guess_metric(m), higher_is_better=up) for m, up in rises.items()},
+        metrics={m: replace(guess_metric(m), higher_is_better=up) for m, up in higher.items()},
     )
     _check_margins(table, questions)
-    for doubt in _doubts(table, questions, baseline):
-        warnings.warn(doubt, stacklevel=2)
+    for warning in _warnings(table, questions, baseline):
+        warnings.warn(warning, stacklevel=2)
     comparisons = compare(table, questions)
     if comparisons.empty:
         raise UserError(f"no arm has an evaluation, subset and metric in common with '{baseline}'")
     return comparisons
 
 
-def _doubts(table: pd.DataFrame, questions: Questions, baseline: str) -> Iterator[str]:
-    """What could make a comparison mean something other than it seems to."""
+def _warnings(table: pd.DataFrame, questions: Questions, baseline: str) -> Iterator[str]:
+    """Warn of anything that could make a comparison mean something other than it seems to."""
     for metric in table.loc[table["level"] != "detail", "metric"].unique():
         guess = guess_metric(metric)
         if guess.higher_is_better and not guess.is_percent and metric not in questions.metrics:
@@ -96,63 +96,64 @@ def _doubts(table: pd.DataFrame, questions: Questions, baseline: str) -> Iterato
         )
     for arm, evaluation in sorted(tested_apart(table, questions.baselines)):
         yield f"{arm} is not compared on {evaluation}, since `tested_on` differs from {baseline}'s."
-    lengths = _lengths(table).unstack("arm")
+    lengths = _run_lengths(table).unstack("arm")
     if baseline in lengths:
-        is_unequal = (lengths.div(lengths[baseline], axis=0) - 1).abs().gt(_NEARLY).any()
+        is_unequal = (lengths.div(lengths[baseline], axis=0) - 1).abs().gt(_SAME_LENGTH).any()
         if unequal := list(is_unequal.index[is_unequal]):
             yield f"these arms end at more or fewer tokens than {baseline}: {', '.join(unequal)}."
 
 
 def _checked(results: pd.DataFrame) -> pd.DataFrame:
+    """Validate a user's table, and give it with every optional column and with numeric seeds."""
     if missing := [column for column in REQUIRED if column not in results]:
         raise UserError(f"the table has no column {', '.join(missing)}")
 
-    def place(is_wrong: pd.Series) -> str:
-        label = is_wrong.idxmax()
-        return label.rpartition(", ")[2] if isinstance(label, str) else f"row {label}"
+    def refuse(is_wrong: pd.Series, problem: str) -> None:
+        if is_wrong.any():
+            label = is_wrong.idxmax()
+            place = label.rpartition(", ")[2] if isinstance(label, str) else f"row {label}"
+            raise UserError(f"{place}: {problem}")
 
     values = pd.to_numeric(results["value"], errors="coerce")
-    if (is_wrong := ~values.abs().lt(float("inf"))).any():
-        raise UserError(f"{place(is_wrong)}: the value is no finite number")
-    for column in ("arm", "evaluation", "subset", "metric"):
-        if results[column].isna().any():
-            raise UserError(f"{place(results[column].isna())}: the {column} is empty")
-    table = completed(results.astype(dict.fromkeys(["arm", "evaluation", "subset", "metric"], str)))
-    if (is_wrong := table.duplicated(_KEY)).any():
-        raise UserError(
-            f"{place(is_wrong)}: this arm, seed, evaluation, subset and metric have a value "
-            "already. If the rows are checkpoints, tell them apart by a column `tokens`."
-        )
+    refuse(~values.abs().lt(float("inf")), "the value is no finite number")
+    labels = ["arm", "evaluation", "subset", "metric"]
+    for column in labels:
+        refuse(results[column].isna(), f"the {column} is empty")
+    table = completed(results.astype(dict.fromkeys(labels, str)))
+    refuse(
+        table.duplicated(_KEY),
+        "this arm, seed, evaluation, subset and metric have a value already. If the rows are "
+        "checkpoints, tell them apart by a column `tokens`.",
+    )
     has_seed = table["seed"].notna()
-    if (is_wrong := ~has_seed & has_seed.groupby(table["arm"]).transform("any")).any():
-        raise UserError(f"{place(is_wrong)}: the seed is empty, though this arm has seeds")
+    arm_has_seeds = has_seed.groupby(table["arm"]).transform("any")
+    refuse(~has_seed & arm_has_seeds, "the seed is empty, though this arm has seeds")
     seeds = pd.to_numeric(table["seed"], errors="coerce")
-    if not (seeds[has_seed] % 1 == 0).all():  # labels, such as `run-a`
+    if not (seeds[has_seed] % 1 == 0).all():  # the seeds are labels, such as `run-a`
         seeds = pd.Series(pd.factorize(table["seed"])[0], table.index).where(has_seed)
     numbers = {}
     for column in ("tokens", "finetune_seed", "train_size", "floor"):
         numbers[column] = pd.to_numeric(table[column], errors="coerce").astype(float)
-        if (is_wrong := numbers[column].isna() & table[column].notna()).any():
-            raise UserError(f"{place(is_wrong)}: the {column} is no number")
+        refuse(numbers[column].isna() & table[column].notna(), f"the {column} is no number")
     return table.assign(seed=seeds, value=values, **numbers).fillna({"tokens": 0})
 
 
 def _controls(table: pd.DataFrame, baseline: str) -> dict[str, str]:
     marked = table.filter(["arm", "control"]).dropna().drop_duplicates().astype(str)
     pairs = marked.to_numpy() if "control" in marked else []
-    controls = {arm: _named("control", kind, [SCRAMBLED, TWIN]) for arm, kind in pairs if kind}
+    controls = {arm: _match_name("control", c, [SCRAMBLED, TWIN]) for arm, c in pairs if c}
     if baseline in controls:
         raise UserError(f"'{baseline}' is a control, and so cannot be the baseline")
     return controls
 
 
-def _lengths(table: pd.DataFrame) -> pd.Series:
-    """The tokens at which each arm's runs end, by score. A run is judged by its last checkpoint."""
+def _run_lengths(table: pd.DataFrame) -> pd.Series:
+    """Give the tokens at each arm's last checkpoint, by score. Its runs must be equally long."""
     score = ["evaluation", "subset", "metric", "arm"]
     runs = table[table["finetune_seed"].isna()].groupby([*score, "seed"])["tokens"].max()
     ends = runs.groupby(score).agg(["min", "max"])
     for (evaluation, _, _, arm), shortest, longest in ends.itertuples():
-        if shortest < (1 - _NEARLY) * longest:
+        if shortest < (1 - _SAME_LENGTH) * longest:
             raise UserError(
                 f"on {evaluation}, one run of '{arm}' ends at {shortest:,.0f} tokens and another "
                 f"at {longest:,.0f}. Add the missing checkpoints, or leave the short run out."
@@ -160,8 +161,8 @@ def _lengths(table: pd.DataFrame) -> pd.Series:
     return ends["max"]
 
 
-def _named(kind: str, name: str, known: Collection[str]) -> str:
-    """As the table spells it."""
+def _match_name(kind: str, name: str, known: Collection[str]) -> str:
+    """Give a name as the table spells it, whatever case it was typed in."""
     if name in known:
         return name
     for spelling in known:
@@ -170,15 +171,15 @@ def _named(kind: str, name: str, known: Collection[str]) -> str:
     raise UserError(unknown(kind, name, known))
 
 
-def _in_table(endpoint: Endpoint, table: pd.DataFrame) -> Endpoint:
-    evaluation = _named("evaluation", endpoint.evaluation, table["evaluation"].unique())
+def _match_endpoint(endpoint: Endpoint, table: pd.DataFrame) -> Endpoint:
+    evaluation = _match_name("evaluation", endpoint.evaluation, table["evaluation"].unique())
     known = table.loc[table["evaluation"] == evaluation, "subset"].unique()
-    subsets = [_named("subset", subset, known) for subset in endpoint.subsets]
+    subsets = [_match_name("subset", subset, known) for subset in endpoint.subsets]
     return endpoint.model_copy(update={"evaluation": evaluation, "subsets": subsets})
 
 
 def _each_subset(endpoints: list[Endpoint], table: pd.DataFrame) -> list[Endpoint]:
-    """An evaluation stands for its overall score or its test sets, or with neither, all it has."""
+    """Expand a bare evaluation into its overall score or test sets, or else all its subsets."""
     found = []
     for endpoint in endpoints:
         rows = table[table["evaluation"] == endpoint.evaluation]
@@ -189,10 +190,10 @@ def _each_subset(endpoints: list[Endpoint], table: pd.DataFrame) -> list[Endpoin
     return found
 
 
-def _overall_scores(table: pd.DataFrame, is_of_a_study: bool) -> list[Endpoint]:
+def _default_endpoints(table: pd.DataFrame, is_of_a_study: bool) -> list[Endpoint]:
     names = table.loc[table["level"].isin([OVERALL, "test"]), "evaluation"].unique()
     names = [name for name in names if viewed(name) == name or viewed(name) not in names]
-    if is_of_a_study:  # which measures these unasked, so they decide only if nothing else does
+    if is_of_a_study:  # a study measures these unasked, so they decide only if nothing else does
         names = [name for name in names if name not in ("held_out", "restoration")] or names
     return _each_subset([Endpoint(evaluation=name) for name in names], table)
 
@@ -205,6 +206,5 @@ def _check_margins(table: pd.DataFrame, questions: Questions) -> None:
     for (evaluation, subset, metric), values in scores["value"]:
         if not margins or (evaluation, subset) in margins:
             margin = margins.get((evaluation, subset)) or questions.margin
-            check_margin(
-                margin, f"the {metric} of {evaluation}", guess_metric(metric).is_share(values)
-            )
+            is_share = guess_metric(metric).is_share(values)
+            check_margin(margin, f"the {metric} of {evaluation}", is_share)

@@ -7,35 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from l2tlab.statistics.corrections import Family, p_different, p_equivalent
+from l2tlab.statistics import scores
+from l2tlab.statistics.corrections import ComparisonFamily, p_different, p_equivalent
 from l2tlab.statistics.differences import PRETRAINING, Difference, differences
-from l2tlab.statistics.questions import (
-    BARE,
-    BETTER,
-    CONTEXT,
-    EQUIVALENT,
-    POINT,
-    UNDECIDED,
-    WORSE,
-    Endpoint,
-    Questions,
-    in_convention,
-    viewed,
-)
-from l2tlab.statistics.scores import (
-    AREA,
-    Measure,
-    Samples,
-    areas,
-    completed,
-    final_scores,
-    tested_apart,
-)
+from l2tlab.statistics.questions import Questions, in_conventions, viewed
+from l2tlab.statistics.scores import AREA, Measure, Samples
 from l2tlab.statistics.signal import clear_of_floor
 from l2tlab.statistics.student import ALPHA, seeds_needed
 
-# The family that answers the study's questions, and the same again in the other convention. Each
-# control is a family too, named after its kind. Every other family is exploratory.
+BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
+POINT = 0.01  # one percentage point
+# Comparisons are corrected in families. One answers the study's questions, and one repeats them in
+# the other convention. Each kind of control has a family too. Every other family is exploratory.
 VERDICT, OTHER_CONVENTION = "verdict", "other convention"
 COLUMNS = [
     *("arm", "baseline", "evaluation", "subset", "metric", "seeds"),
@@ -50,21 +33,24 @@ COLUMNS = [
 class _Row:
     measure: Measure
     difference: Difference
-    rises: bool  # whether higher is better
+    higher_is_better: bool
     is_share: bool
     floor: float
     signal: bool | None  # whether either side is clear of its floor, if there is one
-    margin: float | None = None  # as the study states it
-    judged: dict[str, Any] = field(default_factory=dict)
+    margin: float | None = None  # only if the study states one
+    judged: dict[str, Any] = field(default_factory=dict)  # the columns that `_judge` fills
 
 
 def compare(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
-    """The table `comparisons.csv`. An endpoint that is a mean needs its rows from `with_means`."""
-    results = completed(results)
-    apart = tested_apart(results, questions.baselines)
+    """Give the table `comparisons.csv`. Call `with_means` first if an endpoint is a mean."""
+    results = scores.completed(results)
+    apart = scores.tested_apart(results, questions.baselines)
     rows = [
         row
-        for measure, samples in [*final_scores(results, questions.sizes), *areas(results)]
+        for measure, samples in [
+            *scores.final_scores(results, questions.sizes),
+            *scores.areas(results),
+        ]
         for row in _rows(measure, samples, questions)
         if (row.difference.arm, measure.evaluation) not in apart
     ]
@@ -87,49 +73,42 @@ def compare(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
 
 def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row]:
     metric = questions.metric(measure.metric.removesuffix(AREA))
-    rises = metric.higher_is_better
     values = (value for sample in samples.values() for value in sample.values.values())
-    in_shares = metric.is_share(values)
-    clear, rows = clear_of_floor(samples, rises), []
+    is_share = metric.is_share(values)
+    clear, rows = clear_of_floor(samples, metric.higher_is_better), []
     for found in differences(samples, questions):
         sides = [clear[arm] for arm in (found.arm, found.baseline) if arm in clear]
+        signal = any(sides) if sides else None
         floor = float(np.fmax(samples[found.arm].floor, samples[found.baseline].floor))
-        rows.append(_Row(measure, found, rises, in_shares, floor, any(sides) if sides else None))
+        rows.append(_Row(measure, found, metric.higher_is_better, is_share, floor, signal))
     return rows
+
+
+def _family_of(arm: str, questions: Questions) -> str | None:
+    """Name the family in which an arm's endpoints are judged, unless it is only explored."""
+    return VERDICT if questions.asks_about(arm) else questions.controls.get(arm)
 
 
 def _deciding_families(rows: list[_Row], questions: Questions) -> dict[str, list[_Row]]:
     endpoints = {(e.evaluation, e.subset.casefold()): e for e in questions.endpoints}
     families: dict[str, list[_Row]] = {}
     for row in rows:
-        measure, arm = row.measure, row.difference.arm
-        endpoint: Endpoint | None = endpoints.get((measure.evaluation, measure.subset.casefold()))
-        is_further = (
-            measure.level == "detail" or measure.metric.endswith(AREA) or measure.train_size
-        )
-        is_asked = questions.asks_about(arm) or arm in questions.controls
-        if is_asked and not is_further and (endpoint or not endpoints):
+        measure, name = row.measure, _family_of(row.difference.arm, questions)
+        if measure.level == "detail" or measure.metric.endswith(AREA) or measure.train_size:
+            continue
+        endpoint = endpoints.get((measure.evaluation, measure.subset.casefold()))
+        if name and (endpoint or not endpoints):
             row.margin = (endpoint and endpoint.margin) or questions.margin
-            name = questions.controls.get(arm, VERDICT)
             name += "" if endpoint else f" {measure.evaluation} {measure.subset}"
             families.setdefault(name, []).append(row)
     return families
 
 
 def _planned(family: str, questions: Questions) -> int:
-    pairs = [
-        {arm, baseline}
-        for arm, baseline in questions.baselines.items()
-        if (
-            questions.asks_about(arm)
-            if family == VERDICT
-            else questions.controls.get(arm) == family
-        )
-    ]
-    evaluated = [
-        set(questions.evaluated_arms.get(viewed(e.evaluation), ())) for e in questions.endpoints
-    ]
-    return sum(pair <= arms for arms in evaluated for pair in pairs)
+    """Count the comparisons that a family will have once the whole study has run."""
+    pairs = [(a, b) for a, b in questions.baselines.items() if _family_of(a, questions) == family]
+    scored = (questions.evaluated_arms.get(viewed(e.evaluation), ()) for e in questions.endpoints)
+    return sum(arm in arms and baseline in arms for arms in scored for arm, baseline in pairs)
 
 
 def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int) -> None:
@@ -137,7 +116,7 @@ def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int
     by_name = {(r.difference.arm, r.measure): r for r in rows}
     again = []
     for row in deciding:
-        names = (in_convention(row.measure.evaluation, way) for way in (BARE, CONTEXT))
+        names = in_conventions(row.measure.evaluation).values()
         keys = ((row.difference.arm, row.measure._replace(evaluation=name)) for name in names)
         other = next(filter(None, map(by_name.get, keys)), None) or replace(row)
         other.margin = row.margin
@@ -147,16 +126,16 @@ def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int
 
 def _exploratory_family(row: _Row, questions: Questions) -> str:
     measure = row.measure
-    kind = (
-        "area" if measure.metric.endswith(AREA) else "size" if measure.train_size else measure.level
-    )
+    kind = "size" if measure.train_size else measure.level
+    kind = "area" if measure.metric.endswith(AREA) else kind
     others = "" if questions.asks_about(row.difference.arm) else ", other arms"
     return f"{measure.evaluation} {kind}{others}"
 
 
 def _judge(name: str, rows: list[_Row], planned: int = 0, decides: bool = False) -> None:
-    family = Family([(row.measure, row.difference) for row in rows], planned)
-    members = list(zip(rows, family.rivals(), strict=True))
+    """Correct one family's p values and, if it decides, give each of its rows a verdict."""
+    family = ComparisonFamily([(row.measure, row.difference) for row in rows], planned)
+    members = list(zip(rows, family.rivals, strict=True))
     different = family.adjusted([p_different(row.difference, n) for row, n in members])
     for row, p in zip(rows, different, strict=True):
         row.judged = {"family": name, "p_adjusted": p, "verdict": UNDECIDED}
@@ -178,28 +157,28 @@ def _verdict(row: _Row, differs: bool, is_within: bool) -> str:
     if is_within and (row.margin or not differs):
         return EQUIVALENT
     if differs:
-        return BETTER if (row.difference.value > 0) == row.rises else WORSE
+        return BETTER if (row.difference.value > 0) == row.higher_is_better else WORSE
     return UNDECIDED
 
 
-def _sensitivity(row: _Row, rivals: int, questions: int) -> dict[str, float]:
-    """At the family's strictest threshold, which is the one that a lone real effect must pass."""
+def _sensitivity(row: _Row, rivals: int, family_size: int) -> dict[str, float]:
+    """Estimate the power at the family's strictest threshold, which a lone effect must pass."""
     found = row.difference
     if math.isnan(found.error):
         return {}
-    detectable = found.error * found.distribution(rivals).detectable(ALPHA * rivals / questions)
+    detectable = found.error * found.distribution(rivals).detectable(ALPHA * rivals / family_size)
     if not row.is_share:
         return {"detectable": detectable}
-    needed = seeds_needed(found.spread, POINT, ALPHA / questions)
+    needed = seeds_needed(found.spread, POINT, ALPHA / family_size)
     needed = min(needed, found.seeds) if detectable <= POINT else needed
     return {"detectable": detectable, "seeds_for_one_point": needed}
 
 
 def _record(row: _Row) -> dict[str, Any]:
     found = row.difference
-    half = (
-        math.nan if math.isnan(found.error) else found.error * found.distribution().critical(ALPHA)
-    )
+    half = math.nan  # the width of the interval on either side
+    if not math.isnan(found.error):
+        half = found.error * found.distribution().critical(ALPHA)
     return (
         vars(found)
         | row.measure._asdict()

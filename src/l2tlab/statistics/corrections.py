@@ -4,12 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from l2tlab.statistics.differences import NOTHING, Difference
 
 
 @dataclass(frozen=True)
-class Family:
+class ComparisonFamily:
     """Differences that are corrected together.
 
     Those of one score that share a baseline and a pool are a *block*, whose p values already allow
@@ -17,30 +18,28 @@ class Family:
     """
 
     members: Sequence[tuple[Hashable, Difference]]  # each with the score that it is a difference in
-    planned: int = (
-        0  # unfinished ones count too, so that a partial grid is judged no more leniently
-    )
+    planned: int = 0  # unfinished ones count too, so that a partial grid is not judged leniently
 
     @property
     def size(self) -> int:
         return max(self.planned, len(self.members))
 
-    @property
+    @cached_property
     def blocks(self) -> list[Hashable]:
         return [
             (score, d.baseline, d.seeds, d.pool) if d.pool and not math.isnan(d.error) else number
             for number, (score, d) in enumerate(self.members)
         ]
 
+    @cached_property
     def rivals(self) -> list[int]:
         """The size of each member's block."""
-        blocks = self.blocks
-        sizes = Counter(blocks)
-        return [sizes[block] for block in blocks]
+        sizes = Counter(self.blocks)
+        return [sizes[block] for block in self.blocks]
 
     def adjusted(self, p_values: Sequence[float]) -> list[float]:
-        """From p values that allow for the rivals in their block."""
-        blocks, rivals = self.blocks, self.rivals()
+        """Apply Holm's correction to p values that already allow for the rivals in their block."""
+        blocks, rivals = self.blocks, self.rivals
         left, weight = Counter(blocks), self.size
         shares = {n: p / rivals[n] for n, p in enumerate(p_values) if not math.isnan(p)}
         adjusted, largest = [math.nan] * len(p_values), 0.0
@@ -52,7 +51,7 @@ class Family:
 
 
 def p_different(difference: Difference, rivals: int = 1) -> float:
-    """Two-sided, against a true difference of zero."""
+    """Give the two-sided p value against a true difference of zero."""
     if difference.seeds < 2:
         return math.nan
     if math.isnan(difference.error):
@@ -63,7 +62,7 @@ def p_different(difference: Difference, rivals: int = 1) -> float:
 
 
 def p_equivalent(difference: Difference, margin: float, rivals: int = 1) -> float:
-    """The larger p of two one-sided tests, against each end of the margin (Lakens 2017)."""
+    """Give the larger p of two one-sided tests, one at each end of the margin (Lakens 2017)."""
     room = margin - abs(difference.value)
     if difference.seeds < 2 or math.isnan(margin):
         return math.nan

@@ -1,4 +1,4 @@
-"""How closely two measures go together."""
+"""Correlations between two measures, with bootstrap intervals."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ _RESAMPLES, _FEWEST_GROUPS = 2000, 15
 
 
 def correlations(x: np.ndarray, y: np.ndarray, groups: Sequence[str] = ()) -> dict[str, Any]:
-    """Pearson's and Spearman's, where they exist. 95% bootstrap intervals resample the groups."""
+    """Give Pearson's r and Spearman's rho, if defined. Their 95% intervals resample the groups."""
 
     def both(rows: np.ndarray) -> list[float]:
         if len(rows) < 3 or not np.ptp(x[rows]) or not np.ptp(y[rows]):
@@ -19,7 +19,10 @@ def correlations(x: np.ndarray, y: np.ndarray, groups: Sequence[str] = ()) -> di
         pairs = [x[rows], y[rows]]
         return [float(np.corrcoef(side)[0, 1]) for side in (pairs, stats.rankdata(pairs, axis=1))]
 
-    members = [np.array(rows) for rows in _positions(groups).values()]
+    positions: dict[str, list[int]] = {}
+    for position, group in enumerate(groups):
+        positions.setdefault(group, []).append(position)
+    members = [np.array(rows) for rows in positions.values()]
     found: dict[str, Any] = {"pairs": len(x), "groups": len(members)}
     found |= dict(zip(_CORRELATIONS, both(np.arange(len(x))), strict=False))
     if "pearson" in found:
@@ -31,10 +34,3 @@ def correlations(x: np.ndarray, y: np.ndarray, groups: Sequence[str] = ()) -> di
         bounds = np.quantile(samples, [0.025, 0.975], axis=0).T.tolist()
         found |= {f"{name}_interval": b for name, b in zip(_CORRELATIONS, bounds, strict=True)}
     return found
-
-
-def _positions(groups: Sequence[str]) -> dict[str, list[int]]:
-    positions: dict[str, list[int]] = {}
-    for position, group in enumerate(groups):
-        positions.setdefault(group, []).append(position)
-    return positions

@@ -1,7 +1,6 @@
 """Learning curves: their height, and how soon they reach a score."""
 
 import math
-from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
@@ -9,26 +8,17 @@ import pandas as pd
 
 from l2tlab.statistics.questions import OVERALL, Questions
 
-Curve = dict[int, float]  # by tokens, in order
+Curve = dict[int, float]  # the score at each number of tokens, in ascending order
 
 
-def mean_height(tokens: Sequence[float], values: Sequence[float]) -> float:
-    """The area under a curve from its first point to its last, divided by that width."""
-    return float(np.trapezoid(values, tokens) / (tokens[-1] - tokens[0]))
-
-
-def first_reach(tokens: Sequence[float], values: Sequence[float], target: float) -> float:
-    """Where a curve of straight lines first gets up to `target`; NaN if it never does."""
-    for n, value in enumerate(values):
-        if value >= target - 1e-12:
-            return float(
-                np.interp(target, values[n - 1 : n + 1], tokens[n - 1 : n + 1]) if n else tokens[0]
-            )
-    return math.nan
+def mean_height(curve: Curve) -> float:
+    """Give the area under a curve from its first point to its last, divided by that width."""
+    tokens = list(curve)
+    return float(np.trapezoid(list(curve.values()), tokens) / (tokens[-1] - tokens[0]))
 
 
 def acceleration(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
-    """The tokens that an arm's mean curve needs to reach its baseline's mean final score."""
+    """Give the tokens that each arm's mean curve needs to reach its baseline's final score."""
     curves: dict[str, dict[tuple[str, str], dict[int, Curve]]] = {}
     overall = results[(results["level"] == OVERALL) & results["seed"].notna()]
     for row in overall.sort_values("tokens", kind="stable").itertuples():
@@ -65,6 +55,11 @@ def _mean(curves: list[Curve]) -> Curve:
 
 
 def _reach(curve: Curve, other: Curve, sign: int) -> float:
-    """Where one curve first gets to the other's final score."""
-    values = [sign * value for value in curve.values()]
-    return first_reach(list(curve), values, sign * other[max(other)])
+    """Interpolate where a curve first reaches the other's final score, or give NaN if never."""
+    tokens, values = list(curve), [sign * value for value in curve.values()]
+    target = sign * other[max(other)]
+    for n, value in enumerate(values):
+        if value >= target - 1e-12:
+            segment = slice(max(0, n - 1), n + 1)
+            return float(np.interp(target, values[segment], tokens[segment]))
+    return math.nan

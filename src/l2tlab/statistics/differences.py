@@ -9,12 +9,12 @@ import numpy as np
 
 from l2tlab.statistics.pooling import FEWEST_ARMS, Pooled, guarded_variances
 from l2tlab.statistics.questions import Questions
-from l2tlab.statistics.scores import RunSeeds, Sample
+from l2tlab.statistics.scores import RunSeeds, Sample, Samples
 from l2tlab.statistics.student import Student
 
 # What an interval covers. One model says nothing of the models that other seeds would give.
 PRETRAINING, FINETUNING = "pre-training", "fine-tuning"
-NOTHING = 1e-12  # less than this is rounding
+NOTHING = 1e-12  # anything smaller is a rounding error
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class Difference:
 
     @property
     def error(self) -> float:
-        """NaN with one seed, and where the seeds agree exactly."""
+        """The standard error, which is NaN with one seed and where the seeds agree exactly."""
         return self.spread / math.sqrt(self.seeds) if self.spread > NOTHING else math.nan
 
     def distribution(self, rivals: int = 1) -> Student | Pooled:
         return Pooled(len(self.pool), self.seeds, rivals) if self.pool else Student(self.seeds)
 
 
-def differences(samples: dict[str, Sample], questions: Questions) -> Iterator[Difference]:
-    """Arms are taken together where they share a baseline, a design and their seeds."""
+def differences(samples: Samples, questions: Questions) -> Iterator[Difference]:
+    """Give each arm's difference. Arms with one baseline, design and seeds pool their noise."""
     alike: dict[tuple[str, str | None, tuple[RunSeeds, ...]], list[str]] = {}
     for arm, own in samples.items():
         baseline = questions.baselines.get(arm, "")
@@ -69,7 +69,7 @@ def _paired(
     baseline: str,
     design: str | None,
     runs: tuple[RunSeeds, ...],
-    samples: dict[str, Sample],
+    samples: Samples,
     questions: Questions,
 ) -> Iterator[Difference]:
     base = samples[baseline]
@@ -83,7 +83,7 @@ def _paired(
             covers, sides = FINETUNING, [[side.values[run] for run in runs] for side in (own, base)]
         else:
             sides = [side.by_seed(runs) for side in (own, base)]
-            # The stage that tells a continued arm from its start has been trained once per seed.
+            # A continued arm differs from its start by a run that was trained once for each seed.
             if trained < 2 and arm not in questions.continued:
                 covers = FINETUNING
         spread = math.nan
@@ -91,14 +91,15 @@ def _paired(
             spread = math.sqrt(variances[arm] + variances[baseline])
         elif len(sides[0]) > 1:
             spread = float(np.subtract(sides[0], sides[1]).std(ddof=1))
-        means, count = (fmean(sides[0]), fmean(sides[1])), len(runs) if own.is_tuned else None
+        means = fmean(sides[0]), fmean(sides[1])
+        count = len(runs) if own.is_tuned else None
         yield Difference(arm, baseline, *means, len(sides[0]), spread, pool, covers, count)
 
 
 def _pool(
-    samples: dict[str, Sample], design: str | None, runs: Sequence[RunSeeds]
+    samples: Samples, design: str | None, runs: Sequence[RunSeeds]
 ) -> tuple[tuple[str, ...], dict[str, float]]:
-    """The distinct arms of a design that have all these runs, and the variance of each one."""
+    """Give the distinct arms of a design that have all these runs, and each one's variance."""
     scores = {
         arm: tuple(sample.by_seed(runs))
         for arm, sample in samples.items()
@@ -113,7 +114,7 @@ def _pool(
 
 
 def _unpaired(arm: str, baseline: str, own: Sample, base: Sample) -> Difference:
-    """Welch's standard error. The degrees of freedom of the smaller side are always safe."""
+    """Use Welch's standard error, with the smaller side's degrees of freedom to be safe."""
     sides = [own.by_seed(), base.by_seed()]
     seeds, spread = min(map(len, sides)), math.nan
     if seeds > 1:

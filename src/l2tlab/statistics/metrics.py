@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 POINTS = "points"  # the unit of a share from 0 to 1, which the report gives in percent
-Scores = dict[str, float]  # by metric
-_FALLS = re.compile(
+Scores = dict[str, float]  # the value of each metric
+_LOWER_IS_BETTER = re.compile(
     r"perplexity|\b(loss|nll|ppl|bpb|bpc|bits per \w+|cross entropy|surprisal|brier score"
     r"|errors?|wer|cer|ter|r?mse|mae)\b"
 )
@@ -24,7 +24,7 @@ class Metric:
         return self.unit == POINTS
 
     def is_share(self, values: Iterable[float]) -> bool:
-        """A table from elsewhere may give an accuracy from 0 to 100, which is then no share."""
+        """Tell whether the values run from 0 to 1. A user's table may give accuracy up to 100."""
         return self.is_percent and all(value <= 1 + 1e-6 for value in values)
 
 
@@ -32,12 +32,12 @@ F_METRICS = (Metric("f1"), Metric("precision"), Metric("recall"))
 
 
 def guess_metric(name: str) -> Metric:
-    """Read a metric that no evaluation declares, such as one of a user's table, by its name."""
+    """Guess the unit and direction of a metric that no evaluation declares from its name."""
     plain = name.lower().removesuffix("_auc").partition(",")[0]
     is_share = plain.startswith(("acc", "precision", "recall", "exact_match")) or "f1" in plain
     is_share |= plain in ("em", "mean_score", "preference")
     unit = POINTS if is_share else name.removesuffix("_auc").replace("_", " ")
-    return Metric(name, not _FALLS.search(re.sub(r"[\W_]+", " ", plain)), unit)
+    return Metric(name, not _LOWER_IS_BETTER.search(re.sub(r"[\W_]+", " ", plain)), unit)
 
 
 def f_scores(precision: float, recall: float) -> Scores:

@@ -14,13 +14,13 @@ import numpy as np
 
 from l2tlab.statistics.student import POWER
 
-FEWEST_ARMS = 3  # of two arms, there is no telling which is the noisy one
+FEWEST_ARMS = 3  # with only two, there is no telling which is the noisy one
 
 # Which arm is noisier than the rest, and how many times. Arm 0 is the baseline.
 _CASES = [(0, 1.0), *((arm, ratio) for arm in (0, 1) for ratio in (1.5, 2.0, 3.0, 5.0))]
 # A larger design is judged as one of this size, which knows less of its noise and so is stricter.
 _MOST_ARMS, _MOST_SEEDS = 100, 20
-_FEWEST_STUDIES, _MOST_STUDIES, _SCORES = 20_000, 100_000, 5_000_000
+_FEWEST_STUDIES, _MOST_STUDIES, _SIMULATED_SCORES = 20_000, 100_000, 5_000_000
 _STUDIES_AT_ONCE = 2000
 
 
@@ -40,7 +40,7 @@ def guarded_variances(scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Pooled:
-    """How far the worst of several differences strays from the truth, in standard errors.
+    """The null distribution of the largest of several differences, in standard errors.
 
     `rivals` of the design's `arms` are compared with the same baseline. Their errors share the
     baseline's, and so the worst of them is milder than that of independent tests (Dunnett 1955).
@@ -51,18 +51,18 @@ class Pooled:
     rivals: int = 1
 
     def p(self, distance: float) -> float:
-        """The chance of straying as far, in either direction, in the worst of the cases."""
+        """Give the two-sided p value of a distance, under the least favourable simulated case."""
         worst = self._simulated.distances
         further = len(worst) - int(worst.searchsorted(distance))
-        return min(1.0, self._copies * (further + 1) / (len(worst) + 1))
+        return min(1.0, self._bonferroni * (further + 1) / (len(worst) + 1))
 
     def critical(self, alpha: float) -> float:
         worst = self._simulated.distances
-        further = int(alpha / self._copies * (len(worst) + 1))
+        further = int(alpha / self._bonferroni * (len(worst) + 1))
         return float(worst[-further]) if further else float("inf")
 
     def detectable(self, alpha: float) -> float:
-        """The true difference that is found 80% of the time, in true standard errors."""
+        """Give the true difference that is found 80% of the time, in true standard errors."""
         return _detectable(self._simulated, self.critical(alpha))
 
     @property
@@ -71,14 +71,14 @@ class Pooled:
         return _simulate(arms, min(self.seeds, _MOST_SEEDS), min(self.rivals, arms - 1))
 
     @property
-    def _copies(self) -> float:
-        """Bonferroni's bound covers the rivals that were too many to simulate."""
+    def _bonferroni(self) -> float:
+        """The factor that covers the rivals that were too many to simulate."""
         return max(1.0, self.rivals / (_MOST_ARMS - 1))
 
 
 @dataclass(frozen=True, eq=False)
 class _Simulated:
-    distances: np.ndarray  # in rising order, and at each rank the largest of any case
+    distances: np.ndarray  # ascending; each rank holds the largest value of any case
     # One arm's difference and its estimated error under equal noise, in true standard errors.
     differences: np.ndarray
     errors: np.ndarray
@@ -87,7 +87,7 @@ class _Simulated:
 @functools.lru_cache(maxsize=64)
 def _simulate(arms: int, seeds: int, rivals: int) -> _Simulated:
     rng = np.random.default_rng(0)
-    studies = np.clip(_SCORES // (arms * seeds), _FEWEST_STUDIES, _MOST_STUDIES)
+    studies = np.clip(_SIMULATED_SCORES // (arms * seeds), _FEWEST_STUDIES, _MOST_STUDIES)
     distances, alike = [], []
     for _ in range(studies // _STUDIES_AT_ONCE):
         # With the studies adjacent in memory, the sums over a few arms or seeds are quick.
@@ -102,7 +102,7 @@ def _simulate(arms: int, seeds: int, rivals: int) -> _Simulated:
 def _one_case(
     noise: np.ndarray, noisy: int, ratio: float, rivals: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rivals' differences from the baseline and their standard errors, in each study."""
+    """Give the rivals' differences from the baseline, and their standard errors, in each study."""
     scores = noise.copy(order="K")
     scores[:, noisy] *= ratio
     means, variances = scores.mean(axis=-1), guarded_variances(scores)

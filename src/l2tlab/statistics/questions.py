@@ -1,4 +1,4 @@
-"""What a study asks of its results. Studies are checked against this, so it imports no pandas."""
+"""What a study asks of its results. Every study file loads this, so it imports no pandas."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +10,12 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.values import AnyCase, OneOrMore, Positive, Settings
 from l2tlab.statistics.metrics import Metric, guess_metric
 
-BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
-SCRAMBLED, TWIN = "scrambled", "twin"  # the controls
+SCRAMBLED, TWIN = "scrambled", "twin"  # the kinds of control arm
 BARE, CONTEXT = "bare", "context"  # a sentence is scored on its own, or after another
 PREFERENCE = "preference"  # the view that has a continuous score in place of accuracy
 OVERALL = "overall"
-POINT = 0.01  # of a share
-_WIDEST_MARGIN = 0.5  # of a share; whoever writes more means points
-MAX_REPEATS = 1000  # a fine-tuning seed is so many times the study's seed, plus the repeat
+_WIDEST_MARGIN = 0.5  # for a share from 0 to 1; a larger margin was surely meant in points
+MAX_REPEATS = 1000  # a fine-tuning seed is MAX_REPEATS * the study's seed + the repeat
 
 Variance = Annotated[Literal["pooled", "paired"], AnyCase]
 Label = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -47,20 +45,20 @@ def check_margin(margin: float | None, score: str, is_share: bool) -> None:
 
 
 def view(evaluation: str, *ways: str) -> str:
-    """The name of a further way of scoring a set of pairs, such as `zorro:context:preference`."""
+    """Name a view: another way of scoring the same items, such as `zorro:context:preference`."""
     return ":".join([evaluation, *ways])
 
 
 def viewed(evaluation: str) -> str:
-    """The evaluation of the study that a view belongs to."""
+    """Give the evaluation that a view belongs to: `zorro` for `zorro:context`."""
     name, _, last = evaluation.rpartition(":")
     return viewed(name) if name and last in (BARE, CONTEXT, PREFERENCE) else evaluation
 
 
-def in_convention(evaluation: str, convention: str) -> str:
-    """The same score as `evaluation`, in the convention that the study did not choose."""
+def in_conventions(evaluation: str) -> dict[str, str]:
+    """Give the name that a score has under each convention, if the study chose the other one."""
     name = viewed(evaluation)
-    return view(name, convention) + evaluation.removeprefix(name)
+    return {way: view(name, way) + evaluation.removeprefix(name) for way in (BARE, CONTEXT)}
 
 
 class Endpoint(Settings):
@@ -93,7 +91,7 @@ class Endpoint(Settings):
 
     @property
     def subset(self) -> str:
-        """In the results."""
+        """The value that its rows have in the `subset` column of the results."""
         return self.name or "+".join(self.subsets) or OVERALL
 
     def __str__(self) -> str:
@@ -130,19 +128,21 @@ class Statistics(Settings):
 
 @dataclass(frozen=True)
 class Questions:
-    baselines: Mapping[str, str]  # of each arm that is compared
-    # Each stands for one subset. With none, every subset decides, as a family of its own.
+    """Which arms and scores decide a study, and how their differences are judged."""
+
+    baselines: Mapping[str, str]  # the baseline of each arm that is compared
+    # Each endpoint is one subset. With none, every subset decides and is corrected on its own.
     endpoints: Sequence[Endpoint] = ()
     variance: str = "pooled"
-    arms: Collection[str] | None = None  # whose comparisons decide; by default all but the controls
+    arms: Collection[str] | None = None  # the arms that can win; by default all but the controls
     controls: Mapping[str, str] = field(default_factory=dict)  # the kind of each control arm
     margin: float | None = None
-    # The arms that will be scored on an evaluation, where some of them may not have been yet.
+    # The arms that are planned for each evaluation, whether or not they have been scored yet.
     evaluated_arms: Mapping[str, Collection[str]] = field(default_factory=dict)
-    sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)  # planned for a fine-tuning
+    sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)  # planned training set sizes
     # Arms that start from their baseline's model, or whose baseline starts from theirs.
     continued: Collection[str] = ()
-    metrics: Mapping[str, Metric] = field(default_factory=dict)  # any other is read by its name
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # others are guessed from the name
 
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name) or guess_metric(name)

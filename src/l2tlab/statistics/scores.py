@@ -22,8 +22,8 @@ OPTIONAL = {
     "floor": math.nan,
     "tested_on": "",
 }
-ENDPOINT = "endpoint"  # the level of a mean of subsets
-AREA = "_auc"
+ENDPOINT = "endpoint"  # the `level` of a row that is the mean of several subsets
+AREA = "_auc"  # ends the name of a metric that is the area under a learning curve
 
 
 class Measure(NamedTuple):
@@ -31,7 +31,7 @@ class Measure(NamedTuple):
     subset: str
     level: str
     metric: str
-    train_size: int | None = None  # None is the mean over the sizes, if they vary
+    train_size: int | None = None  # None stands for the mean over the sizes, if they vary
 
 
 class RunSeeds(NamedTuple):
@@ -41,7 +41,7 @@ class RunSeeds(NamedTuple):
 
 @dataclass
 class Sample:
-    """One arm's runs on one measure."""
+    """The scores of one arm's runs on one measure."""
 
     design: str  # arms of one design have the same size of model and the same budget
     is_trained: bool  # False for an existing model, which is one model whatever the seeds
@@ -50,7 +50,7 @@ class Sample:
     values: dict[RunSeeds, float] = field(default_factory=dict)
 
     def by_seed(self, runs: Iterable[RunSeeds] | None = None) -> list[float]:
-        """Fine-tunings of one pre-trained model are no replicates of it, so they are averaged."""
+        """Give one score for each pre-training seed, as its fine-tunings are not independent."""
         groups: dict[int, list[float]] = {}
         for run in self.values if runs is None else runs:
             groups.setdefault(run.seed, []).append(self.values[run])
@@ -62,11 +62,11 @@ class Sample:
 
 
 Samples = dict[str, Sample]  # by arm
-Curves = dict[str, dict[RunSeeds, Curve]]  # by arm: over tokens or, once fine-tuned, training sizes
+Curves = dict[str, dict[RunSeeds, Curve]]  # by arm and run, over tokens or training set sizes
 
 
 def completed(results: pd.DataFrame) -> pd.DataFrame:
-    """With the columns that a table need not have."""
+    """Fill in the optional columns that a table lacks."""
     table = results.assign(**{name: v for name, v in OPTIONAL.items() if name not in results})
     levels = table["level"].astype(object)
     plain = table["subset"].where(table["subset"] == OVERALL, "subset")
@@ -77,8 +77,8 @@ def completed(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_means(results: pd.DataFrame, endpoints: Sequence[Endpoint]) -> pd.DataFrame:
-    """With a row for each endpoint that is a mean of subsets, wherever all of them are scored."""
-    parts = [results]
+    """Add a row for each endpoint that is a mean of subsets, wherever all of them are scored."""
+    parts = []
     means = {(viewed(e.evaluation), e.subset): e.subsets for e in endpoints if len(e.subsets) > 1}
     for (evaluation, name), subsets in means.items():
         is_part = results["subset"].str.casefold().isin([subset.casefold() for subset in subsets])
@@ -89,13 +89,13 @@ def with_means(results: pd.DataFrame, endpoints: Sequence[Endpoint]) -> pd.DataF
         groups = rows.groupby(run, dropna=False, sort=False)
         mean = groups.agg({c: averaged.get(c, "first") for c in results if c not in run})
         mean = mean[groups.size() == len(subsets)].reset_index()
-        parts.append(mean.assign(subset=name, level=ENDPOINT))
-    filled = [part for part in parts[1:] if len(part)]
-    return pd.concat([results, *filled], ignore_index=True)[list(results)]
+        if len(mean):
+            parts.append(mean.assign(subset=name, level=ENDPOINT))
+    return pd.concat([results, *parts], ignore_index=True)[list(results)]
 
 
 def gather(results: pd.DataFrame) -> dict[Measure, tuple[Samples, Curves]]:
-    """Each measure's arms, as yet without their values, and the curves of their runs."""
+    """Group the rows by measure, into samples that have no values yet and the runs' curves."""
     found: dict[Measure, tuple[Samples, Curves]] = {}
     row: Any
     for row in results.sort_values("tokens", kind="stable").itertuples():
@@ -116,16 +116,16 @@ def gather(results: pd.DataFrame) -> dict[Measure, tuple[Samples, Curves]]:
 def final_scores(
     results: pd.DataFrame, sizes: Mapping[str, Sequence[int]]
 ) -> Iterator[tuple[Measure, Samples]]:
-    """Of a run's last checkpoint or, for a fine-tuning, the mean over its training sizes."""
+    """Give each run's score at its last checkpoint, or its mean over the training set sizes."""
     for measure, (samples, curves) in gather(results).items():
         if any(sample.is_tuned for sample in samples.values()):
             yield from _by_size(measure, samples, curves, sizes.get(viewed(measure.evaluation)))
         else:
-            yield measure, _filled(samples, curves, lambda curve: curve[max(curve)])
+            yield measure, _scored(samples, curves, lambda curve: curve[max(curve)])
 
 
 def areas(results: pd.DataFrame) -> Iterator[tuple[Measure, Samples]]:
-    """The mean heights of the overall learning curves, for the arms of each set of checkpoints."""
+    """Give the mean height of each overall learning curve, for arms with the same checkpoints."""
     for measure, (samples, curves) in gather(results[results["level"] == OVERALL]).items():
         alike: dict[tuple[int, ...], Curves] = {}
         for arm, runs in curves.items():
@@ -134,26 +134,30 @@ def areas(results: pd.DataFrame) -> Iterator[tuple[Measure, Samples]]:
                 alike.setdefault(tokens, {})[arm] = runs
         unfloored = {arm: replace(sample, floor=math.nan) for arm, sample in samples.items()}
         for some in alike.values():
-            heights = _filled(unfloored, some, lambda c: mean_height(list(c), list(c.values())))
-            yield measure._replace(metric=measure.metric + AREA), heights
+            area = measure._replace(metric=measure.metric + AREA)
+            yield area, _scored(unfloored, some, mean_height)
+
+
+def is_area(table: pd.DataFrame) -> pd.Series:
+    return table["metric"].astype(str).str.endswith(AREA)
 
 
 def _by_size(
     measure: Measure, samples: Samples, curves: Curves, planned: Sequence[int] | None
 ) -> Iterator[tuple[Measure, Samples]]:
-    """A fine-tuning seed counts once it has every size, or its mean would be of other sizes."""
+    """Score each size and their mean. A run counts only with every size, so that means compare."""
     seen = {size for runs in curves.values() for curve in runs.values() for size in curve}
     sizes = sorted(planned or seen)
     whole = {
         arm: {run: curve for run, curve in runs.items() if curve.keys() >= set(sizes)}
         for arm, runs in curves.items()
     }
-    yield measure, _filled(samples, whole, lambda curve: fmean(curve[size] for size in sizes))
+    yield measure, _scored(samples, whole, lambda curve: fmean(curve[size] for size in sizes))
     for size in sizes if len(sizes) > 1 else []:
-        yield measure._replace(train_size=size), _filled(samples, whole, itemgetter(size))
+        yield measure._replace(train_size=size), _scored(samples, whole, itemgetter(size))
 
 
-def _filled(samples: Samples, curves: Curves, score: Callable[[Curve], float]) -> Samples:
+def _scored(samples: Samples, curves: Curves, score: Callable[[Curve], float]) -> Samples:
     return {
         arm: replace(samples[arm], values={run: score(curve) for run, curve in runs.items()})
         for arm, runs in curves.items()
@@ -162,7 +166,7 @@ def _filled(samples: Samples, curves: Curves, score: Callable[[Curve], float]) -
 
 
 def tested_apart(results: pd.DataFrame, baselines: Mapping[str, str]) -> set[tuple[str, str]]:
-    """Each arm and evaluation for which the arm read another text than its baseline."""
+    """Find each arm and evaluation for which the arm was tested on other text than its baseline."""
     marked = results.loc[results["tested_on"].fillna("") != "", "evaluation"].unique()
     rows = results[results["evaluation"].isin(marked)].fillna({"tested_on": ""})
     texts = {key: set(own) for key, own in rows.groupby(["arm", "evaluation"])["tested_on"]}

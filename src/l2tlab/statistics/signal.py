@@ -10,7 +10,7 @@ import pandas as pd
 from l2tlab.statistics.questions import Questions
 from l2tlab.statistics.scores import Curves, Sample, Samples, final_scores, gather
 
-CLEAR = 3  # seed deviations above the floor
+CLEAR = 3  # a score carries signal once it is this many seed deviations above its floor
 COLUMNS = [
     *("evaluation", "subset", "level", "metric", "best_arm", "best", "floor", "seed_deviation"),
     *("clearance", "signal", "trend", "signal_to_noise"),
@@ -18,7 +18,7 @@ COLUMNS = [
 
 
 def seed_deviation(samples: Iterable[Sample]) -> float:
-    """The standard deviation of an arm's score over seeds, pooled. NaN if no arm has two."""
+    """Give the pooled standard deviation of scores over seeds, or NaN if no arm has two."""
     squares, freedom = 0.0, 0
     for scores in (sample.by_seed() for sample in samples if sample.is_trained):
         mean = fmean(scores)
@@ -28,7 +28,7 @@ def seed_deviation(samples: Iterable[Sample]) -> float:
 
 
 def deviations(samples: Samples) -> dict[str, float]:
-    """Each arm's seed deviation or, if that is less or unknown, the typical one of its design.
+    """Give each arm's seed deviation or, if that is less or unknown, its design's typical one.
 
     Few seeds can agree by chance. The median is typical even where one arm is erratic.
     """
@@ -44,11 +44,11 @@ def deviations(samples: Samples) -> dict[str, float]:
     }
 
 
-def clear_of_floor(samples: Samples, rises: bool) -> dict[str, bool]:
-    """Of each arm that has a floor. With one seed, any score past the floor is clear of it."""
+def clear_of_floor(samples: Samples, higher_is_better: bool) -> dict[str, bool]:
+    """Tell which arms are clear of their floor. With one seed, any score past it is clear."""
     if all(math.isnan(sample.floor) for sample in samples.values()):
         return {}
-    noise, sign = deviations(samples), 1 if rises else -1
+    noise, sign = deviations(samples), 1 if higher_is_better else -1
     return {
         arm: sign * (sample.mean - sample.floor) > CLEAR * float(np.nan_to_num(noise[arm]))
         for arm, sample in samples.items()
@@ -57,15 +57,15 @@ def clear_of_floor(samples: Samples, rises: bool) -> dict[str, bool]:
 
 
 def signal_table(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
-    """A row for each score, in falling order of signal to noise (Heineman et al. 2025)."""
+    """Give a row for each score, with the best signal to noise first (Heineman et al. 2025)."""
     scored = results[results["level"] != "detail"]
     curves, rows = gather(scored), []
     for measure, every in final_scores(scored, questions.sizes):
         samples = {arm: sample for arm, sample in every.items() if sample.is_trained}
         if measure.train_size or not samples:
             continue
-        rises = questions.metric(measure.metric).higher_is_better
-        sign, clear = 1 if rises else -1, clear_of_floor(samples, rises)
+        higher_is_better = questions.metric(measure.metric).higher_is_better
+        sign, clear = 1 if higher_is_better else -1, clear_of_floor(samples, higher_is_better)
         means = {arm: sample.mean for arm, sample in samples.items()}
         best = max(means, key=lambda arm: (clear.get(arm, False), sign * means[arm]))
         noise, floor = deviations(samples)[best], samples[best].floor
@@ -86,7 +86,7 @@ def _ratio(amount: float, noise: float) -> float:
 
 
 def _trend(curves: Curves, arm: str) -> float:
-    """The rank correlation of an arm's scores with their place on the curve."""
+    """Give the rank correlation of an arm's scores with their place on the learning curve."""
     points = pd.DataFrame([point for curve in curves[arm].values() for point in curve.items()])
     is_varied = (points.nunique() > 1).all()
     return float(points.corr("spearman").iloc[0, 1]) if is_varied else math.nan

@@ -10,7 +10,7 @@ FEWEST_FOR_BOOTSTRAP = 15
 
 
 def within_spread(groups: Sequence[Sequence[float]]) -> float:
-    """The standard deviation within groups, pooled. NaN if none has two members."""
+    """Give the pooled standard deviation within groups, or NaN if none has two members."""
     residuals = _residuals(groups)
     return float(np.sqrt(np.mean(residuals**2))) if len(residuals) else math.nan
 
@@ -18,7 +18,7 @@ def within_spread(groups: Sequence[Sequence[float]]) -> float:
 def spread_difference(
     own: Sequence[Sequence[float]], base: Sequence[Sequence[float]]
 ) -> tuple[float, float]:
-    """A 95% bootstrap interval for one `within_spread` less another, given enough scores."""
+    """Give a 95% bootstrap interval for one `within_spread` minus another, or NaN for too few."""
     samples = [_residuals(own), _residuals(base)]
     if min(map(len, samples)) < FEWEST_FOR_BOOTSTRAP:
         return math.nan, math.nan
@@ -31,8 +31,8 @@ def spread_difference(
 
 
 def _residuals(groups: Sequence[Sequence[float]]) -> np.ndarray:
-    """Scaled up, since a group's own mean lies closer to its members than the true one does."""
+    """Give each score's distance from the mean of its group."""
     repeated = (np.asarray(group) for group in groups if len(group) > 1)
-    return np.concatenate(
-        [[], *((g - g.mean()) * np.sqrt(len(g) / (len(g) - 1)) for g in repeated)]
-    )
+    # They are scaled up, since a group's own mean lies closer to its members than the true one.
+    scaled = ((g - g.mean()) * np.sqrt(len(g) / (len(g) - 1)) for g in repeated)
+    return np.concatenate([[], *scaled])

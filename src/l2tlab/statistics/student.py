@@ -17,19 +17,19 @@ _QUANTILES = (np.arange(2000) + 0.5) / 2000
 
 @dataclass(frozen=True)
 class Student:
-    """How far a difference strays from the truth, in its estimated standard errors."""
+    """The null distribution of a difference, in its estimated standard errors."""
 
     seeds: int
 
     def p(self, distance: float) -> float:
-        """The chance of straying as far, in either direction."""
+        """Give the two-sided p value of a distance."""
         return 2 * float(special.stdtr(self.seeds - 1, -distance))
 
     def critical(self, alpha: float) -> float:
         return -float(special.stdtrit(self.seeds - 1, alpha / 2))
 
     def detectable(self, alpha: float) -> float:
-        """The true difference that is found 80% of the time, in true standard errors."""
+        """Give the true difference that is found 80% of the time, in true standard errors."""
         return _detectable(self.seeds, alpha)
 
 
@@ -48,7 +48,7 @@ def _detectable(seeds: int, alpha: float) -> float:
 
 
 def seeds_needed(spread: float, effect: float, alpha: float) -> int:
-    """For the paired test to find a true `effect` 80% of the time; at most MOST_SEEDS."""
+    """Count the seeds that give a paired test 80% power for `effect`, up to MOST_SEEDS."""
 
     def is_enough(seeds: int) -> bool:
         return _detectable(seeds, alpha) * spread / math.sqrt(seeds) <= effect

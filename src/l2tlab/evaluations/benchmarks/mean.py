@@ -1,7 +1,6 @@
 """The stage that gathers a benchmark's harness tasks, and takes their plain mean."""
 
 from statistics import fmean
-from typing import Any
 
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Job, Summary
@@ -12,10 +11,9 @@ from l2tlab.statistics.metrics import guess_metric
 
 def gather_tasks(job: Job[MeanSettings], store: Store) -> Summary:
     tasks = [store.summary(id) for id in job.inputs["tasks"]]
-    metrics = list(map(_chosen, tasks, job.settings.metrics))
-    if len(tasks) > 1 and (
-        odd := [metric for metric in metrics if not guess_metric(metric).is_percent]
-    ):
+    metrics = list(map(_chosen_metric, tasks, job.settings.metrics))
+    odd = [metric for metric in metrics if not guess_metric(metric).is_percent]
+    if odd and len(tasks) > 1:
         raise UserError(f"{odd[0]} is no share of right answers, and so cannot go into a mean")
     for task in tasks:
         _check_scale(task)
@@ -34,8 +32,8 @@ def gather_tasks(job: Job[MeanSettings], store: Store) -> Summary:
     return {"shots": {task["task"]: task["shots"] for task in tasks}, "scores": scores}
 
 
-def _check_scale(task: dict[str, Any]) -> None:
-    """A few tasks, such as SQuAD, count F1 from 0 to 100."""
+def _check_scale(task: Summary) -> None:
+    """Refuse a share that runs from 0 to 100, as in a few harness tasks such as SQuAD."""
     for metric, value in (pair for one in task["checkpoints"] for pair in one["values"].items()):
         if guess_metric(metric).is_percent and value > 1 + 1e-6:
             raise UserError(
@@ -44,7 +42,7 @@ def _check_scale(task: dict[str, Any]) -> None:
             )
 
 
-def _chosen(task: dict[str, Any], wanted: str | None) -> str:
+def _chosen_metric(task: Summary, wanted: str | None) -> str:
     known = list(task["checkpoints"][0]["values"])
     name = (wanted or task["first_metric"] or known[0]).removesuffix(",none")
     fitting = [metric for metric in known if name in (metric, metric.partition(",")[0])]

@@ -1,4 +1,4 @@
-"""What benchmarks add to the report: their settings, and what an arm trades for its other gains."""
+"""The benchmarks' settings in the report, and figures of what an arm trades for its other gains."""
 
 import itertools
 from collections.abc import Iterator
@@ -11,19 +11,15 @@ from l2tlab.report.formats import Table, unit
 from l2tlab.report.general import Findings, Report, Sections
 from l2tlab.report.plots import COLOURS, MARKERS, Plot, new_figure, scale_of, short
 from l2tlab.statistics.questions import OVERALL
-from l2tlab.statistics.scores import AREA
+from l2tlab.statistics.scores import is_area
 
 _MOST_ARMS = len(COLOURS) * len(MARKERS)
 
 
 class BenchmarksReport(Report):
     def sections(self, found: Findings) -> Sections:
-        scores = self.plan.scores.values()
-        others = [
-            s.name
-            for s in scores
-            if s.decides and not s.is_last_resort and s.name not in self.names
-        ]
+        deciding = (s.name for s in self.plan.scores.values() if s.decides and not s.is_last_resort)
+        others = [name for name in deciding if name not in self.names]
         yield "Differences", _trade_offs(found.comparisons, self.names, others)
         yield from super().sections(found)
 
@@ -39,8 +35,8 @@ class BenchmarksReport(Report):
 
 
 def _trade_offs(comparisons: pd.DataFrame, general: list[str], others: list[str]) -> Iterator[Plot]:
-    is_final = ~comparisons["metric"].astype(str).str.endswith(AREA)
-    overall = comparisons[(comparisons["level"] == OVERALL) & is_final].set_index("arm")
+    is_final = (comparisons["level"] == OVERALL) & ~is_area(comparisons)
+    overall = comparisons[is_final].set_index("arm")
     for names in itertools.product(general, others):
         x, y = (overall[overall["evaluation"] == name] for name in names)
         arms = [arm for arm in x.index if arm in y.index]

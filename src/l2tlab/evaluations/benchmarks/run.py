@@ -1,4 +1,4 @@
-"""General benchmarks, by lm-eval. Its data is copied into the store, where jobs find it offline."""
+"""The stages that run lm-eval. Its data is copied into the store, so that jobs find it offline."""
 
 import functools
 import json
@@ -20,7 +20,7 @@ from l2tlab.core.store import Store
 from l2tlab.evaluations.benchmarks.schema import DownloadSettings, ScoringSettings
 from l2tlab.statistics.metrics import guess_metric
 
-_BATCH_SIZE = 8  # where there is no GPU whose memory the harness could fill
+_BATCH_SIZE = 8  # for the CPU; on a GPU, the harness finds the largest that fits
 _SAMPLE_KEYS = ("doc_id", "target", "filtered_resps", "filter")
 
 
@@ -30,8 +30,8 @@ def _manager(folder: str | None, include_defaults: bool) -> Any:
     return TaskManager(include_path=folder, include_defaults=include_defaults)
 
 
-def manager_of(task: str, folder: str | None) -> Any:
-    """Indexing the harness's own thousands of tasks takes seconds, which a study's own can skip."""
+def _manager_of(task: str, folder: str | None) -> Any:
+    """Find a harness task's manager. The study's folder comes first, as the full index is slow."""
     folder = folder and str(user_path(folder).absolute())
     own = _manager(folder, False)
     manager = own if task in own.all_subtasks else _manager(folder, True)
@@ -52,7 +52,7 @@ def check_tasks(name: str, tasks: list[dict[str, Any]], folder: str | None) -> N
 
 
 def _check_task(task: dict[str, Any], folder: str | None, in_a_mean: bool) -> None:
-    name, manager = task["name"], manager_of(task["name"], folder)
+    name, manager = task["name"], _manager_of(task["name"], folder)
     config = manager.task_index[name].cfg or {}
     listed = config.get("metric_list") or config.get("aggregate_metric_list") or []
     listed = [listed] if isinstance(listed, dict) else listed
@@ -77,14 +77,14 @@ def _check_task(task: dict[str, Any], folder: str | None, in_a_mean: bool) -> No
 
 
 def _with_data(load: Callable[..., Any]) -> Any:
-    """Every task reads its data through this one function, whatever else it does."""
+    """Replace `load_dataset`, the one function through which every harness task reads its data."""
     return mock.patch.object(datasets, "load_dataset", load)
 
 
 def _copy_of(folder: Path, arguments: tuple[Any, ...], options: dict[str, Any]) -> Path:
-    return (
-        folder / "data" / fingerprint(json.dumps([arguments, options], default=str, sort_keys=True))
-    )
+    """Name the folder that keeps the result of one call of `load_dataset`."""
+    call = json.dumps([arguments, options], default=str, sort_keys=True)
+    return folder / "data" / fingerprint(call)
 
 
 def download_task(job: Job[DownloadSettings], store: Store) -> Summary:
@@ -96,7 +96,7 @@ def download_task(job: Job[DownloadSettings], store: Store) -> Summary:
         data.save_to_disk(_copy_of(store.folder(job.id), arguments, options))
         return data
 
-    manager = manager_of(name, job.local["folder"])
+    manager = _manager_of(name, job.local["folder"])
     with _with_data(load_and_keep), hub_errors(f"the data of {name}"):
         tasks = manager.load(name)["tasks"]
     return {
@@ -122,7 +122,7 @@ def evaluate_task(job: Job[ScoringSettings], store: Store) -> Summary:
     quieten()
     datasets.disable_progress_bars()
     name, device = job.settings.name, choose_device(job.resources["device"])
-    manager, found = manager_of(name, job.local["folder"]), []
+    manager, found = _manager_of(name, job.local["folder"]), []
     size, longest = "auto" if device.type == "cuda" else _BATCH_SIZE, job.settings.max_length
     with xopen(store.folder(job.id) / "samples.jsonl.gz", "wt", threads=0) as file:
         for tokens, folder in checkpoints_of(job.input("model"), store, job.settings.checkpoints):
@@ -144,10 +144,9 @@ def evaluate_task(job: Job[ScoringSettings], store: Store) -> Summary:
             found.append({"tokens": tokens, "values": _values(run["results"][name])})
             for task, samples in run["samples"].items():
                 for sample in samples:
-                    row = {key: sample[key] for key in (*_SAMPLE_KEYS, *sample["metrics"])}
-                    print(
-                        json.dumps({"tokens": tokens, "task": task, **row}, default=str), file=file
-                    )
+                    row = {"tokens": tokens, "task": task}
+                    row |= {key: sample[key] for key in (*_SAMPLE_KEYS, *sample["metrics"])}
+                    print(json.dumps(row, default=str), file=file)
     first = (manager.task_index[name].cfg or {}).get("metric_list") or [{"metric": ""}]
     return {
         "task": name,
@@ -159,7 +158,7 @@ def evaluate_task(job: Job[ScoringSettings], store: Store) -> Summary:
 
 
 def _values(results: dict[str, Any]) -> dict[str, float]:
-    """By metric. One that has gone through a filter keeps that filter's name after a comma."""
+    """Give the value of each metric. A filtered one keeps its filter's name after a comma."""
     return {
         key.removesuffix(",none"): float(value)
         for key, value in results.items()

@@ -14,7 +14,7 @@ from l2tlab.statistics.metrics import Metric
 from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
 
-_USUAL_ITEMS, _TOKENS_PER_QUESTION = 3000, 300  # with all its choices
+_USUAL_ITEMS, _TOKENS_PER_QUESTION = 3000, 300  # the tokens include all of a question's choices
 # The general benchmarks of Yamaguchi et al. (2026): the shots and the metric of each.
 SUITES = {
     "l2t": {
@@ -99,14 +99,14 @@ class Keys(Settings):
 
 class DownloadSettings(Settings):
     task: str
-    harness: str  # its version, since another may define the task in another way
+    harness: str  # its version, since another may define a harness task differently
     content: Content | None = None  # the name and the sha256 of each of the user's task files
 
 
 class ScoringSettings(HarnessTask):
     checkpoints: str = "all"
     max_length: int | None = None
-    start_token: bool = False  # for a model that l2tlab has trained
+    start_token: bool = False  # whether to add one, as l2tlab's own models were trained with it
 
 
 class MeanSettings(Settings):
@@ -115,12 +115,11 @@ class MeanSettings(Settings):
 
 def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
     questions = (job.settings.limit or _USUAL_ITEMS) * (1 + (job.settings.shots or 0))
-    return Cost(
-        questions * _TOKENS_PER_QUESTION * scored_checkpoints(job, jobs, job.settings.checkpoints)
-    )
+    checkpoints = scored_checkpoints(job, jobs, job.settings.checkpoints)
+    return Cost(questions * _TOKENS_PER_QUESTION * checkpoints)
 
 
 DOWNLOAD = Stage("harness", "download", DownloadSettings, f"{__package__}.run:download_task")
 SCORE = Stage("benchmark", "evaluate", ScoringSettings, f"{__package__}.run:evaluate_task", _cost)
 GATHER = Stage("mean", "evaluate", MeanSettings, f"{__package__}.mean:gather_tasks")
-MEAN = Metric("mean_score")  # of a benchmark's tasks
+MEAN = Metric("mean_score")  # the mean over a benchmark's harness tasks

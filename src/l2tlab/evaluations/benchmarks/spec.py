@@ -7,17 +7,8 @@ from l2tlab.core.errors import require_extra
 from l2tlab.core.hub import MODEL
 from l2tlab.core.job import Job
 from l2tlab.core.store import Store
-from l2tlab.evaluations.benchmarks.schema import (
-    DOWNLOAD,
-    GATHER,
-    MEAN,
-    SCORE,
-    Benchmark,
-    DownloadSettings,
-    Keys,
-    MeanSettings,
-    ScoringSettings,
-)
+from l2tlab.evaluations.benchmarks import schema
+from l2tlab.evaluations.benchmarks.schema import DOWNLOAD, GATHER, MEAN, SCORE, Benchmark, Keys
 from l2tlab.evaluations.benchmarks.task_files import task_files
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric, guess_metric
@@ -30,7 +21,7 @@ from l2tlab.study.planner import Planner
 class Benchmarks(Evaluation):
     keys = Keys
     accepts = (Ability.WRITES,)
-    metrics = (MEAN,)  # and whichever the harness has, which are read by their names
+    metrics = (MEAN,)  # the harness's own metrics are guessed from their names
     report = f"{__package__}.report:BenchmarksReport"
 
     def __init__(self, planner: Planner) -> None:
@@ -50,10 +41,9 @@ class Benchmarks(Evaluation):
         named = task_files(benchmark.folder) if benchmark.folder else {}
         files = self.store.digests(dict.fromkeys(named.values()))
         content = sorted([name, files[str(path)]] for name, path in named.items()) or None
+        version = metadata.version("lm_eval")
         for task in benchmark.all_tasks:
-            settings = DownloadSettings(
-                task=task.name, harness=metadata.version("lm_eval"), content=content
-            )
+            settings = schema.DownloadSettings(task=task.name, harness=version, content=content)
             job = DOWNLOAD.job(task.name, settings, files=files, local={"folder": benchmark.folder})
             self.plan.add(f"download {task.name} for {name}", job)
             self._data[name, task.name] = job
@@ -67,17 +57,13 @@ class Benchmarks(Evaluation):
             shared = benchmark.model_dump(include={"checkpoints", "max_length"})
             shared["start_token"] = model.stage is not MODEL
             for task in benchmark.all_tasks:
-                data, settings = (
-                    self._data[name, task.name],
-                    ScoringSettings(**task.changed("metric"), **shared),
-                )
-                job = SCORE.job(
-                    task.name, settings, {"data": [data.id]}, files=data.files, local=data.local
-                )
-                tasks.append(
-                    self.plan.add(f"{role} {task.name}", self.on_model(run.model, run.arm, job))
-                )
-            metrics = MeanSettings(metrics=[task.metric for task in benchmark.all_tasks])
+                data = self._data[name, task.name]
+                settings = schema.ScoringSettings(**task.changed("metric"), **shared)
+                inputs = {"data": [data.id]}
+                job = SCORE.job(task.name, settings, inputs, files=data.files, local=data.local)
+                job = self.on_model(run.model, run.arm, job)
+                tasks.append(self.plan.add(f"{role} {task.name}", job))
+            metrics = schema.MeanSettings(metrics=[task.metric for task in benchmark.all_tasks])
             mean = GATHER.job(f"mean-{model.name}", metrics, {"tasks": tasks, "model": [run.model]})
             run.evaluations[name] = self.plan.add(role, mean)
 
@@ -93,7 +79,7 @@ class Benchmarks(Evaluation):
 
     @classmethod
     def check_before_running(cls, plan: Plan, store: Store) -> None:
-        """That the harness has each task, with its metric. Only then is it imported."""
+        """Check each harness task and its metric, but import the harness only if one will run."""
         if any(plan.jobs[id].stage is SCORE for id in plan.to_run(store)):
             from l2tlab.evaluations.benchmarks.run import check_tasks
 
@@ -105,10 +91,8 @@ class Benchmarks(Evaluation):
         return [OVERALL, *(task.name for task in self._benchmarks[name].all_tasks)]
 
     def metrics_of(self, endpoint: Endpoint) -> list[Metric]:
-        every, subsets = (
-            self._benchmarks[endpoint.evaluation].all_tasks,
-            [s.casefold() for s in endpoint.subsets],
-        )
+        every = self._benchmarks[endpoint.evaluation].all_tasks
+        subsets = [subset.casefold() for subset in endpoint.subsets]
         tasks = [task for task in every if task.name.casefold() in subsets]
         return [guess_metric(task.metric or "acc") for task in tasks or every]
 

@@ -1,4 +1,4 @@
-"""The files that a folder of the harness's tasks reads, found without importing the harness."""
+"""The files that a folder of harness tasks reads, found without importing the harness."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +11,11 @@ from l2tlab.core.files import files_under
 from l2tlab.core.job import flatten
 from l2tlab.core.records import find_files, read_lines, user_path
 
-_MOST_INCLUDES = 20  # one within another
+_MOST_INCLUDES = 20  # a deeper nesting is taken for a cycle
 
 
 def task_files(name: str) -> dict[str, Path]:
-    """All in the folder, what its tasks include and their data, by names that outlast a move."""
+    """List a folder's files, their includes and their data, by names that outlast a move."""
     folder = user_path(name)
     own = (path for path in files_under(folder) if "__pycache__" not in path.parts)
     files = {str(path.relative_to(folder)): path for path in own}
@@ -24,12 +24,12 @@ def task_files(name: str) -> dict[str, Path]:
         raise UserError(f"{name} is no folder with the harness's task files (*.yaml)")
     for key, task in tasks.items():
         config = _with_includes(key, task, files)
-        files |= {f"data {path}": path for path in _data(config)}
+        files |= {f"data {path}": path for path in _data_files(config)}
     return files
 
 
 def _with_includes(key: str, task: Path, files: dict[str, Path], depth: int = 0) -> dict[str, Any]:
-    """A task's settings. What it includes, and the code beside that, is added to `files`."""
+    """Read a harness task's settings, and add its includes and the code beside them to `files`."""
     if depth > _MOST_INCLUDES:
         raise UserError(f"{task} includes itself")
     try:
@@ -46,14 +46,13 @@ def _with_includes(key: str, task: Path, files: dict[str, Path], depth: int = 0)
     return inherited | config
 
 
-def _data(config: dict[str, Any]) -> Iterator[Path]:
+def _data_files(config: dict[str, Any]) -> Iterator[Path]:
     keys = flatten(config)
-    source, base = (
-        Path(keys.get(key) or "") for key in ("dataset_path", "dataset_kwargs.data_dir")
-    )
+    source = Path(keys.get("dataset_path") or "")
+    base = Path(keys.get("dataset_kwargs.data_dir") or "")
     if source.name and source.is_dir():
         yield from files_under(source)
-    elif not source.parent.name:  # else the files are in a repository
+    elif not source.parent.name:  # a name such as `owner/data` is a repository on the hub
         names = [n for key in keys if "data_files" in key for n in _listed(keys[key])]
         yield from find_files(str(base / name) for name in names if "://" not in name)
         yield from files_under(base) if base.name and base.is_dir() else []

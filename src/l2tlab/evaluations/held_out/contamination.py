@@ -1,4 +1,4 @@
-"""Which held-out documents recur in the training documents."""
+"""The search for held-out documents that recur in the training documents."""
 
 import regex
 
@@ -14,6 +14,7 @@ _UNIT = regex.compile(rf"(?V1){UNSPACED}\p{{M}}*|[\S--{UNSPACED}]+")
 
 
 def _middle(text: str) -> str:
+    """Cut the passage from the middle of a document that stands for it in the search."""
     words, length = text.split(), _PASSAGE_WORDS
     if len(HAS_UNSPACED.findall(text)) > len(words):
         words, length = _UNIT.findall(text), 2 * _PASSAGE_WORDS  # about two characters to a word

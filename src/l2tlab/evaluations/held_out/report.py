@@ -1,4 +1,4 @@
-"""The ways in which a held-out loss can be too low."""
+"""Notices of the ways in which a held-out loss can be misleadingly low."""
 
 from collections.abc import Iterator
 
@@ -14,20 +14,18 @@ class HeldOutReport(Report):
         reason = "a tokenizer lower-cases or drops part of the text, which makes the loss lower"
         yield from self.not_compared(found, reason)
         for job, summary in self.finished(plan.contamination):
-            if (
-                job.inputs.get(name, job.inputs["shards"]) != job.inputs["shards"]
-                and summary["found"]
-            ):
+            shards = job.inputs["shards"]
+            if job.inputs.get(name, shards) != shards and summary["found"]:
                 yield (
                     f"{summary['found']:,} of {summary['items']:,} held-out documents recur in "
                     f"{plan.corpus_of(job)}, so the held-out loss of the arms that read it is too "
                     "low. Do not compare them by it."
                 )
-        first = {
-            arm: self.finished([runs[0].evaluations.get(name)])
-            for arm, runs in plan.runs_by_arm.items()
-        }
-        if lossy := [arm for arm, own in first.items() if any(s["unknown_tokens"] for _, s in own)]:
+        lossy = []
+        for arm, runs in plan.runs_by_arm.items():
+            first = self.finished([runs[0].evaluations.get(name)])
+            lossy += [arm for _, summary in first if summary["unknown_tokens"]]
+        if lossy:
             yield (
                 f"The tokenizer of {listed(lossy)} turns some held-out text into its unknown "
                 "token, which makes the held-out loss too low."

@@ -11,7 +11,7 @@ from l2tlab.evaluations.held_out.spec import HeldOutSettings
 from l2tlab.models.families import load_scorer, saved_family
 from l2tlab.models.loading import checkpoints_of, final_model
 
-_MOST_LOST = 0.001  # of the characters. Composing a few accents changes no comparison.
+_MOST_LOST = 0.001  # a share of the characters; composing a few accents changes no comparison
 
 
 def evaluate_held_out(job: Job[HeldOutSettings], store: Store) -> Summary:
@@ -30,15 +30,15 @@ def evaluate_held_out(job: Job[HeldOutSettings], store: Store) -> Summary:
             windows = [ids[n : n + length] for ids in encoded for n in range(0, len(ids), length)]
             unknown = sum(ids.count(scorer.tokenizer.unk_token_id) for ids in encoded)
             if job.settings.round_trip:
-                tested_on = _as_read(texts, encoded, scorer.tokenizer)
+                tested_on = _lossy_reading(texts, encoded, scorer.tokenizer)
         bits = -math.fsum(scorer.log_probabilities(windows)) / math.log(2)
         score = {"subset": "overall", "level": "overall", "metric": "bits_per_byte"}
         scores.append({"tokens": tokens, **score, "value": bits / size, "items": len(texts)})
     return {"bytes": size, "unknown_tokens": unknown, "tested_on": tested_on, "scores": scores}
 
 
-def _as_read(texts: list[str], encoded: list[list[int]], tokenizer: Any) -> str:
-    """Nothing if the tokens spell the text, and else a hash of the easier text that they spell."""
+def _lossy_reading(texts: list[str], encoded: list[list[int]], tokenizer: Any) -> str:
+    """Hash the easier text that a lossy tokenizer reads, or give "" if it loses next to nothing."""
     read = [tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in encoded]
     lost = sum((Counter(a) - Counter(b)).total() for a, b in zip(texts, read, strict=True))
     return fingerprint(read) if lost > _MOST_LOST * sum(map(len, texts)) else ""

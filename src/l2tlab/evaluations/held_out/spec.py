@@ -20,21 +20,15 @@ class HeldOutText(Settings):
 
 class HeldOutSettings(HeldOutText):
     sequence_length: int
-    round_trip: bool = False  # check that the tokens spell the text, as ours always do
+    round_trip: bool = False  # whether to check that the tokens spell the text, as ours always do
 
 
 def _cost(job: Job[HeldOutSettings], jobs: Jobs, store: Store) -> Cost:
     return Cost(scored_checkpoints(job, jobs) * job.settings.max_bytes / BYTES_PER_TOKEN)
 
 
-SCORE = Stage(
-    "held_out",
-    "evaluate",
-    HeldOutSettings,
-    f"{__package__}.run:evaluate_held_out",
-    _cost,
-    is_quick=True,
-)
+_FUNCTION = f"{__package__}.run:evaluate_held_out"
+SCORE = Stage("held_out", "evaluate", HeldOutSettings, _FUNCTION, _cost, is_quick=True)
 
 
 class HeldOut(Evaluation):
@@ -57,19 +51,14 @@ class HeldOut(Evaluation):
             settings = HeldOutSettings(
                 max_bytes=self._bytes, sequence_length=self._window, round_trip=is_foreign
             )
-            self.add_score(
-                run,
-                self.name,
-                SCORE.job(self.name, settings, {"shards": [self.planner.shards(None)]}),
-            )
+            job = SCORE.job(self.name, settings, {"shards": [self.planner.shards(None)]})
+            self.add_score(run, self.name, job)
 
     def add_to_corpus(self, arm: str) -> None:
-        """An arm's own corpus may hold the documents that the study's has held out."""
+        """Search an arm's corpus, which may hold documents that the study's corpus holds out."""
         if self._bytes:
-            function, inputs = (
-                f"{__package__}.contamination:search_passages",
-                {self.name: [self.planner.shards(None)]},
-            )
+            function = f"{__package__}.contamination:search_passages"
+            inputs = {self.name: [self.planner.shards(None)]}
             self.add_search(arm, self.name, function, HeldOutText(max_bytes=self._bytes), inputs)
 
     @classmethod

@@ -13,31 +13,31 @@ from l2tlab.core.store import Store
 from l2tlab.core.terminal import print_table
 from l2tlab.data.sources import read_documents
 from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, neutral_sentences
-from l2tlab.evaluations.minimal_pairs.pairs import METRICS, read_pairs, subset_scores
+from l2tlab.evaluations.minimal_pairs.pairs import METRICS, Pair, read_pairs, subset_scores
 from l2tlab.evaluations.minimal_pairs.schema import sets_of_pairs
 from l2tlab.objectives.language import load_language
 from l2tlab.statistics.questions import CONTEXT
 
 
-def show_scores(
-    model: str,
-    names: list[str],
-    columns: dict[str, str],
-    convention: str,
-    pll: str,
-    limit: int | None,
-    jsonl: bool,
-    texts: list[str],
-    language: str,
-) -> None:
+def read_named_pairs(names: list[str], limit: int | None, columns: dict[str, str]) -> list[Pair]:
+    """Read files of pairs, or a set such as `blimp`, which is downloaded if need be."""
     repairs: dict[str, str] = {}
     pairs = read_pairs([path for name in names for path in _files(name)], limit, columns, repairs)
     for repair in repairs.values():
         print(f"Note: {repair}.", file=sys.stderr)
+    return pairs
+
+
+def contexts_for(pairs: list[Pair], convention: str, texts: list[str], language: str) -> list[str]:
     if texts and convention != CONTEXT:
         raise UserError("--context goes with --convention context")
-    contexts = draw_contexts(pairs, _sentences(texts, language)) if convention == CONTEXT else []
-    from l2tlab.evaluations.minimal_pairs.run import PairScorer  # the files' errors need no torch
+    return draw_contexts(pairs, _sentences(texts, language)) if convention == CONTEXT else []
+
+
+def show_scores(
+    model: str, pairs: list[Pair], convention: str, pll: str, contexts: list[str], jsonl: bool
+) -> None:
+    from l2tlab.evaluations.minimal_pairs.run import PairScorer  # slow, as it loads torch
 
     logps, convention = PairScorer(pairs, convention, pll, contexts)(model)
     if jsonl:
@@ -45,15 +45,11 @@ def show_scores(
             scores = {"good": pair.good, "bad": pair.bad, "logp_good": good, "logp_bad": bad}
             print(json.dumps(scores | ({"context": contexts[n]} if contexts else {})))
         return
-    overall, *subsets = (
-        [
-            both[0]["subset"],
-            both[0]["level"],
-            both[0]["items"],
-            *(f"{r['value']:.1%}" for r in both),
-        ]
-        for both in zip(*(subset_scores(pairs, logps, metric) for metric in METRICS), strict=True)
-    )
+    rows = []
+    for both in zip(*(subset_scores(pairs, logps, metric) for metric in METRICS), strict=True):
+        labels = [both[0][key] for key in ("subset", "level", "items")]
+        rows.append([*labels, *(f"{row['value']:.1%}" for row in both)])
+    overall, *subsets = rows
     print_table(["subset", "level", "pairs", *METRICS], [*subsets, overall])
     ties = sum(good == bad for good, bad in logps)
     print(f"Convention: {convention}. Ties, each worth half: {ties}.")

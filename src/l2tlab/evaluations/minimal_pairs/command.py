@@ -41,12 +41,13 @@ def score(
     paradigm_column: Annotated[str, Option(help="The column that groups the pairs.")] = "",
 ) -> None:
     """Score a model on minimal pairs."""
-    from l2tlab.evaluations.minimal_pairs.any_model import show_scores
+    from l2tlab.evaluations.minimal_pairs import any_model
 
     named = {"good": good_column, "bad": bad_column, "paradigm": paradigm_column}
     columns = {f"{part}_column": name.strip().lower() for part, name in named.items()}
-    options = (convention.value, pll.value, limit, jsonl, context or [], language)
-    show_scores(model, pairs, columns, *options)
+    items = any_model.read_named_pairs(pairs, limit, columns)
+    contexts = any_model.contexts_for(items, convention.value, context or [], language)
+    any_model.show_scores(model, items, convention.value, pll.value, contexts, jsonl)
 
 
 COMMAND = score

@@ -29,7 +29,7 @@ _LAST_RESORT = "This is an example."  # for a lone pair, with no text to draw on
 
 
 def neutral_sentences(texts: Iterable[str], language: Language) -> list[str]:
-    """Short statements with no quotation in them or, where there are few, any sentence's start."""
+    """Pick short statements without quotations or, if they are few, the starts of any sentences."""
     statements, beginnings = set(), set()
     for text in up_to(_SEARCHED_BYTES, texts):
         for start, end in Document(text, language).sentences:
@@ -42,7 +42,7 @@ def neutral_sentences(texts: Iterable[str], language: Language) -> list[str]:
 
 
 def choose_contexts(job: Job, store: Store) -> Summary:
-    """The stage that chooses them once, for all arms, from the held-out text."""
+    """Choose the contexts once, for all arms, from the held-out text."""
     texts = held_out_texts(store.input_folder(job, "shards"), _SEARCHED_BYTES)
     sentences = neutral_sentences(texts, load_language(job.local["language"]))
     write_json(store.folder(job.id) / _FILE, sentences)
@@ -50,13 +50,13 @@ def choose_contexts(job: Job, store: Store) -> Summary:
 
 
 def stored_contexts(job: Job, store: Store) -> list[str]:
-    return (
-        read_json(store.input_folder(job, "contexts") / _FILE) if "contexts" in job.inputs else []
-    )
+    if "contexts" not in job.inputs:
+        return []
+    return read_json(store.input_folder(job, "contexts") / _FILE)
 
 
 def draw_contexts(pairs: Sequence[Pair], sentences: Sequence[str]) -> list[str]:
-    """A context for each pair, by the pair's text alone, and so the same for every model.
+    """Draw a context for each pair, seeded by its text, so that every model gets the same.
 
     With no `sentences`, the set's own good sentences stand in. Those of the pair's own paradigm
     would prime its structure, and so are taken only where there is no other.

@@ -41,7 +41,7 @@ class WordCounts:
         self._vocabulary = len(self.words) + 1  # all unseen words count as one
 
     def unigram(self, words: list[str]) -> float:
-        """The log-probability of a sentence."""
+        """Give the log-probability of a sentence."""
         total = self.size + self._vocabulary
         return math.fsum(math.log((self.words[word] + 1) / total) for word in words)
 
@@ -77,7 +77,7 @@ def count_floors(job: Job[FloorSettings], store: Store) -> Summary:
 
 
 def search_pairs(job: Job, store: Store) -> Summary:
-    """Which pairs stand in the training text, and so could be known by heart."""
+    """Count the pairs that occur in the training text, and so could be known by heart."""
     pairs = pairs_of(job, store)
     found = found_in_corpus([text for pair in pairs for text in (pair.good, pair.bad)], job, store)
     seen = [pair.good for pair in pairs if pair.good in found]

@@ -24,7 +24,7 @@ Repairs = dict[str, str]  # a sentence about the first repair of each kind
 
 _GOOD = ("good", "sentence_good", "sen", "good_sentence", "source_sentence", "grammatical")
 _BAD = ("bad", "sentence_bad", "wrong_sen", "bad_sentence", "target_sentence", "ungrammatical")
-# A sentence a row. CLiMP numbers its columns.
+# These are the columns of a file with one sentence in each row. CLiMP numbers its columns.
 _SENTENCE, _JUDGEMENT = ("sentence", "sent", "2"), ("label", "acceptable", "3")
 _NUMBERED = {"0": "phenomenon", "1": "paradigm"}
 _MARK = re.compile(r"(?:\(\*\)|[*＊∗?？]+|[#%](?=\s|[^\W\d_a-z]))\s*(?=\S)")
@@ -33,7 +33,7 @@ _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def pair_records(path: Path, paradigm: str, columns: Columns, repairs: Repairs) -> list[Record]:
-    """Each has `good`, `bad` and any `paradigm`, which the file's name may have given."""
+    """Read a file's pairs as records with `good`, `bad` and, where it is known, `paradigm`."""
     if plain_name(path).endswith(".txt"):
         records = list(_alternating_lines(path, paradigm))
     else:
@@ -49,16 +49,14 @@ def pair_records(path: Path, paradigm: str, columns: Columns, repairs: Repairs) 
             values["paradigm"] = column_value(record, [column])
         elif paradigm:
             values.setdefault("paradigm", paradigm)
-        values["good"], values["bad"] = _sentences(where, values, repairs)
+        values["good"], values["bad"] = _repaired_sentences(where, values, repairs)
     _check_labels(records, is_table=format_of(path) == "table")
     return records
 
 
 def _rows(path: Path, columns: Columns) -> list[Record]:
-    good, bad = (
-        [columns[key]] if columns.get(key) else usual
-        for key, usual in (("good_column", _GOOD), ("bad_column", _BAD))
-    )
+    good = [columns["good_column"]] if columns.get("good_column") else _GOOD
+    bad = [columns["bad_column"]] if columns.get("bad_column") else _BAD
     where, first = next(read_records(path, []), ("", {}))
     if first and not first.keys() & set(good):
         if {"context1", "target1"} <= first.keys():
@@ -80,7 +78,7 @@ def _rows(path: Path, columns: Columns) -> list[Record]:
 
 
 def _alternating_lines(path: Path, paradigm: str) -> Iterator[Record]:
-    """Zorro's layout: each bad sentence and then its good one, in `phenomenon-paradigm.txt`."""
+    """Read Zorro's layout: each bad sentence, then its good one, in `phenomenon-paradigm.txt`."""
     lines = [(n, line.strip()) for n, line in enumerate(read_lines(path), start=1) if line.strip()]
     layout = "A .txt file has one sentence on each line: a bad one, then its good one."
     for number, line in lines:
@@ -94,15 +92,13 @@ def _alternating_lines(path: Path, paradigm: str) -> Iterator[Record]:
 
 
 def _alternating_rows(records: list[Record]) -> Iterator[Record]:
-    """CLiMP's layout: the two sentences of a pair on neighbouring rows, judged 1 and 0."""
+    """Read CLiMP's layout: the two sentences of a pair on neighbouring rows, judged 1 and 0."""
     for start in range(0, len(records), 2):
         both, (where, values) = records[start : start + 2], records[start]
-        judged = {
-            str(column_value(one, _JUDGEMENT)).strip().removesuffix(".0"): text_field(
-                one, _SENTENCE
-            )
-            for one in both
-        }
+        judged = {}
+        for one in both:
+            judgement = str(column_value(one, _JUDGEMENT)).strip().removesuffix(".0")
+            judged[judgement] = text_field(one, _SENTENCE)
         if judged.keys() != {"0", "1"}:
             raise UserError(
                 f"{where}: with one sentence in a row, this row and the next must be a pair, whose "
@@ -113,7 +109,7 @@ def _alternating_rows(records: list[Record]) -> Iterator[Record]:
 
 
 def _paradigm_column(records: list[Record], repairs: Repairs) -> str | None:
-    """BLiMP and ZhoBLiMP call it `UID`, and RuBLiMP `PID`. Elsewhere, those may number the rows."""
+    """Find BLiMP's and ZhoBLiMP's `UID` or RuBLiMP's `PID`, unless it only numbers the rows."""
     for column in ("uid", "pid"):
         if all(column in values and "paradigm" not in values for _, values in records):
             names = Counter(str(values[column]).strip() for _, values in records)
@@ -127,7 +123,7 @@ def _paradigm_column(records: list[Record], repairs: Repairs) -> str | None:
 
 
 def _check_labels(records: list[Record], is_table: bool) -> None:
-    """A spreadsheet saves merged cells as one filled cell above empty ones."""
+    """Refuse a column that is only partly filled, as a spreadsheet saves its merged cells."""
     has_paradigms = any(values.get("paradigm") for _, values in records)
     in_use = ["paradigm"] if has_paradigms else ["phenomenon", "linguistics_term"]
     for column in ["paradigm", "phenomenon", "linguistics_term", "field"] if is_table else in_use:
@@ -139,8 +135,8 @@ def _check_labels(records: list[Record], is_table: bool) -> None:
             )
 
 
-def _sentences(where: str, values: dict[str, Any], repairs: Repairs) -> tuple[str, str]:
-    """Without what only one of the two has, and would decide the pair whatever the model knows."""
+def _repaired_sentences(where: str, values: dict[str, Any], repairs: Repairs) -> tuple[str, str]:
+    """Remove marks and odd spelling that only one sentence has, as they would decide the pair."""
     good, bad = values["good"].strip(), values["bad"].strip()
     if not good or not bad:
         raise UserError(f"{where}: the {'bad' if good else 'good'} sentence is empty")

@@ -14,6 +14,8 @@ from l2tlab.core.store import Store
 from l2tlab.evaluations.minimal_pairs.pair_files import Columns, Repairs, pair_records
 from l2tlab.statistics.questions import PREFERENCE
 
+LogProbabilities = Sequence[tuple[float, float]]  # those of each pair's good and bad sentence
+
 # BLiMP's files have a thirteenth term that its paper counts as argument structure, and their
 # `field` labels overlap. These are the twelve phenomena in the L2T paper's three fields.
 _MERGED_TERMS = {"s-selection": "argument_structure"}
@@ -48,7 +50,7 @@ class Pair:
     paradigm: str = ""
     phenomenon: str = ""
     field: str = ""
-    language: str = ""  # MultiBLiMP's
+    language: str = ""  # only MultiBLiMP gives one
 
 
 def read_pairs(
@@ -57,7 +59,7 @@ def read_pairs(
     columns: Columns | None = None,
     repairs: Repairs | None = None,
 ) -> list[Pair]:
-    """The pairs in input order, with at most `limit` of each paradigm. It fills `repairs`."""
+    """Read at most `limit` pairs of each paradigm, in order, and note any repair in `repairs`."""
     pairs, repairs = [], {} if repairs is None else repairs
     taken: Counter[tuple[str, str]] = Counter()
     spellings: dict[str, str] = {}
@@ -76,13 +78,13 @@ def read_pairs(
 
 
 def paradigm_from_name(path: Path) -> str:
-    """The paradigm that a file's name gives its pairs, if any. A fingerprint must hold it."""
+    """Give the paradigm that a file's name implies, if any. It must be part of a job's id."""
     name = Path(plain_name(path))
     return name.stem if name.suffix == ".txt" or name.stem in _SUPPLEMENT else ""
 
 
 def pairs_of(job: Job, store: Store) -> list[Pair]:
-    settings = job.stored_settings  # of any stage that reads pairs, a search of the corpus too
+    settings = job.stored_settings  # untyped, since a search of the corpus reads pairs too
     return read_pairs(store.source_files(job, "pairs"), settings.get("limit"), settings)
 
 
@@ -103,27 +105,28 @@ def _pair(values: dict[str, Any], spellings: dict[str, str]) -> Pair:
 
 
 def credit(logp_good: float, logp_bad: float) -> float:
+    """Give 1 if the good sentence is the likelier, 0 if the bad one is, and a half for a tie."""
     return 0.5 if logp_good == logp_bad else float(logp_good > logp_bad)
 
 
 def preference(logp_good: float, logp_bad: float) -> float:
-    """The probability of the good sentence, given that it is one of the two."""
-    return (1 + math.tanh((logp_good - logp_bad) / 2)) / 2  # the sigmoid, which cannot overflow so
+    """Give the probability of the good sentence, given that it is one of the two."""
+    return (1 + math.tanh((logp_good - logp_bad) / 2)) / 2  # a sigmoid that cannot overflow
 
 
 METRICS = {"accuracy": credit, PREFERENCE: preference}
 
 
 def subset_scores(
-    pairs: Sequence[Pair], logps: Sequence[tuple[float, float]], metric: str = "accuracy"
+    pairs: Sequence[Pair], logps: LogProbabilities, metric: str = "accuracy"
 ) -> list[dict[str, Any]]:
-    """From the log-probabilities of each pair's good and bad sentence."""
+    """Give the rows of results for one metric, overall and for each subset."""
     rows = accuracies(pairs, [METRICS[metric](good, bad) for good, bad in logps])
     return [row | {"metric": metric} for row in rows]
 
 
 def accuracies(pairs: Sequence[Pair], credits: Sequence[float]) -> list[dict[str, Any]]:
-    """Accuracy overall and by field, phenomenon and paradigm, each a mean over its paradigms."""
+    """Give accuracy overall and for each subset, as a mean over the subset's paradigms."""
     groups: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for pair, earned in zip(pairs, credits, strict=True):
         groups["overall", "overall"][pair.paradigm].append(earned)

@@ -1,4 +1,4 @@
-"""The continuous score of minimal pairs, from the log-probabilities that the scoring has kept."""
+"""The stage that derives the continuous score of minimal pairs from saved log-probabilities."""
 
 import csv
 import gzip
@@ -20,7 +20,6 @@ def evaluate_preference(job: Job[PairSet], store: Store) -> Summary:
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
         for tokens, rows in itertools.groupby(csv.DictReader(file), itemgetter("tokens")):
             logps = [(float(row["logp_good"]), float(row["logp_bad"])) for row in rows]
-            scores += [
-                {"tokens": int(tokens), **s} for s in subset_scores(pairs, logps, PREFERENCE)
-            ]
+            by_subset = subset_scores(pairs, logps, PREFERENCE)
+            scores += [{"tokens": int(tokens), **row} for row in by_subset]
     return {"convention": store.summary(job.input("scores"))["convention"], "scores": scores}

@@ -13,15 +13,15 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.values import abbreviate
 from l2tlab.evaluations.minimal_pairs.schema import CONTEXTS, published_scores, sets_of_pairs
 from l2tlab.report.context import HARNESS
-from l2tlab.report.formats import MISSING, Table, amount, interval
+from l2tlab.report.formats import MISSING, Table, amount, difference, interval, measured_on
 from l2tlab.report.general import Findings, Part, Report, Sections, cited, subsets_at
 from l2tlab.report.plots import MOST_ARMS, Plot, new_figure, short
-from l2tlab.report.verdict import measured_on, other_conventions
+from l2tlab.report.score_tables import other_conventions
 from l2tlab.statistics.questions import CONTEXT, OVERALL, PREFERENCE, view, viewed
 from l2tlab.study.plan import Plan
 
 _MULTIBLIMP = "Jumelet, Weissweiler, Nivre and Bisazza (2025). MultiBLiMP 1.0. arXiv:2504.02768."
-_SHORT = {
+_SHORT_HEADINGS = {
     "anaphor_agreement": "Anaphor",
     "argument_structure": "Arg. str.",
     "control_raising": "Control",
@@ -39,23 +39,22 @@ class PairsReport(Report):
     search_columns: ClassVar[dict[str, str]] = {"bad_found": "Bad sentences found"}
 
     def floor(self, row: Mapping[str, Any]) -> float | None:
-        """The best that word counts or a coin can do, once the words have been counted."""
+        """Give the best score of word counts or of a coin, once the words have been counted."""
         id = self.plan.sections["floors"].get(viewed(row["evaluation"]), {}).get(row["arm"])
         counted = self._floors.get((id, row["subset"], row["metric"]))
         return max(*counted.values(), super().floor(row) or 0) if counted else None
 
     @cached_property
     def _floors(self) -> dict[tuple[str | None, str, str], dict[str, float]]:
-        """By job, subset and metric: the score of each way of counting."""
+        """The unigram and the bigram score, by job, subset and metric."""
         floors: dict[tuple[str | None, str, str], dict[str, float]] = {}
-        for job, summary in (found for name in self.names for found in self._counted(name)):
+        for job, summary in (found for name in self.names for found in self._floor_jobs(name)):
             for row in summary["floors"]:
-                floors.setdefault((job.id, row["subset"], row["metric"]), {})[row["counted"]] = row[
-                    "value"
-                ]
+                key = (job.id, row["subset"], row["metric"])
+                floors.setdefault(key, {})[row["counted"]] = row["value"]
         return floors
 
-    def _counted(self, name: str) -> list[tuple[Job, Summary]]:
+    def _floor_jobs(self, name: str) -> list[tuple[Job, Summary]]:
         return list(self.finished(self.plan.scores[viewed(name)].data_jobs))
 
     def sections(self, found: Findings) -> Sections:
@@ -81,65 +80,56 @@ class PairsReport(Report):
                 cells = [amount(published_scores()[result][subset], metric) for subset in subsets]
                 rows.append([f"published: {result}", "1", *cells])
         if metric == PREFERENCE:
-            caption += (
-                " Preference is the mean probability of the good sentence, given one of the two."
-            )
+            caption += " Preference is the mean probability of the good sentence, "
+            caption += "given one of the two."
         conventions = " or ".join(finals["convention"].unique())
         caption += f" {finals['items'].max():,} pairs, scored by the {conventions} convention."
         if any(row[0] in published for row in table.rows):
-            caption += (
-                " Published rows are from Yamaguchi et al. (2026): one run of 100B tokens each."
-            )
+            caption += " Published rows are from Yamaguchi et al. (2026): "
+            caption += "one run of 100B tokens each."
         return replace(table, rows=rows, caption=caption)
 
     def heading(self, subset: str) -> str:
-        return _SHORT.get(subset) or super().heading(subset)
+        return _SHORT_HEADINGS.get(subset) or super().heading(subset)
 
     def _floor_rows(
         self, signal: pd.DataFrame, name: str, metric: str, subsets: list[str]
     ) -> Iterator[list[str]]:
-        """What word counts score on a set of pairs, and whether any arm is clear of them."""
-        jobs = [job for job, _ in self._counted(name)]
+        """Give rows for what word counts score, and for whether any arm is clear of that."""
+        jobs = [job for job, _ in self._floor_jobs(name)]
         for job, counted in itertools.product(jobs, ("unigram", "bigram")):
             cells = [amount(self._floors[job.id, s, metric][counted], metric) for s in subsets]
             whose = f" of {self.plan.corpus_of(job)}" * (len(jobs) > 1)
             yield [f"{counted} floor{whose}", MISSING, *cells]
         own = signal[signal["evaluation"] == name].dropna(subset="signal")
         if clear := dict(zip(own["subset"], own["signal"], strict=True)):
-            yield [
-                "any arm clear of it",
-                MISSING,
-                *("yes" if clear.get(s) else "no" for s in subsets),
-            ]
+            cells = ["yes" if clear.get(subset) else "no" for subset in subsets]
+            yield ["any arm clear of it", MISSING, *cells]
 
     def _floor_table(self) -> Table:
         rows = []
         for name in self.names:
-            for job, found in self._counted(name):
+            for job, found in self._floor_jobs(name):
                 shares = [*self._floors[job.id, OVERALL, "accuracy"].values()]
                 shares += [found["words_covered"], found["pairs_covered"]]
                 cells = [amount(share, "accuracy") for share in shares]
-                rows.append(
-                    [name, self.plan.corpus_of(job), abbreviate(found["counted_words"]), *cells]
-                )
+                words = abbreviate(found["counted_words"])
+                rows.append([name, self.plan.corpus_of(job), words, *cells])
         headers = ["Pairs", "Counted on", "Words", "Unigram", "Bigram"]
+        headers += ["Words covered", "Pairs covered"]
         caption = (
             "The overall accuracy of word counts of the training text, in percent: a unigram "
             "model, and a bigram model with Kneser-Ney smoothing. A score's floor is the higher of "
             "the two, and at least 50. A word is covered if that text has it, and a pair if all "
             "its words are."
         )
-        return Table(
-            "floors", caption, [*headers, "Words covered", "Pairs covered"], rows, labels=2
-        )
+        return Table("floors", caption, headers, rows, labels=2)
 
     def unranked(self, signal: pd.DataFrame) -> Iterable[int]:
-        """The other convention, and the finer levels of a set that has phenomena."""
-        names = signal["evaluation"]
+        """Leave out the other convention, and the other levels of a set that has phenomena."""
+        names, levels = signal["evaluation"], signal["level"]
         is_other = ~names.isin([*self.names, *(view(name, PREFERENCE) for name in self.names)])
-        is_finer = names.isin(names[signal["level"] == "phenomenon"]) & signal["level"].isin(
-            ["paradigm", "field"]
-        )
+        is_finer = names.isin(names[levels == "phenomenon"]) & levels.isin(["paradigm", "field"])
         return list(signal.index[names.map(viewed).isin(self.names) & (is_other | is_finer)])
 
     def notices(self, found: Findings) -> Iterator[str]:
@@ -171,13 +161,10 @@ def _convention_table(comparisons: pd.DataFrame, plan: Plan) -> Table:
     rows, deciding = [], {row.Index: row for row in comparisons.itertuples()}
     for index, (way, other) in other_conventions(comparisons).items():
         row = deciding[index]
-        cells = [
-            cell
-            for one in ((row, other) if way == CONTEXT else (other, row))
-            for cell in (amount(one.difference, one.metric, True), interval(one), one.verdict)
-        ]
-        agreement = "yes" if row.verdict == other.verdict else "no"
-        rows.append([row.arm, measured_on(row), agreement, *cells])
+        cells = [row.arm, measured_on(row), "yes" if row.verdict == other.verdict else "no"]
+        for one in (row, other) if way == CONTEXT else (other, row):
+            cells += [difference(one), interval(one), one.verdict]
+        rows.append(cells)
     headers = ["Arm", "Score", "Same verdict", "Bare", "95% interval", "Verdict"]
     headers += ["In context", "95% interval", "Verdict"]
     has_text = CONTEXTS.among(plan.jobs)

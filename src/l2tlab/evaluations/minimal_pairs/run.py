@@ -2,14 +2,13 @@
 
 import csv
 import gzip
-from collections.abc import Sequence
 from pathlib import Path
 
 from l2tlab.core.cells import as_text
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, stored_contexts
-from l2tlab.evaluations.minimal_pairs.pairs import Pair, pairs_of, subset_scores
+from l2tlab.evaluations.minimal_pairs.pairs import LogProbabilities, Pair, pairs_of, subset_scores
 from l2tlab.evaluations.minimal_pairs.preference import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.schema import ScoringSettings
 from l2tlab.models.families import load_scorer
@@ -21,28 +20,19 @@ from l2tlab.statistics.questions import CONTEXT
 class PairScorer:
     """Scores one list of pairs with models of any family that share a tokenizer."""
 
-    def __init__(
-        self,
-        pairs: Sequence[Pair],
-        convention: str,
-        pll: str,
-        contexts: Sequence[str] = (),
-        device: str = "auto",
-    ) -> None:
+    def __init__(self, pairs: list[Pair], convention: str, pll: str, contexts: list[str]) -> None:
         """With the `context` convention, each pair has one of the `contexts`."""
         texts = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
-        self._sentences, self._device = Sentences(texts, convention, pll), device
+        self._sentences = Sentences(texts, convention, pll)
         self._contexts = [context for context in contexts for _ in range(2)]
 
-    def __call__(self, source: str | Path) -> tuple[list[tuple[float, float]], str]:
-        """The scores of each good and bad sentence, and the name of the way they were found."""
-        scorer, sentences = load_scorer(source, self._device), self._sentences
+    def __call__(self, source: str | Path, device: str = "auto") -> tuple[LogProbabilities, str]:
+        """Give each pair's log-probabilities, and the name of the convention that was used."""
+        scorer, sentences = load_scorer(source, device), self._sentences
         if self._contexts and not sentences.contexts:
             # A pair has no context if the model has no room for it with either sentence.
             sizes = scorer.lengths(list(map(running_text, self._contexts, sentences.texts)))
-            fits = [
-                max(both) <= scorer.context for both in zip(sizes[::2], sizes[1::2], strict=True)
-            ]
+            fits = [max(sizes[n : n + 2]) <= scorer.context for n in range(0, len(sizes), 2)]
             sentences.contexts = [text * fits[n // 2] for n, text in enumerate(self._contexts)]
         logps = scorer.score_sentences(sentences)
         return list(zip(logps[::2], logps[1::2], strict=True)), scorer.convention(sentences)
@@ -52,14 +42,14 @@ def evaluate_pairs(job: Job[ScoringSettings], store: Store) -> Summary:
     pairs = pairs_of(job, store)
     convention, pll = job.settings.convention, job.settings.pll
     contexts = draw_contexts(pairs, stored_contexts(job, store)) if convention == CONTEXT else []
-    score = PairScorer(pairs, convention, pll, contexts, job.resources["device"])
+    score = PairScorer(pairs, convention, pll, contexts)
     scores, ties = [], 0
     with gzip.open(store.folder(job.id) / PAIRS_FILE, "wt", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         header = ["tokens", "paradigm", "good", "bad", "logp_good", "logp_bad"]
         table.writerow(header + ["context"] * bool(contexts))
         for tokens, folder in checkpoints_of(job.input("model"), store, job.settings.checkpoints):
-            logps, convention = score(folder)
+            logps, convention = score(folder, job.resources["device"])
             for n, (pair, both) in enumerate(zip(pairs, logps, strict=True)):
                 own = contexts[n : n + 1]
                 cells = [tokens, pair.paradigm, pair.good, pair.bad, *both, *own]

@@ -14,6 +14,7 @@ from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
 
 _TOKENS_PER_PAIR = 24
+_PARADIGMS_AND_PAIRS = {"blimp": (67, 1000), "zorro": (23, 2000)}
 _Column = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), AnyCase]
 
 
@@ -22,7 +23,7 @@ def sets_of_pairs() -> dict[str, Entry]:
 
 
 def published_scores() -> dict[str, dict[str, float]]:
-    """Final BLiMP accuracy by the name of the result and by subset, as shares."""
+    """Give the published final BLiMP accuracies, from 0 to 1, by result and subset."""
     table = read_yaml_beside(__file__, "published.yaml")
     return {
         name: {subset: score / 100 for subset, score in zip(table["subsets"], row, strict=True)}
@@ -88,8 +89,8 @@ class PairSet(Settings):
     paradigm_column: str | None = None
     limit: int | None = None
     content: Content | None = None
-    paradigms: list[list[str]] = []  # of each file whose name gives one
-    repairs: list[str] = []  # which the reader makes, and the first release did not
+    paradigms: list[list[str]] = []  # the digest and paradigm of each file whose name gives one
+    repairs: list[str] = []  # the kinds of repair made in reading, which the first release lacked
 
 
 class ScoringSettings(PairSet):
@@ -104,31 +105,18 @@ class FloorSettings(PairSet):
 
 class ContextSettings(Settings):
     language: str
-    language_file: str  # its digest
+    language_file: str  # the digest of the file that describes the language
 
 
-def _scoring_cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
-    paradigms, size = {"blimp": (67, 1000), "zorro": (23, 2000)}.get(
-        job.settings.dataset or "", (2, 1000)
-    )
+def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
+    paradigms, size = _PARADIGMS_AND_PAIRS.get(job.settings.dataset or "", (2, 1000))
     tokens = paradigms * (job.settings.limit or size) * _TOKENS_PER_PAIR
     return Cost(tokens * scored_checkpoints(job, jobs, job.settings.checkpoints))
 
 
-SCORE = Stage(
-    "pairs",
-    "evaluate",
-    ScoringSettings,
-    f"{__package__}.run:evaluate_pairs",
-    _scoring_cost,
-    is_quick=True,
-)
-PREFER = Stage(
-    "preference",
-    "evaluate",
-    PairSet,
-    f"{__package__}.preference:evaluate_preference",
-    follows="scores",
-)
+_SCORING = f"{__package__}.run:evaluate_pairs"
+_PREFERENCE = f"{__package__}.preference:evaluate_preference"
+SCORE = Stage("pairs", "evaluate", ScoringSettings, _SCORING, _cost, is_quick=True)
+PREFER = Stage("preference", "evaluate", PairSet, _PREFERENCE, follows="scores")
 CONTEXTS = Stage("contexts", "evaluate", ContextSettings, f"{__package__}.contexts:choose_contexts")
 FLOORS = Stage("floors", "evaluate", FloorSettings, f"{__package__}.floors:count_floors")

@@ -11,6 +11,7 @@ from l2tlab.core.records import find_files
 from l2tlab.data.grammar.english import GRAMMAR_PARADIGMS
 from l2tlab.data.schema import Dataset
 from l2tlab.data.stages import GRAMMAR, GrammarSettings
+from l2tlab.evaluations.minimal_pairs import schema
 from l2tlab.evaluations.minimal_pairs.pair_files import Repairs
 from l2tlab.evaluations.minimal_pairs.pairs import (
     BLIMP_FIELDS,
@@ -18,19 +19,7 @@ from l2tlab.evaluations.minimal_pairs.pairs import (
     paradigm_from_name,
     read_pairs,
 )
-from l2tlab.evaluations.minimal_pairs.schema import (
-    CONTEXTS,
-    FLOORS,
-    PREFER,
-    SCORE,
-    ContextSettings,
-    FloorSettings,
-    Keys,
-    Pairs,
-    PairSet,
-    ScoringSettings,
-    sets_of_pairs,
-)
+from l2tlab.evaluations.minimal_pairs.schema import CONTEXTS, FLOORS, PREFER, SCORE, Pairs, PairSet
 from l2tlab.models.abilities import Ability
 from l2tlab.objectives.language import load_language
 from l2tlab.project import VERSION
@@ -41,12 +30,12 @@ from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 
-_FLOOR_BYTES = 100_000_000  # of training text, whose counts fit in the memory of any job
-_DEFINING = ("dataset", "files", "multiblimp", "limit", "convention", "pll")
+_FLOOR_BYTES = 100_000_000  # the counts of this much training text fit in the memory of any job
+_DEFINING_KEYS = ("dataset", "files", "multiblimp", "limit", "convention", "pll")
 _HARNESS, _CHANCE = "harness", 0.5
 
 
-class _Set(NamedTuple):
+class _SetToRead(NamedTuple):
     """What every job that reads one set of pairs has in common."""
 
     name: str
@@ -56,7 +45,7 @@ class _Set(NamedTuple):
 
 
 class MinimalPairs(Evaluation):
-    keys = Keys
+    keys = schema.Keys
     accepts = (Ability.WRITES, Ability.FILLS_MASKS)
     metrics = (Metric("accuracy", chance=_CHANCE), Metric(PREFERENCE, chance=_CHANCE))
     report = f"{__package__}.report:PairsReport"
@@ -64,23 +53,22 @@ class MinimalPairs(Evaluation):
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
         self._pairs: dict[str, Pairs] = self.file.evaluate
-        self._sets: dict[str, _Set] = {}
+        self._sets: dict[str, _SetToRead] = {}
         self._about = self.plan.sections["evaluations"]
         for name, pairs in self._pairs.items():
             with self.study.source.blaming(["evaluate", name]):
                 arms = self.arms_that_take(name, pairs.arms)
             self._about[name] = pairs.model_dump(mode="json") | {"arms": arms}
-            self._sets[name] = (
-                self._local_set(name, pairs) if pairs.files else self._download(name, pairs)
-            )
+            prepare = self._local_set if pairs.files else self._download
+            self._sets[name] = prepare(name, pairs)
         for arm in self.file.published.keys() - self.study.arms.keys():
             raise self.study.source.error(["published", arm], unknown("arm", arm, self.study.arms))
         self.plan.sections["published"] = self.file.published
 
-    def _local_set(self, name: str, pairs: Pairs) -> _Set:
+    def _local_set(self, name: str, pairs: Pairs) -> _SetToRead:
         with self.study.source.blaming(["evaluate", name, "files"]):
             files, content = local_files(self.store, pairs.files or [])
-            columns = _reading(pairs).changed()
+            columns = _reading_settings(pairs).changed()
 
             def read() -> Repairs:
                 repairs: Repairs = {}
@@ -93,23 +81,22 @@ class MinimalPairs(Evaluation):
         named = ([digest, paradigm_from_name(Path(path))] for path, digest in files.items())
         paradigms = sorted(pair for pair in named if pair[1])
         settings = PairSet(**columns, content=content, paradigms=paradigms, repairs=sorted(repairs))
-        return _Set("pairs", settings, {}, files)
+        return _SetToRead("pairs", settings, {}, files)
 
-    def _download(self, name: str, pairs: Pairs) -> _Set:
-        settings = _reading(pairs)
+    def _download(self, name: str, pairs: Pairs) -> _SetToRead:
+        settings = _reading_settings(pairs)
         if code := pairs.multiblimp:
             with self.study.source.blaming(["evaluate", name, "multiblimp"]):
                 code = code if len(code) == 3 else load_language(code).iso3
             settings = settings.model_copy(update={"multiblimp": code})
-            job: Job = dataset_job(
-                self.store, Dataset(name="jumelet/multiblimp", config=code), whole_rows=True
-            )
+            dataset = Dataset(name="jumelet/multiblimp", config=code)
+            job: Job = dataset_job(self.store, dataset, whole_rows=True)
         elif pairs.dataset == "grammar":
             job = GRAMMAR.job("grammar-pairs", GrammarSettings(pairs=200))
         else:
-            job = sets_of_pairs()[str(pairs.dataset)].download(str(pairs.dataset))
+            job = schema.sets_of_pairs()[str(pairs.dataset)].download(str(pairs.dataset))
         inputs = {"pairs": [self.plan.add(f"download {name}", job)]}
-        return _Set(pairs.dataset or "multiblimp", settings, inputs, {})
+        return _SetToRead(pairs.dataset or "multiblimp", settings, inputs, {})
 
     def add_to_run(self, run: Run) -> None:
         """Score in the study's convention and, at the last checkpoint, in the other one too."""
@@ -121,18 +108,14 @@ class MinimalPairs(Evaluation):
 
     def _add_scoring(self, run: Run, key: str, convention: str, checkpoints: str) -> None:
         name, settings, inputs, files = self._sets[viewed(key)]
-        way = {
-            "convention": convention,
-            "pll": self._pairs[viewed(key)].pll,
-            "checkpoints": checkpoints,
-        }
-        scoring = ScoringSettings(**dict(settings), **way)
+        pll = self._pairs[viewed(key)].pll
+        way = {"convention": convention, "pll": pll, "checkpoints": checkpoints}
+        scoring = schema.ScoringSettings(**dict(settings), **way)
         contexts = self._contexts if convention == CONTEXT else {}
         self.add_score(run, key, SCORE.job(name, scoring, inputs | contexts, files=files))
         inputs = inputs | {"scores": [run.evaluations[key]], "model": [run.model]}
-        job = PREFER.job(
-            f"preference-{self.plan.jobs[run.model].name}", settings, inputs, files=files
-        )
+        model = self.plan.jobs[run.model]
+        job = PREFER.job(f"preference-{model.name}", settings, inputs, files=files)
         key = view(key, PREFERENCE)
         run.evaluations[key] = self.plan.add(f"evaluate {run.label} on {key}", job)
 
@@ -143,31 +126,30 @@ class MinimalPairs(Evaluation):
         if not corpus or not corpus.held_out:
             return {}
         language, inputs = load_language(corpus.language), {"shards": [self.planner.shards(None)]}
-        settings = ContextSettings(language=language.code, language_file=language.digest)
+        settings = schema.ContextSettings(language=language.code, language_file=language.digest)
         job = CONTEXTS.job("contexts", settings, inputs, local={"language": corpus.language})
         return {"contexts": [self.plan.add("choose the contexts of minimal pairs", job)]}
 
     def add_to_corpus(self, arm: str) -> None:
         for key, (name, settings, inputs, files) in self._sets.items():
-            self.add_search(
-                arm, key, f"{__package__}.floors:search_pairs", settings, inputs, files=files
-            )
+            function = f"{__package__}.floors:search_pairs"
+            self.add_search(arm, key, function, settings, inputs, files=files)
             if arm in self._about[key]["arms"]:
-                counting = FloorSettings(**dict(settings), max_bytes=_FLOOR_BYTES)
+                counting = schema.FloorSettings(**dict(settings), max_bytes=_FLOOR_BYTES)
                 inputs = inputs | {"shards": [self.planner.shards(arm)]}
                 job = FLOORS.job(f"floors-{name}", counting, inputs, files=files)
                 role = f"count the floors of {key} on the corpus of {arm}"
                 self.plan.sections["floors"].setdefault(key, {})[arm] = self.plan.add(role, job)
 
     @classmethod
-    def names(cls, file: Keys) -> list[str]:
+    def names(cls, file: schema.Keys) -> list[str]:
         return list(file.evaluate)
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
         for name, about in plan.sections["evaluations"].items():
             if "convention" in about:
-                definition = {key: about[key] for key in _DEFINING if key in about}
+                definition = {key: about[key] for key in _DEFINING_KEYS if key in about}
                 floors = list(plan.sections["floors"].get(name, {}).values())
                 yield PlannedScore(name, about["arms"], definition=definition, data_jobs=floors)
 
@@ -183,13 +165,13 @@ class MinimalPairs(Evaluation):
             return [OVERALL, *GRAMMAR_PARADIGMS, *set(GRAMMAR_PARADIGMS.values())]
         if not pairs.dataset:
             return None
-        paradigms = [Path(file).stem for file in sets_of_pairs()[pairs.dataset].files]
+        paradigms = [Path(file).stem for file in schema.sets_of_pairs()[pairs.dataset].files]
         if pairs.dataset == "blimp":
             return [OVERALL, *paradigms, *BLIMP_FIELDS, *set(BLIMP_FIELDS.values())]
         return [OVERALL, *paradigms, *{paradigm.rpartition("-")[0] for paradigm in paradigms}]
 
 
-def _reading(pairs: Pairs) -> PairSet:
+def _reading_settings(pairs: Pairs) -> PairSet:
     return PairSet(**pairs.changed("files", "convention", "pll", "checkpoints", "arms"))
 
 

@@ -11,12 +11,9 @@ class RestorationReport(Report):
         return self.not_compared(found, "their own settings give them other excerpts to restore")
 
     def sections(self, found: Findings) -> Sections:
-        results, store = found.results, self.store
         rows = []
-        for arm, scores in results[results["evaluation"] == self.kind.name].groupby(
-            "arm", sort=False
-        ):
-            summaries = [store.summary(id) for id in scores["artifact"].unique()]
+        for arm, scores in found.rows_of(self.kind.name).groupby("arm", sort=False):
+            summaries = [self.store.summary(id) for id in scores["artifact"].unique()]
             cells = [
                 mean_and_spread(scores.loc[scores["metric"] == metric, "value"], metric)
                 for metric in ("f1", "precision", "recall")

@@ -32,7 +32,7 @@ _CHARACTER_WITH_MARKS = regex.compile(r"\X[\p{P}\s]*")
 def restoration_scores(
     outputs: Iterable[tuple[str, str]], language: Language | None = None, **stripping: Any
 ) -> Scores:
-    """By word, of (target, output): an edit is any difference from the stripped word."""
+    """Score (target, output) pairs by word. An edit is any change from the unpunctuated word."""
 
     def split(text: str) -> list[str]:
         if not language or not language.segmenter:
@@ -49,7 +49,7 @@ def restoration_scores(
         needed += sum(map(str.__ne__, wanted, source))
         matcher = difflib.SequenceMatcher(None, source, stripped(given), autojunk=False)
         for kind, start, end, first, last in matcher.get_opcodes():
-            if kind != "equal":  # words changed, added or lost: attempts, and all wrong
+            if kind != "equal":  # each word that is changed, added or lost is a wrong attempt
                 attempts += max(end - start, last - first)
                 continue
             each = zip(source[start:end], wanted[start:end], given[first:last], strict=True)
@@ -72,16 +72,16 @@ def evaluate_restoration(job: Job[RestorationSettings], store: Store) -> Summary
     prompts = [generator.prompt(ids) for ids in generator.encode(shown)]
     longest = min(settings.sequence_length, 2 * max(map(len, prompts)))
     answers = generator.write(prompts, longest, settings.test.beams)
-    outputs = [(e.target, generator.text_of(ids)) for e, ids in zip(examples, answers, strict=True)]
+    targets = [example.target for example in examples]
+    outputs = list(zip(targets, map(generator.text_of, answers), strict=True))
     path = store.folder(job.id) / "predictions.jsonl.gz"
     with xopen(path, "wt", threads=0, encoding="utf-8") as file:
         for example, (target, output) in zip(examples, outputs, strict=True):
             row = {"input": example.input, "target": target, "output": output}
             file.write(json.dumps(row, ensure_ascii=False) + "\n")
 
-    targets = [example.target for example in examples]
     best = zip(targets, map(generator.decode, generator.encode(targets)), strict=True)
-    stripping = settings.tasks["punctuation"].get("settings", {})
+    stripping = settings.stripping
     tokens = store.summary(model)["checkpoints"][-1]["tokens"]
     known = {"tokens": tokens, "subset": "overall", "items": len(examples)}
     return {
@@ -98,19 +98,18 @@ def evaluate_restoration(job: Job[RestorationSettings], store: Store) -> Summary
 def _examples(
     job: Job[RestorationSettings], store: Store, generator: TextGenerator, language: Language
 ) -> list[Example]:
-    """Made as in training, and taken from each held-out document in turn."""
+    """Make examples as in training, and take one from each held-out document in turn."""
     settings = job.settings
     # Where the arms' tokenizers differ, an excerpt must fit them all, so that all get the same.
-    encoders = [
-        load_vocabulary(store.folder(id)).encoder for id in job.inputs.get("tokenizers", [])
-    ]
+    tokenizers = job.inputs.get("tokenizers", [])
+    encoders = [load_vocabulary(store.folder(id)).encoder for id in tokenizers]
 
     def count_tokens(text: str) -> int:
         counts = [len(encode(text).ids) for encode in encoders]
         return 1 + max(counts or map(len, generator.encode([text])))
 
     maker = ExampleMaker(
-        tasks_of("punctuation", {"punctuation": settings.tasks["punctuation"].get("settings", {})}),
+        tasks_of("punctuation", {"punctuation": settings.stripping}),
         settings.examples,
         language,
         seed=0,

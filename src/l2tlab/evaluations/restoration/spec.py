@@ -36,9 +36,9 @@ class Keys(Settings):
 
 
 class RestorationSettings(Settings):
-    restoration: dict[str, int]  # both of the study's keys, whatever their values
+    restoration: dict[str, int]  # holds both of the study's keys, even at their defaults
     max_bytes: int
-    # As in the arm's stream of this objective
+    # The rest are those of the stream that the arm learnt the objective from.
     tasks: dict[str, Any]
     examples: ExampleSettings
     language: str
@@ -49,19 +49,18 @@ class RestorationSettings(Settings):
     def test(self) -> Restoration:
         return Restoration(**self.restoration)
 
+    @property
+    def stripping(self) -> dict[str, Any]:
+        """The objective's settings, which say what is stripped from the text."""
+        return dict(self.tasks["punctuation"].get("settings", {}))
+
 
 def _cost(job: Job[RestorationSettings], jobs: Jobs, store: Store) -> Cost:
     return Cost(job.settings.test.examples * job.settings.sequence_length / 2, DECODING)
 
 
-SCORE = Stage(
-    "restoration",
-    "evaluate",
-    RestorationSettings,
-    f"{__package__}.run:evaluate_restoration",
-    _cost,
-    is_quick=True,
-)
+_FUNCTION = f"{__package__}.run:evaluate_restoration"
+SCORE = Stage("restoration", "evaluate", RestorationSettings, _FUNCTION, _cost, is_quick=True)
 
 
 class PunctuationRestoration(Evaluation):
@@ -77,7 +76,7 @@ class PunctuationRestoration(Evaluation):
 
     @cached_property
     def _jobs(self) -> dict[str, Job]:
-        """By arm. The arms of one language get the same excerpts."""
+        """The job of each arm. All the arms of one language get the same excerpts."""
         by_language: dict[str, list[str]] = defaultdict(list)
         for name, arm in self.study.arms.items():
             objectives = mean_shares(arm.phases, arm.transition) if arm.phases else {}
@@ -97,14 +96,13 @@ class PunctuationRestoration(Evaluation):
                     for key in ("sequence_length", "max_bytes")
                 }
                 for name, job in own.items():
-                    own[name] = replace(
-                        job, stored_settings=job.stored_settings | least, inputs=inputs
-                    )
+                    settings = job.stored_settings | least
+                    own[name] = replace(job, stored_settings=settings, inputs=inputs)
             jobs |= own
         return jobs
 
     def _like_training(self, name: str) -> Job:
-        """A test on examples like those that the arm learnt from."""
+        """Make a job that tests an arm on examples like those that it learnt from."""
         arm, shards = self.study.arms[name], self.plan.jobs[self.planner.shards(name)]
         assert arm.corpus is not None and arm.train is not None
         settings = RestorationSettings(
@@ -116,9 +114,8 @@ class PunctuationRestoration(Evaluation):
             sequence_length=arm.train.sequence_length,
             sentences=sentence_rules(arm.corpus, shards, self.store),
         )
-        return SCORE.job(
-            self.name, settings, {"shards": [shards.id]}, local={"language": arm.corpus.language}
-        )
+        local = {"language": arm.corpus.language}
+        return SCORE.job(self.name, settings, {"shards": [shards.id]}, local=local)
 
 
 EVALUATION = PunctuationRestoration

@@ -1,1 +1,1 @@
-"""For the pseudo-language: has a model found its synonyms?"""
+"""Whether a model of the pseudo-language has given its synonyms similar embeddings."""

@@ -6,9 +6,8 @@ from l2tlab.report.general import Findings, Report, Sections
 
 class SynonymsReport(Report):
     def sections(self, found: Findings) -> Sections:
-        results = found.results
         rows = []
-        for arm, scores in results[results["evaluation"] == "synonyms"].groupby("arm", sort=False):
+        for arm, scores in found.rows_of(self.kind.name).groupby("arm", sort=False):
             both = scores.pivot(index="seed", columns="subset", values="value")
             columns = both["synonyms"], both["others"], both["synonyms"] - both["others"]
             rows.append([arm, str(len(both)), *(mean_and_spread(c, "cosine") for c in columns)])

@@ -11,7 +11,7 @@ from l2tlab.models.loading import final_model, load_backbone, load_tokenizer, qu
 
 @torch.no_grad()
 def evaluate_synonyms(job: Job[Pseudo], store: Store) -> Summary:
-    """The mean cosine of A and B forms. A form of several tokens has their mean embedding."""
+    """Give the mean cosine between A and B forms. A form's embedding is the mean of its tokens'."""
     quieten()
     source = final_model(job.input("model"), store)
     embeddings = load_backbone(source).get_input_embeddings().weight
@@ -21,9 +21,8 @@ def evaluate_synonyms(job: Job[Pseudo], store: Store) -> Summary:
     cosines = torch.nn.functional.normalize(a) @ torch.nn.functional.normalize(b).T
     is_synonym = torch.eye(len(a), dtype=torch.bool)
     known = {"tokens": 0, "level": "detail", "metric": "cosine"}
-    return {
-        "scores": [
-            known | {"subset": name, "value": float(pairs.mean()), "items": len(pairs)}
-            for name, pairs in (("synonyms", cosines[is_synonym]), ("others", cosines[~is_synonym]))
-        ]
-    }
+    scores = [
+        known | {"subset": name, "value": float(pairs.mean()), "items": len(pairs)}
+        for name, pairs in (("synonyms", cosines[is_synonym]), ("others", cosines[~is_synonym]))
+    ]
+    return {"scores": scores}
