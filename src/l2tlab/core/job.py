@@ -71,7 +71,11 @@ class Stage(Generic[_Settings]):
 
 @functools.cache
 def all_stages() -> dict[str, Stage[Any]]:
-    return {stage.name: stage for stage in declared(Stage)}
+    stages: dict[str, Stage[Any]] = {}
+    for stage in declared(Stage):
+        if stages.setdefault(stage.name, stage) is not stage:
+            raise ValueError(f"two stages are called '{stage.name}', and would share their results")
+    return stages
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,9 @@ class Source:
         try:
             return model.model_validate(data)
         except ValidationError as errors:
-            raise self.explain(errors, model, under) from None
+            raise self._explain(errors, model, under) from None
 
-    def explain(self, errors: ValidationError, model: type[BaseModel], under: Key) -> UserError:
+    def _explain(self, errors: ValidationError, model: type[BaseModel], under: Key) -> UserError:
         problems = {}
         # A misspelt key is reported as both unknown and missing, and "unknown" helps more.
         found = [e for e in errors.errors() if e["type"] == "extra_forbidden"] or errors.errors()

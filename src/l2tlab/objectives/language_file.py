@@ -4,7 +4,7 @@ import unicodedata
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from l2tlab.core.errors import unknown
 from l2tlab.core.values import AnyCase, OneOrMore, Settings
@@ -79,10 +79,7 @@ def read_language_file(path: Path, english: LanguageFile | None) -> LanguageFile
     source = read_source(path)
     # A key whose lines are all commented out is the same as no key.
     data = {key: value for key, value in source.data.items() if value is not None}
-    try:
-        file = LanguageFile.model_validate(data)
-    except ValidationError as errors:
-        raise source.explain(errors, LanguageFile, []) from None
+    file = source.validate(LanguageFile, data)
     if english:
         for key in ("phrases", "instructions"):
             for name in getattr(file, key):

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.registry import evaluation_kinds
 from l2tlab.statistics.comparisons import compare
 from l2tlab.statistics.metrics import guess_metric
 from l2tlab.statistics.questions import (
@@ -193,8 +194,9 @@ def _each_subset(endpoints: list[Endpoint], table: pd.DataFrame) -> list[Endpoin
 def _default_endpoints(table: pd.DataFrame, is_of_a_study: bool) -> list[Endpoint]:
     names = table.loc[table["level"].isin([OVERALL, "test"]), "evaluation"].unique()
     names = [name for name in names if viewed(name) == name or viewed(name) not in names]
-    if is_of_a_study:  # a study measures these unasked, so they decide only if nothing else does
-        names = [name for name in names if name not in ("held_out", "restoration")] or names
+    if is_of_a_study:  # what a study measures unasked decides only if nothing else does
+        unasked = {k.name for k in evaluation_kinds() if k.is_last_resort or not k.decides}
+        names = [name for name in names if name not in unasked] or names
     return _each_subset([Endpoint(evaluation=name) for name in names], table)
 
 

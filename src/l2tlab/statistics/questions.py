@@ -65,7 +65,7 @@ class Endpoint(Settings):
     """A score that decides. `zorro` and `zorro/binding` will do in place of these keys."""
 
     evaluation: str
-    """A name in `evaluate`, `benchmarks` or `finetune`, `held_out`, or `NAME:preference`."""
+    """An [evaluation](report.md#the-questions), by its name in the results."""
     subsets: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
     """The score is their plain mean. By default, the overall score decides, or each test set."""
     name: str | None = None

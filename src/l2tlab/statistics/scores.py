@@ -126,7 +126,8 @@ def final_scores(
 
 def areas(results: pd.DataFrame) -> Iterator[tuple[Measure, Samples]]:
     """Give the mean height of each overall learning curve, for arms with the same checkpoints."""
-    for measure, (samples, curves) in gather(results[results["level"] == OVERALL]).items():
+    over_tokens = results[(results["level"] == OVERALL) & results["finetune_seed"].isna()]
+    for measure, (samples, curves) in gather(over_tokens).items():
         alike: dict[tuple[int, ...], Curves] = {}
         for arm, runs in curves.items():
             checkpoints = {tuple(curve) for curve in runs.values()}

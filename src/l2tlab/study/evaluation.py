@@ -34,6 +34,7 @@ class Evaluation:
     accepts: ClassVar[Collection[Ability]] = tuple(Ability)
     metrics: ClassVar[Sequence[Metric]] = ()  # the first is the one that arms are compared by
     decides: ClassVar[bool] = True  # whether it can be an endpoint
+    is_last_resort: ClassVar[bool] = False  # then it decides by default only if no other does
     report: ClassVar[str] = "l2tlab.report.general:Report"
 
     def __init__(self, planner: Planner) -> None:
@@ -58,7 +59,7 @@ class Evaluation:
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
         """The scores that this kind will give, read from the plan alone, which may be old."""
         if arms := {run.arm for run in plan.runs if cls.name in run.evaluations}:
-            yield PlannedScore(cls.name, arms, cls.decides)
+            yield PlannedScore(cls.name, arms, cls.decides, cls.is_last_resort)
 
     @classmethod
     def check_before_running(cls, plan: Plan, store: Store) -> None:
@@ -66,7 +67,7 @@ class Evaluation:
 
     def endpoints(self) -> list[str]:
         """The names that `statistics.endpoints` may give."""
-        return self.names(self.file) if self.decides else []
+        return [score.name for score in self.scores(self.plan) if score.decides]
 
     def subsets(self, name: str) -> Collection[str] | None:
         """The subsets that an endpoint may name, or None where only a download could tell."""

@@ -33,6 +33,7 @@ SCORE = Stage("held_out", "evaluate", HeldOutSettings, _FUNCTION, _cost, is_quic
 
 class HeldOut(Evaluation):
     name = "held_out"
+    is_last_resort = True
     metrics = (Metric("bits_per_byte", higher_is_better=False, unit="bits per byte"),)
     report = f"{__package__}.report:HeldOutReport"
 
@@ -63,7 +64,7 @@ class HeldOut(Evaluation):
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
-        yield PlannedScore(cls.name, list(plan.arms), is_last_resort=True)
+        yield PlannedScore(cls.name, list(plan.arms), is_last_resort=cls.is_last_resort)
 
     def endpoints(self) -> list[str]:
         return [self.name] if self._bytes else []

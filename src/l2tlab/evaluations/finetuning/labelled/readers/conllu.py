@@ -27,8 +27,10 @@ def read_conllu(path: Path, task: str, reading: Reading) -> Iterator[Sentence]:
         scheme = with_prefixes(tag for row in words_rows for tag in row.fields[column - 1 : column])
     for block in read_blocks(path):
         rows = [row for row in block.rows if not _NOT_A_WORD.fullmatch(row.fields[0])]
+        if not rows:
+            raise block.rows[0].error("this sentence has no word, only ranges or empty nodes")
         block = replace(block, rows=rows)
-        block.check_width(max(_WIDTH, column, *(len(row.fields) for row in rows[:1])))
+        block.check_width(max(_WIDTH, column, len(rows[0].fields)))
         block.check_numbers(0, first=1)
         words = block.column(1)
         if task in ("sbd", "srl"):
