@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from l2tlab.core.values import abbreviate
 from l2tlab.study.schema import Arm, Setup, whole_schema
 
-Model = type[BaseModel]
+Schema = type[BaseModel]
 _OPENING = """# The study file
 
 <!-- Made from the schema by `make docs`. Edit the keys' docstrings, and not this page. -->
@@ -29,7 +29,7 @@ line, as the one from `l2tlab init` does: `# yaml-language-server: $schema=study
 """
 
 
-def meanings(model: Model) -> dict[str, str]:
+def meanings(model: Schema) -> dict[str, str]:
     """The docstring under each key. Pydantic could read them, but would slow every start."""
     found = {}
     for parent in (p for p in reversed(model.__mro__) if p.__module__.startswith("l2tlab")):
@@ -46,7 +46,7 @@ def _types_in(annotation: Any) -> Iterator[Any]:
         yield from _types_in(argument)
 
 
-def _nested_model(name: str, field: FieldInfo) -> Model | None:
+def _nested_model(name: str, field: FieldInfo) -> Schema | None:
     if name in ("arms", "arm") and Any in _types_in(field.annotation):
         return Arm  # checked later, once the study's own keys are filled in
     classes = filter(inspect.isclass, _types_in(field.annotation))
@@ -75,8 +75,8 @@ def _default(field: FieldInfo) -> str:
 
 def markdown() -> str:
     sections = [_OPENING]
-    titles: dict[Model, str] = {whole_schema(): "The study"}
-    waiting: list[tuple[Model, str]] = [(whole_schema(), "")]
+    titles: dict[Schema, str] = {whole_schema(): "The study"}
+    waiting: list[tuple[Schema, str]] = [(whole_schema(), "")]
     for model, path in waiting:
         rows, known = ["| Key | Default | Meaning |", "|---|---|---|"], meanings(model)
         fields = sorted(model.model_fields.items(), key=lambda item: not item[1].is_required())
@@ -101,7 +101,7 @@ def json_schema() -> dict[str, Any]:
     """The schema checks keys but not values, since values have short forms such as `5M`."""
     definitions: dict[str, Any] = {}
 
-    def reference(model: Model) -> dict[str, Any]:
+    def reference(model: Schema) -> dict[str, Any]:
         if model.__name__ not in definitions:
             keys: dict[str, Any] = {}
             definitions[model.__name__] = {"properties": keys, "additionalProperties": False}
