@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -19,14 +18,15 @@ import pytest
 import yaml
 from safetensors.numpy import load_file
 
-from l2tlab.artifacts.store import Store
-from l2tlab.cluster.requests import Placement
-from l2tlab.cluster.stage import run_stage
+from l2tlab.core.registry import kind_packages
+from l2tlab.core.store import Store
 from l2tlab.objectives.examples import ExampleSettings, maker_without_tokenizer
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.registry import tasks_of
 from l2tlab.study.graph import plan_at
 from l2tlab.study.grids import merge
+from l2tlab.workflow.requests import Placement
+from l2tlab.workflow.stage import run_stage
 
 ROOT = Path(__file__).parents[1]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile")]
@@ -69,10 +69,8 @@ KIND_OF_KEY = {
 
 def needs(*kinds):
     """Skip the test if one of these kinds of evaluation has been removed from the source."""
-    if not find_spec("l2tlab.evaluations"):  # OLD-LAYOUT
-        return  # OLD-LAYOUT
     for kind in kinds:
-        if not find_spec(f"l2tlab.evaluations.{kind}"):
+        if f"l2tlab.evaluations.{kind}" not in kind_packages():
             pytest.skip(f"needs the evaluation kind '{kind}'")
 
 

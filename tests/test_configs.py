@@ -11,10 +11,10 @@ import pytest
 import yaml
 from helpers import ROOT, SNAKEMAKE, environment, needs_kinds_of
 
-from l2tlab.artifacts.job import flatten
-from l2tlab.cluster.bundles import groups
+from l2tlab.core.job import flatten
 from l2tlab.study.graph import plan_at
 from l2tlab.study.load import load_study
+from l2tlab.workflow.bundles import groups
 
 PAPER = ROOT / "config" / "paper"
 PUBLISHED = [PAPER / twin.name for twin in sorted(PAPER.glob("laptop/*.yaml"))]

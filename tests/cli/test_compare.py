@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from l2tlab import compare
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
 from l2tlab.statistics.any_table import compare_table
 
 TABLE = """arm,seed,evaluation,subset,metric,value

@@ -8,27 +8,18 @@ import threading
 from pathlib import Path
 
 import pytest
-from golden import (
-    FAMILIES,
-    Golden,
-    defaults,
-    digest,
-    final_model,
-    ids_of,
-    rows_in,
-    training,
-)
+from golden import FAMILIES, Golden, defaults, digest, final_model, ids_of, rows_in, training
 from helpers import MIXED, MLM, PSEUDO, RAW, ROOT, STORE, run_stages, write_jsonl, write_study
 
-from l2tlab.artifacts.files import read_json
-from l2tlab.artifacts.job import KINDS, fingerprint
-from l2tlab.artifacts.store import FORMAT
-from l2tlab.corpus.shards import held_out_texts, training_texts
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
+from l2tlab.core.files import read_json
+from l2tlab.core.job import all_stages, fingerprint
+from l2tlab.core.store import FORMAT
+from l2tlab.data.pseudo_schema import Pseudo
+from l2tlab.data.schema import Corpus, Dataset, TokenizerTraining
+from l2tlab.data.shards import held_out_texts, training_texts
 from l2tlab.objectives.examples import ExampleSettings
-from l2tlab.study.keys import Dataset
-from l2tlab.study.pseudo_schema import Pseudo
-from l2tlab.study.setup_schema import Corpus, TokenizerTraining, Train
+from l2tlab.training.schema import Train
 
 golden = Golden(__file__)
 DOCUMENTS = [{"text": f"Émile counts {n} sheep.", "source": n} for n in range(8)]
@@ -55,7 +46,7 @@ def copies(id, folder):
 
 def test_every_kind_of_job_has_a_golden_test():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_golden.py"))
-    assert not KINDS.keys() - set(re.findall(r'golden\.check\(\s*"(\w+)"', tests))
+    assert not all_stages().keys() - set(re.findall(r'golden\.check\(\s*"(\w+)"', tests))
 
 
 def test_from_the_grammar_to_a_causal_model():

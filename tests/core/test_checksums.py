@@ -1,19 +1,10 @@
 """Nothing is made from a damaged file."""
 
 import pytest
-from helpers import (
-    MIXED,
-    PAIRS,
-    RAW,
-    STORE,
-    fill_with_zeros,
-    jobs_of,
-    run_stages,
-    write_study,
-)
+from helpers import MIXED, PAIRS, RAW, STORE, fill_with_zeros, jobs_of, run_stages, write_study
 
-from l2tlab.artifacts import checksums
-from l2tlab.errors import UserError
+from l2tlab.core import checksums
+from l2tlab.core.errors import UserError
 
 
 @pytest.mark.parametrize("always_read", [0, checksums._ALWAYS_READ])

@@ -4,19 +4,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from helpers import (
-    MIXED,
-    STORE,
-    from_hub,
-    jobs_of,
-    needs,
-    run_stages,
-    write_study,
-)
+from helpers import MIXED, STORE, from_hub, jobs_of, needs, run_stages, write_study
 from xopen import xopen
 
-from l2tlab.artifacts.downloads import catalogue
-from l2tlab.corpus.shards import training_texts
+from l2tlab.core.downloads import catalogue_beside
+from l2tlab.data.shards import training_texts
+from l2tlab.project import PACKAGE
 from l2tlab.study.graph import plan_at
 
 BODY = b"".join(b'{"text": "Document %d."}\n' % n for n in range(200))
@@ -97,7 +90,8 @@ def test_the_catalogue_pins_the_real_files(data, name, files):
     for path in data.glob(files):
         with xopen(path, "rb") as file:
             found[path.name.removesuffix(".gz")] = hashlib.sha256(file.read()).hexdigest()
-    assert found == catalogue()[name].files
+    (catalogue,) = (p for p in PACKAGE.rglob("catalogue.yaml") if f"\n{name}:" in p.read_text())
+    assert found == catalogue_beside(str(catalogue))[name].files
 
 
 def test_after_fetch_a_study_with_hub_models_needs_no_network(l2tlab, monkeypatch):

@@ -1,18 +1,14 @@
 """A job runs only as it was planned."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import (
-    STORE,
-    run_here,
-    run_stages,
-    write_jsonl,
-    write_study,
-)
+from helpers import STORE, run_here, run_stages, write_jsonl, write_study
 
-from l2tlab.artifacts.job import KINDS
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
+from l2tlab.core.job import all_stages
+from l2tlab.training.stages import RUN
 
 
 def test_a_job_refuses_code_or_files_that_changed_after_it_was_planned(monkeypatch):
@@ -33,5 +29,9 @@ def test_a_job_refuses_code_or_files_that_changed_after_it_was_planned(monkeypat
     refused("shard", "corpus.jsonl has changed", lambda: write_jsonl("corpus.jsonl", texts[1:]))
     source = "def own(chunk, rng):\n    return chunk.text.lower()\n"
     refused("generate", "the code of 'own' has changed", lambda: Path("own.py").write_text(source))
-    newer = KINDS["run"]._replace(version=99)
-    refused("pretrain", "code here is version 99", lambda: monkeypatch.setitem(KINDS, "run", newer))
+    newer = replace(RUN, version=99)
+    refused(
+        "pretrain",
+        "code here is version 99",
+        lambda: monkeypatch.setitem(all_stages(), "run", newer),
+    )

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from l2tlab.cells import as_text, from_text
-from l2tlab.corpus.sources import read_documents
-from l2tlab.errors import UserError
+from l2tlab.core.cells import as_text, from_text
+from l2tlab.core.errors import UserError
+from l2tlab.data.sources import read_documents
 
 TEXTS = ['She said, "naïve; very".\nA second line.', "NA", "Tab\there, 007"]
 

@@ -3,8 +3,8 @@
 import pytest
 from helpers import write_file
 
-from l2tlab.errors import UserError
-from l2tlab.source import read_source
+from l2tlab.core.errors import UserError
+from l2tlab.core.yaml_source import read_source
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from helpers import PSEUDO
 
-from l2tlab.corpus.pseudo.language import PseudoLanguage
-from l2tlab.corpus.pseudo.stage import documents, labelled
-from l2tlab.errors import UserError
-from l2tlab.study.pseudo_schema import Pseudo
+from l2tlab.core.errors import UserError
+from l2tlab.data.pseudo.language import PseudoLanguage
+from l2tlab.data.pseudo.stage import documents, labelled
+from l2tlab.data.pseudo_schema import Pseudo
 
 
 def language(**changes):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from helpers import MIXED, RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
 
-from l2tlab.corpus.shards import HELD_OUT, read_shard, training_texts
-from l2tlab.corpus.tokenizer import load_vocabulary
-from l2tlab.errors import UserError
-from l2tlab.streams.generate import source_texts
+from l2tlab.core.errors import UserError
+from l2tlab.data.shards import HELD_OUT, read_shard, training_texts
+from l2tlab.data.streams import source_texts
+from l2tlab.data.tokenizer import load_vocabulary
 
 
 def numbered(count):

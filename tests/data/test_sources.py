@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from xopen import xopen
 
-from l2tlab.corpus.sources import read_documents
+from l2tlab.data.sources import read_documents
 
 
 @pytest.mark.parametrize(

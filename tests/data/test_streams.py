@@ -16,12 +16,13 @@ from helpers import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-from l2tlab.corpus.tokenizer import load_vocabulary
-from l2tlab.streams.batches import IGNORE, Loader, shuffled_row
-from l2tlab.streams.packing import cut_into_rows, pack_whole
-from l2tlab.streams.rows import ANSWER, PADDING, START, Tokens
-from l2tlab.study.mix import Stage
-from l2tlab.study.schedule import Schedule
+from l2tlab.data.packing import cut_into_rows, pack_whole
+from l2tlab.data.rows import ANSWER, PADDING, START, Tokens
+from l2tlab.data.tokenizer import load_vocabulary
+from l2tlab.models.batches import IGNORE
+from l2tlab.training.loader import Loader, shuffled_row
+from l2tlab.training.mix import Phase
+from l2tlab.training.schedule import Schedule
 
 
 @given(st.lists(st.integers(1, 16), max_size=40))
@@ -45,7 +46,7 @@ def test_each_pass_reads_every_row_once(size):
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(1, 30), st.integers(1, 7))
 def test_a_mix_holds_at_every_point(weights, steps, batch_size):
-    stage = Stage(at=0, mix={f"s{n}": weight for n, weight in enumerate(weights)})
+    stage = Phase(at=0, mix={f"s{n}": weight for n, weight in enumerate(weights)})
     schedule = Schedule([stage], "steps", steps, batch_size)
     before = schedule.rows_before(0)
     for place in range(1, steps * batch_size + 1):
@@ -60,7 +61,7 @@ def test_a_mix_holds_at_every_point(weights, steps, batch_size):
     [("steps", 0.5, [1000, 1000, 0, 0]), ("linear", 1, [875, 625, 375, 125])],
 )
 def test_a_curriculum_changes_the_mix(transition, end, by_quarter):
-    stages = [Stage(at=0, mix={"l2t": 1}), Stage(at=end, mix={"raw": 1})]
+    stages = [Phase(at=0, mix={"l2t": 1}), Phase(at=end, mix={"raw": 1})]
     schedule = Schedule(stages, transition, 1000, 4)
     counts = [schedule.rows_before(place)["l2t"] for place in range(0, 4001, 1000)]
     assert list(np.diff(counts)) == pytest.approx(by_quarter, abs=1)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from l2tlab.corpus.encoding import Encoded, Encoder
+from l2tlab.data.encoding import Encoded, Encoder
 
 
 @pytest.fixture(scope="module")

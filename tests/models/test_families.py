@@ -3,20 +3,14 @@ import math
 import pytest
 import torch
 import transformers
-from helpers import (
-    PAIRS,
-    STORE,
-    T5,
-    run_stages,
-    trained,
-    write_study,
-)
+from helpers import PAIRS, STORE, T5, run_stages, trained, write_study
 
-from l2tlab.artifacts.metrics import read_metrics
-from l2tlab.corpus.tokenizer import load_vocabulary
-from l2tlab.errors import UserError
-from l2tlab.streams.batches import Loader
-from l2tlab.training.models import final_model, load_tokenizer, new_model
+from l2tlab.core.errors import UserError
+from l2tlab.core.training_log import read_metrics
+from l2tlab.data.tokenizer import load_vocabulary
+from l2tlab.models.families import new_model
+from l2tlab.models.loading import final_model, load_tokenizer
+from l2tlab.training.loader import Loader
 
 
 def test_an_encoder_decoders_loss_is_that_of_transformers():
@@ -25,7 +19,7 @@ def test_an_encoder_decoders_loss_is_that_of_transformers():
         write_study(model=T5, arms={"a": mix}, train={"tokens": 512, "sequence_length": 128})
     )
     run = plan.jobs[plan.runs[0].model]
-    model = new_model(run.settings["model"], STORE.summary(run.inputs["tokenizer"][0]), 0)
+    model = new_model(run.settings.model, STORE.summary(run.inputs["tokenizer"][0]), 0)
     model.config.pad_token_id = end = model.config.eos_token_id
     tokenizer, total, count = load_tokenizer(final_model(run.id, STORE)), 0, 0
     for example in Loader(run, STORE).examples(0):

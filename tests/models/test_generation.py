@@ -1,17 +1,15 @@
 import pytest
 import torch
-from helpers import (
-    from_hub,
-)
+from helpers import from_hub
 
-from l2tlab.training.writer import Writer
+from l2tlab.models.generation import TextGenerator
 
 CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "distilbert/distilgpt2"])
 def test_a_batch_is_decoded_as_transformers_decodes_each_prompt(name):
-    writer = Writer(from_hub(name), CPU)
+    writer = TextGenerator(from_hub(name), CPU)
     writer.end = writer.encode(["Yes."])[0][-1]  # so that the answers end at different times
     texts = ["translate English to German: The old house is very small.", "It was a", "Hello, I"]
     prompts = [writer.prompt(ids) for ids in writer.encode([*texts, "Thank you very"])]

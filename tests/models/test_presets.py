@@ -1,7 +1,7 @@
 import pytest
 
-from l2tlab.study.presets import estimate_parameters, model_config
-from l2tlab.study.setup_schema import Model
+from l2tlab.models.presets import estimate_parameters, model_config
+from l2tlab.models.schema import Model
 
 
 @pytest.mark.parametrize(
@@ -10,7 +10,7 @@ from l2tlab.study.setup_schema import Model
 def test_presets_have_the_published_size(preset, published):
     import torch
 
-    from l2tlab.training.models import new_model
+    from l2tlab.models.families import new_model
 
     with torch.device("meta"):
         model = new_model(model_config(Model(preset=preset)), {"size": 32768, "start_id": 1}, 0)

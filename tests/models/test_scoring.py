@@ -5,18 +5,18 @@ import torch
 from helpers import STORE, jobs_of, run_stages, write_study
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from l2tlab.evaluation.prefixes import trees
-from l2tlab.evaluation.scoring import Scorer
-from l2tlab.study.presets import model_config
-from l2tlab.study.setup_schema import Model
-from l2tlab.training.models import copy_tokenizer, final_model, new_model
+from l2tlab.models.families import family_of, load_scorer, new_model
+from l2tlab.models.loading import final_model
+from l2tlab.models.prefixes import trees
+from l2tlab.models.presets import model_config
+from l2tlab.models.schema import Model
 
 
 def test_other_tools_score_a_saved_model_as_the_study_does():
     folder, text = final_model(run_stages(write_study()).runs[0].model, STORE), "The dogs run."
     ids = AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")["input_ids"]
     loss = AutoModelForCausalLM.from_pretrained(folder)(ids, labels=ids).loss.item()
-    scorer = Scorer(folder, "cpu")
+    scorer = load_scorer(folder, "cpu")
     (ours,) = scorer.log_probabilities(scorer.encode([text]))
     assert -loss * (ids.shape[1] - 1) == pytest.approx(ours, abs=1e-3)
 
@@ -40,8 +40,10 @@ def test_shared_prefixes_give_each_sentence_its_own_score(tmp_path, monkeypatch,
     tokenizer = jobs_of(run_stages(write_study(), until="generate"), "tokenizer")[0].id
     model = new_model(arguments | {"initializer_range": 0.2}, STORE.summary(tokenizer), 0).eval()
     model.save_pretrained("model")
-    copy_tokenizer(STORE.folder(tokenizer) / "tokenizer", tmp_path / "model", model.config)
-    rng, scorer, alone = Random(0), Scorer("model"), []
+    family_of(model.config).save_tokenizer(
+        STORE.folder(tokenizer) / "tokenizer", tmp_path / "model"
+    )
+    rng, scorer, alone = Random(0), load_scorer("model"), []
     sequences = [rng.choices(range(1, 5), k=rng.randint(1, 12)) for _ in range(150)] + [[7] * 120]
     by_rows = scorer._by_rows
     monkeypatch.setattr(scorer, "_by_rows", lambda some: alone.extend(some) or by_rows(some))

@@ -6,9 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import transformers
-from helpers import (
-    from_hub,
-)
+from helpers import from_hub
 
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, UNSCORED, Lexicon
 from l2tlab.objectives.language import load_language

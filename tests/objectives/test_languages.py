@@ -7,21 +7,14 @@ from pathlib import Path
 
 import pytest
 import regex
-from helpers import (
-    MIXED,
-    environment,
-    examples_in,
-    jobs_of,
-    write_jsonl,
-    write_study,
-)
+from helpers import MIXED, environment, examples_in, jobs_of, write_jsonl, write_study
 
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
 from l2tlab.objectives import segmenters
+from l2tlab.objectives.behaviour import _hash_of_examples, describe
 from l2tlab.objectives.documents import Document
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.objectives.language import load_language
-from l2tlab.objectives.probe import _probe, describe
 from l2tlab.objectives.punctuation import without_punctuation
 from l2tlab.objectives.registry import BUILT_IN, tasks_of
 from l2tlab.objectives.segmenters import graphemes
@@ -115,12 +108,12 @@ def test_a_cluster_counts_once():
     assert examples_in("char_count", ["น้ำที่ 👩‍🍳"], "th", min_words=2)[0].target == "3"
 
 
-def test_the_probe_notices_another_segmentation(monkeypatch):
+def test_the_sample_notices_another_segmentation(monkeypatch):
     chinese, tasks = load_language("zh"), tasks_of("one", {})
-    before = _probe(tasks, ExampleSettings(), chinese)
+    before = _hash_of_examples(tasks, ExampleSettings(), chinese)
     monkeypatch.setattr("rjieba.cut", list)
     segmenters._spans.cache_clear()
-    after = _probe(tasks, ExampleSettings(), chinese)
+    after = _hash_of_examples(tasks, ExampleSettings(), chinese)
     segmenters._spans.cache_clear()
     assert before != after
 
@@ -165,7 +158,7 @@ def test_space_by_name_is_an_error(changes):
 
 
 def test_preview_says_what_it_leaves_out(l2tlab, capsys):
-    from l2tlab.commands.preview import show_examples
+    from l2tlab.cli.preview import show_examples
 
     file = write_jsonl("a.jsonl", ({"text": text} for text in load_language("zh").sample))
     show_examples("l2t", [file], 0, None, "ZH", None, jsonl=True)

@@ -14,10 +14,10 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from l2tlab.objectives.behaviour import _behaviour
 from l2tlab.objectives.documents import scrambled, text_id
 from l2tlab.objectives.examples import ExampleMaker, ExampleSettings, estimate_tokens
 from l2tlab.objectives.language import load_language
-from l2tlab.objectives.probe import _behaviour
 from l2tlab.objectives.registry import TASKS, tasks_of
 
 ENGLISH = load_language("en")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import MIXED, STORE, jobs_of, run_stages, write_jsonl, write_study
 
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
 from l2tlab.objectives.registry import tasks_of
 from l2tlab.study.graph import plan_at
 
@@ -148,7 +148,7 @@ def test_an_own_objective_joins_the_mixture_and_grids():
     objectives = {"Own": {"file": "own.py", "rate": "3e-1"}, "l2t": {"tasks": ["own", "typo"]}}
     grids = {"g": {"vary": {"task": ["own", "l2t"]}, "arm": MIXED}}
     streams = jobs_of(plan_at(write_study(objectives=objectives, grids=grids)), "stream")
-    tasks = {job.settings["objective"]: job.settings.get("tasks") for job in streams}
+    tasks = {job.settings.objective: job.stored_settings.get("tasks") for job in streams}
     assert tasks["own"]["own"]["settings"] == {"rate": 0.3}
     assert tasks["l2t"].keys() == {"own", "typo", "l2t"}
 

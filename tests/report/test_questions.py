@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from helpers import PAIRS, STORE, TWO_ARMS, results, run_stages, write_study
 
-from l2tlab.corpus.tokenizer import load_vocabulary
-from l2tlab.streams.batches import Loader
+from l2tlab.data.tokenizer import load_vocabulary
 from l2tlab.study.graph import plan_at
+from l2tlab.training.loader import Loader
 
 AGREEMENT = ["subject_verb_agreement", "determiner_noun_agreement"]
 MEAN = {"evaluation": "grammar", "subsets": AGREEMENT, "name": "agreement"}
@@ -26,7 +26,9 @@ def test_controls_and_a_declared_endpoint_from_study_to_report(l2tlab):
     raw, twin, shuffled = (
         plan.jobs[plan.runs_by_arm[a][0].model] for a in ("raw", "twin", "scrambled")
     )
-    assert twin.inputs == raw.inputs and twin.settings == raw.settings | {"seed": 1_000_000}
+    assert twin.inputs == raw.inputs and twin.stored_settings == raw.stored_settings | {
+        "seed": 1_000_000
+    }
     vocabulary = load_vocabulary(STORE.folder(raw.inputs["tokenizer"][0]))
     read = [
         vocabulary.tokenizer.decode(Loader(job, STORE).batch(0).ids.ravel().tolist())

@@ -19,9 +19,9 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.analysis import plots
-from l2tlab.analysis.report import write_report
-from l2tlab.streams.batches import Loader
+from l2tlab.report import plots
+from l2tlab.report.page import write_report
+from l2tlab.training.loader import Loader
 
 SCRAMBLE = """
 def scramble(chunk, rng):
@@ -147,7 +147,7 @@ def test_a_japanese_study_runs_from_corpus_to_report(data):
         evaluate={"pairs": {"files": write_jsonl("pairs.jsonl", pairs)}},
     )
     plan = run_stages(study)
-    (stream,) = [job for job in jobs_of(plan, "stream") if job.settings["objective"] == "l2t"]
+    (stream,) = [job for job in jobs_of(plan, "stream") if job.settings.objective == "l2t"]
     counts = STORE.summary(stream.id)["counts"]
     assert counts["examples/shuffle"] and "examples/space" not in counts
     page = write_report(plan, STORE).read_text(encoding="utf-8")

@@ -4,15 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import (
-    REPORT,
-    STORE,
-    TWO_ARMS,
-    fill_with_zeros,
-    results,
-    run_stages,
-    write_study,
-)
+from helpers import REPORT, STORE, TWO_ARMS, fill_with_zeros, results, run_stages, write_study
 
 
 def contents(folder):

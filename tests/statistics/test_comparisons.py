@@ -10,8 +10,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 from statsmodels.stats.weightstats import ttost_paired
 
-from l2tlab.analysis.results import COLUMNS
-from l2tlab.analysis.verdict import verdict, winners
+from l2tlab.report.results import COLUMNS
+from l2tlab.report.verdict import verdict, winners
 from l2tlab.statistics import stability
 from l2tlab.statistics.comparisons import compare
 from l2tlab.statistics.curves import acceleration
@@ -38,7 +38,7 @@ def asking(names, endpoints=("test",), **options):
     return Questions(
         baselines={arm: "raw" for arm in names if arm != "raw"},
         endpoints=list(map(Endpoint.model_validate, endpoints)),
-        takers={name: ["raw", *names] for name in endpoints},
+        evaluated_arms={name: ["raw", *names] for name in endpoints},
         **options,
     )
 
@@ -193,7 +193,7 @@ def test_scores_are_ranked_by_signal_to_noise():
     means = {"raw": 0.6, "a": 0.7}
     noisy, steady = around(means, 0.05), around(means, 0.005)
     results = pd.concat([table(noisy, evaluation="noisy"), table(steady, evaluation="steady")])
-    found = signal_table(results.assign(floor=0.66, design=""), {})
+    found = signal_table(results.assign(floor=0.66, design=""), Questions({}))
     assert list(found["evaluation"]) == ["steady", "noisy"]
     assert list(found["signal"]) == [True, False]
     frame = pd.DataFrame(steady)
@@ -243,7 +243,7 @@ def test_acceleration_by_area_and_by_tokens():
     baselines = {"fast": "raw", "slow": "raw"}
     areas = compare(results, asking(baselines)).query("metric == 'accuracy_auc'")
     assert list(areas["difference"]) == pytest.approx([0.15, -0.075])
-    assert list(acceleration(results, baselines)["tokens"]) == pytest.approx(
+    assert list(acceleration(results, Questions(baselines))["tokens"]) == pytest.approx(
         [150, np.nan], nan_ok=True
     )
 

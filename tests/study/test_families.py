@@ -1,13 +1,7 @@
 import pytest
-from helpers import (
-    ENCODER,
-    MLM,
-    PAIRS,
-    RAW,
-    write_study,
-)
+from helpers import ENCODER, MLM, PAIRS, RAW, write_study
 
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
 from l2tlab.study.graph import plan_at
 
 

@@ -11,7 +11,7 @@ from helpers import ENCODER, MIXED, RAW, STORE, jobs_of, run_stages, write_jsonl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from l2tlab.corpus.shards import training_texts
+from l2tlab.data.shards import training_texts
 from l2tlab.study.graph import plan_at
 from l2tlab.study.grids import merge
 

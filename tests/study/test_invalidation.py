@@ -10,8 +10,8 @@ from random import Random
 import yaml
 from helpers import PAIRS, RAW, ROOT, results, snakemake, write_jsonl, write_study
 
-from l2tlab.artifacts.job import BUNDLED
-from l2tlab.corpus.grammar.english import English, render
+from l2tlab.core.job import BUNDLED
+from l2tlab.data.grammar.english import English, render
 from l2tlab.study.plan import read_plan
 
 TASK = '''

@@ -1,14 +1,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import (
-    RAW,
-    needs,
-    run_stages,
-    snakemake,
-    write_jsonl,
-    write_study,
-)
+from helpers import RAW, needs, run_stages, snakemake, write_jsonl, write_study
 
 from l2tlab.study.graph import plan_at
 from l2tlab.study.load import load_study
@@ -149,5 +142,5 @@ def test_another_dataset_inherits_nothing_of_the_first():
 def test_an_arm_with_another_decay_inherits_no_cooldown():
     arms = {"wsd": RAW, "cosine": RAW | {"train": {"decay": "Cosine"}}}
     plan = plan_at(write_study(arms=arms, train={"decay": "wsd", "cooldown": 0.6}))
-    settings = [plan.jobs[run.model].settings["train"] for run in plan.runs]
+    settings = [plan.jobs[run.model].stored_settings["train"] for run in plan.runs]
     assert [train.get("cooldown") for train in settings] == [0.6, None]

@@ -22,7 +22,7 @@ from helpers import (
 )
 from mlflow import MlflowClient
 
-from l2tlab.artifacts.metrics import append_metrics, read_metrics
+from l2tlab.core.training_log import append_metrics, read_metrics
 from l2tlab.study.graph import plan_at
 
 

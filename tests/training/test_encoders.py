@@ -3,21 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import transformers
-from helpers import (
-    ENCODER,
-    MLM,
-    PAIRS,
-    STORE,
-    jobs_of,
-    results,
-    run_stages,
-    write_study,
-)
+from helpers import ENCODER, MLM, PAIRS, STORE, jobs_of, results, run_stages, write_study
 
-from l2tlab.artifacts.files import read_json
-from l2tlab.streams.batches import Loader
+from l2tlab.core.files import read_json
+from l2tlab.models.loading import final_model, load_tokenizer
 from l2tlab.training.encoders import EncoderBatches
-from l2tlab.training.models import final_model, load_tokenizer
+from l2tlab.training.loader import Loader
 
 
 def test_corruption_depends_on_seed_and_step_and_not_on_the_processes():

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from helpers import RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
 
-from l2tlab.errors import UserError
-from l2tlab.streams.batches import Loader
+from l2tlab.core.errors import UserError
 from l2tlab.study.graph import plan_at
-from l2tlab.study.repetition import SAME_TEXT, earlier_runs
+from l2tlab.training.loader import Loader
+from l2tlab.training.repetition import SAME_TEXT, earlier_runs
 
 
 @pytest.mark.parametrize("unit", ["tokens", "documents"])

@@ -24,10 +24,10 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.artifacts.files import read_json
-from l2tlab.artifacts.metrics import read_metrics
-from l2tlab.artifacts.store import Busy
-from l2tlab.cluster.attempts import read_failure, saved_step
+from l2tlab.core.attempts import read_failure, saved_step
+from l2tlab.core.files import read_json
+from l2tlab.core.store import Busy
+from l2tlab.core.training_log import read_metrics
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 
 STEPS = 60

@@ -7,11 +7,11 @@ import pytest
 import torch
 from helpers import MIXED, STORE, final_weights, run_stages, write_study
 
-from l2tlab.study.presets import model_config
-from l2tlab.study.setup_schema import Model
+from l2tlab.models.families import new_model
+from l2tlab.models.presets import model_config
+from l2tlab.models.schema import Model
 from l2tlab.training import speed
-from l2tlab.training.course import read_ahead
-from l2tlab.training.models import new_model
+from l2tlab.training.loop import read_ahead
 
 
 def test_aligned_heads_change_neither_logits_nor_gradients():

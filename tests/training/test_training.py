@@ -16,16 +16,17 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.artifacts.metrics import read_metrics
-from l2tlab.streams.batches import IGNORE, Loader
-from l2tlab.study.optimisation import Optimisation
-from l2tlab.training.models import new_model
+from l2tlab.core.training_log import read_metrics
+from l2tlab.models.batches import IGNORE
+from l2tlab.models.families import new_model
+from l2tlab.training.loader import Loader
 from l2tlab.training.optimizers import learning_rate
+from l2tlab.training.schema import Optimisation
 
 
 def initial_model(run):
     vocabulary = STORE.summary(run.inputs["tokenizer"][0])
-    return new_model(run.settings["model"], vocabulary, run.settings["seed"])
+    return new_model(run.settings.model, vocabulary, run.settings.seed)
 
 
 @pytest.mark.parametrize(

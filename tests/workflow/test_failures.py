@@ -27,9 +27,10 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.cluster.attempts import Retries, record_failure
-from l2tlab.errors import Hopeless
+from l2tlab.core.attempts import record_failure
+from l2tlab.core.errors import PermanentError
 from l2tlab.study.graph import plan_at
+from l2tlab.workflow.retries import Retries
 
 
 def undisturbed_weights(study):
@@ -103,7 +104,7 @@ def test_only_failures_without_progress_use_up_the_retries():
     record_failure(STORE.folder(id), MemoryError("no room"))
     assert retries.refusal(id, 10) is None and retries.refusal(id, 11) is None
     assert retries.refusal(id, 12) == "no progress in 3 jobs in a row: MemoryError: no room"
-    record_failure(STORE.folder(id), Hopeless("diverged"))
+    record_failure(STORE.folder(id), PermanentError("diverged"))
     assert Retries(STORE, allowed=2).refusal(id, 1) == "diverged"
 
 

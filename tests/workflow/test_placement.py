@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, jobs_of, needs_kinds_of, run_stages, snakemake, write_study
 
-from l2tlab.cluster.requests import Placement, on_this_machine, slurm_request
-from l2tlab.cluster.site import Site, load_site
-from l2tlab.errors import UserError
+from l2tlab.core.errors import UserError
 from l2tlab.study.graph import plan_at
+from l2tlab.workflow.requests import Placement, on_this_machine, slurm_request
+from l2tlab.workflow.site import Site, load_site
 
 # Runs the real stage command, with a stage that notes its GPUs in place of training.
 NOTE_GPUS = """

@@ -22,9 +22,9 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.analysis.report import write_report
-from l2tlab.artifacts.job import BUNDLED
-from l2tlab.artifacts.metrics import read_metrics
+from l2tlab.core.job import BUNDLED
+from l2tlab.core.training_log import read_metrics
+from l2tlab.report.page import write_report
 from l2tlab.study.graph import plan_at
 
 pytestmark = pytest.mark.slurm

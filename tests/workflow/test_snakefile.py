@@ -4,16 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import (
-    MIXED,
-    PAIRS,
-    ROOT,
-    SNAKEMAKE,
-    needs,
-    run_stages,
-    snakemake,
-    write_study,
-)
+from helpers import MIXED, PAIRS, ROOT, SNAKEMAKE, needs, run_stages, snakemake, write_study
 
 from l2tlab.study.graph import plan_at
 

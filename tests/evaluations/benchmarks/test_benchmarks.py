@@ -25,9 +25,9 @@ from helpers import (
 )
 from lm_eval.tasks._index import TaskIndex
 
-from l2tlab.errors import UserError
-from l2tlab.evaluation.harness import check_tasks
-from l2tlab.study.evaluation_schema import Benchmark
+from l2tlab.core.errors import UserError
+from l2tlab.evaluations.benchmarks.run import check_tasks
+from l2tlab.evaluations.benchmarks.schema import Benchmark
 from l2tlab.study.graph import plan_at
 
 HARNESS = Path(lm_eval.__file__).parent / "tasks"

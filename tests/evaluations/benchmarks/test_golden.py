@@ -7,7 +7,7 @@ import yaml
 from golden import Golden, defaults, ids_of, rows_in
 from helpers import RAW, STORE, run_stages, write_jsonl, write_study
 
-from l2tlab.study.evaluation_schema import Benchmark
+from l2tlab.evaluations.benchmarks.schema import Benchmark
 
 golden = Golden(__file__)
 CHOICES = [["the boy", "the old girl"], ["xq", "the kings"], ["Ruth", "a"], ["sleeps", "z z"]]

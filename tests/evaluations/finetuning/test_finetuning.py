@@ -27,20 +27,20 @@ from helpers import (
     write_study,
 )
 
-from l2tlab.analysis.report import write_report
-from l2tlab.artifacts.metrics import read_metrics
-from l2tlab.cluster.attempts import saved_step
-from l2tlab.corpus.shards import training_texts
-from l2tlab.errors import UserError
-from l2tlab.finetuning.discriminative import Discriminative
-from l2tlab.finetuning.generative import Generative
-from l2tlab.finetuning.learner import Part
-from l2tlab.finetuning.order import less_padded
-from l2tlab.finetuning.training import load_learner
-from l2tlab.structure.items import Item
-from l2tlab.study.finetune_schema import Tuning
+from l2tlab.core.attempts import saved_step
+from l2tlab.core.errors import UserError
+from l2tlab.core.training_log import read_metrics
+from l2tlab.data.shards import training_texts
+from l2tlab.evaluations.finetuning.discriminative import Discriminative
+from l2tlab.evaluations.finetuning.generative import Generative
+from l2tlab.evaluations.finetuning.labelled.items import Item
+from l2tlab.evaluations.finetuning.learner import Part
+from l2tlab.evaluations.finetuning.order import less_padded
+from l2tlab.evaluations.finetuning.schema import Tuning
+from l2tlab.evaluations.finetuning.training import load_learner
+from l2tlab.models.loading import final_model, load_tokenizer
+from l2tlab.report.page import write_report
 from l2tlab.study.graph import plan_at
-from l2tlab.training.models import final_model, load_tokenizer
 
 CPU = torch.device("cpu")
 
@@ -93,7 +93,7 @@ def test_passes_that_save_padding_change_no_loss(monkeypatch):
     assert less_padded(np.array([[5, 1], [6, 2]]), 20) == less_padded(np.array([[9, 9]]), 0) == []
     losses = []
     for cost in (0, 10**6):
-        monkeypatch.setattr("l2tlab.finetuning.training._PASS_COST", cost)
+        monkeypatch.setattr("l2tlab.evaluations.finetuning.training._PASS_COST", cost)
         tuning = tagging(
             mode="generative", train=grammar(16), test={"t": grammar(1)}, max_length=48
         )

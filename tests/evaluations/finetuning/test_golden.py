@@ -15,9 +15,9 @@ from golden import (
 )
 from helpers import PSEUDO, RAW, STORE, run_stages, write_jsonl, write_study
 
-from l2tlab.artifacts.job import fingerprint
-from l2tlab.structure.settings import Reading
-from l2tlab.study.finetune_schema import Tuning
+from l2tlab.core.job import fingerprint
+from l2tlab.evaluations.finetuning.labelled.settings import Reading
+from l2tlab.evaluations.finetuning.schema import Tuning
 
 golden = Golden(__file__)
 RECIPE = {"batch_size": 8, "learning_rate": 0.005, "precision": "fp32", "max_length": 48}

@@ -6,11 +6,11 @@ from helpers import AWKWARD_WORDS, LAYOUTS, save_rows, write_file
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from l2tlab.errors import UserError
-from l2tlab.structure.items import Item, Span
-from l2tlab.structure.overlap import sentences_of
-from l2tlab.structure.sets import labels_of, read_set
-from l2tlab.structure.settings import Reading
+from l2tlab.core.errors import UserError
+from l2tlab.evaluations.finetuning.labelled.items import Item, Span
+from l2tlab.evaluations.finetuning.labelled.overlap import sentences_of
+from l2tlab.evaluations.finetuning.labelled.sets import labels_of, read_set
+from l2tlab.evaluations.finetuning.labelled.settings import Reading
 
 quickly = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 words = st.lists(st.sampled_from(AWKWARD_WORDS), min_size=1, max_size=5).map(

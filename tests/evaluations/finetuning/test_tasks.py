@@ -10,12 +10,12 @@ from seqscore.model import AnnotatedSequence
 from seqscore.scoring import compute_scores
 from sklearn.metrics import f1_score
 
-from l2tlab.structure.carb import carb_scores
-from l2tlab.structure.items import Item
-from l2tlab.structure.sets import read_set
-from l2tlab.structure.settings import Reading
-from l2tlab.structure.tags import tags_of
-from l2tlab.structure.tasks import TASKS, with_words, without_words
+from l2tlab.evaluations.finetuning.labelled.carb import carb_scores
+from l2tlab.evaluations.finetuning.labelled.items import Item
+from l2tlab.evaluations.finetuning.labelled.sets import read_set
+from l2tlab.evaluations.finetuning.labelled.settings import Reading
+from l2tlab.evaluations.finetuning.labelled.tags import tags_of
+from l2tlab.evaluations.finetuning.labelled.tasks import STRUCTURE_TASKS, with_words, without_words
 
 SETS = [
     ("ner", "wnut17/wnut17train.conll.gz"),
@@ -37,13 +37,16 @@ def items_of(data, task, file):
 
 
 def score(task, items, texts):
-    answers = [TASKS[task].parse(item, text).facts for item, text in zip(items, texts, strict=True)]
-    return TASKS[task].score(items, answers, generated=True)
+    answers = [
+        STRUCTURE_TASKS[task].parse(item, text).facts
+        for item, text in zip(items, texts, strict=True)
+    ]
+    return STRUCTURE_TASKS[task].score(items, answers, generated=True)
 
 
 @pytest.mark.parametrize(("name", "file"), SETS)
 def test_gold_written_and_parsed_scores_one(data, name, file):
-    task, items = TASKS[name], items_of(data, name, file)
+    task, items = STRUCTURE_TASKS[name], items_of(data, name, file)
     assert all(task.parse(item, task.target(item)).is_whole for item in items)
     assert set(score(name, items, map(task.target, items)).values()) == {1.0}
     assert score(name, items, ["?"] * len(items))[task.metric] == 0
@@ -57,7 +60,7 @@ def test_brackets_and_semicolons_stay_text(words):
     words = " ".join(words).split()
     for name, gold in [("ner", ("X", 0, 3)), ("oie", tuple(words[:3]))]:
         item = Item(words, [gold])
-        assert score(name, [item], [TASKS[name].target(item)])["f1"] == 1
+        assert score(name, [item], [STRUCTURE_TASKS[name].target(item)])["f1"] == 1
 
 
 @given(st.lists(st.tuples(st.text("a/ ", min_size=1), st.sampled_from(["NN", "NN/VB", "/"]))))
@@ -68,7 +71,12 @@ def test_tags_come_back_from_beside_their_words(tagged):
 
 @pytest.mark.parametrize(("name", "file"), [SETS[0], SETS[5]])
 def test_span_f1_agrees_with_seqscore_on_noisy_tags(data, name, file):
-    task, items, rng, bio = TASKS[name], items_of(data, name, file), Random(0), get_encoding("BIO")
+    task, items, rng, bio = (
+        STRUCTURE_TASKS[name],
+        items_of(data, name, file),
+        Random(0),
+        get_encoding("BIO"),
+    )
     gold = [tags_of(item.gold, len(item.words)) for item in items]
     tags = sorted({tag for row in gold for tag in row})
     noisy = [[rng.choice(tags) if rng.random() < 0.1 else tag for tag in row] for row in gold]

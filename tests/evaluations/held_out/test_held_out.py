@@ -5,21 +5,14 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from helpers import (
-    RAW,
-    STORE,
-    jobs_of,
-    results,
-    run_stages,
-    write_jsonl,
-    write_study,
-)
+from helpers import RAW, STORE, jobs_of, results, run_stages, write_jsonl, write_study
 from tokenizers import Tokenizer, normalizers
 
-from l2tlab.corpus.shards import HELD_OUT, read_shard
-from l2tlab.evaluation.contamination import _comparable, _middle
+from l2tlab.data.contamination import _comparable
+from l2tlab.data.shards import HELD_OUT, read_shard
+from l2tlab.evaluations.held_out.contamination import _middle
+from l2tlab.models.families import load_model
 from l2tlab.study.graph import plan_at
-from l2tlab.training.models import load_model
 
 
 def test_a_tokenizer_that_lower_cases_is_not_compared_by_its_loss(l2tlab):
@@ -59,7 +52,7 @@ def test_held_out_text_in_an_arms_own_corpus_is_reported(l2tlab):
 def test_all_arms_are_scored_in_the_same_windows():
     arms = {"long": RAW, "short": RAW | {"train": {"sequence_length": 32}}}
     plan = plan_at(write_study(arms=arms, corpus={"held_out": 0.1}))
-    assert [job.settings["sequence_length"] for job in jobs_of(plan, "held_out")] == [32, 32]
+    assert [job.stored_settings["sequence_length"] for job in jobs_of(plan, "held_out")] == [32, 32]
 
 
 def test_bits_per_byte_match_the_models_own_loss():

@@ -20,7 +20,7 @@ from helpers import (
 )
 from scipy.special import expit
 
-from l2tlab.corpus.shards import held_out_texts
+from l2tlab.data.shards import held_out_texts
 from l2tlab.study.graph import plan_at
 
 IN_CONTEXT = {"grammar": {"dataset": "grammar", "limit": 2, "convention": "context"}}

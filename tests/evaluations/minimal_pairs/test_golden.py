@@ -4,7 +4,7 @@ import pytest
 from golden import FAMILIES, Golden, defaults, digest, ids_of, rows_in
 from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_jsonl, write_study
 
-from l2tlab.study.evaluation_schema import Pairs
+from l2tlab.evaluations.minimal_pairs.schema import Pairs
 
 golden = Golden(__file__)
 OWN = [

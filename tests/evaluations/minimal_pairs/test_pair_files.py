@@ -6,12 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import (
-    write_jsonl,
-)
+from helpers import write_jsonl
 
-from l2tlab.errors import UserError
-from l2tlab.structure.pairs import Pair, accuracies, paradigm_from_name, read_pairs
+from l2tlab.core.errors import UserError
+from l2tlab.evaluations.minimal_pairs.pairs import Pair, accuracies, paradigm_from_name, read_pairs
 
 
 @pytest.mark.parametrize(("code", "size"), [("eng", 770), ("nld", 2331), ("tur", 1742)])

@@ -3,12 +3,9 @@ import hashlib
 import sys
 from pathlib import Path
 
-from helpers import (
-    run_stages,
-    write_study,
-)
+from helpers import run_stages, write_study
 
-from l2tlab.structure.pairs import read_pairs
+from l2tlab.evaluations.minimal_pairs.pairs import read_pairs
 
 
 def test_published_scores_stand_beside_ours(l2tlab, data, monkeypatch):

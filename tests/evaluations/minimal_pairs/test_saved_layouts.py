@@ -5,8 +5,8 @@ from helpers import AWKWARD_WORDS, LAYOUTS, save_rows, write_file
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from l2tlab.errors import UserError
-from l2tlab.structure.pairs import read_pairs
+from l2tlab.core.errors import UserError
+from l2tlab.evaluations.minimal_pairs.pairs import read_pairs
 
 quickly = settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 words = st.lists(st.sampled_from(AWKWARD_WORDS), min_size=1, max_size=5).map(

@@ -7,15 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from helpers import (
-    PAIRS,
-    STORE,
-    from_hub,
-    harness_scores,
-    run_stages,
-    write_jsonl,
-    write_study,
-)
+from helpers import PAIRS, STORE, from_hub, harness_scores, run_stages, write_jsonl, write_study
 from xopen import xopen
 
 HUB_MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"]

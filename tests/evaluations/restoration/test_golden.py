@@ -3,7 +3,7 @@
 from golden import Golden, defaults, rows_in
 from helpers import STORE, T5, run_stages, write_jsonl, write_study
 
-from l2tlab.study.evaluation_schema import Restoration
+from l2tlab.evaluations.restoration.spec import Restoration
 
 golden = Golden(__file__)
 PUNCTUATION = {"mix": {"punctuation": 1}}

@@ -2,13 +2,9 @@ import gzip
 import json
 
 import pytest
-from helpers import (
-    STORE,
-    run_stages,
-    write_study,
-)
+from helpers import STORE, run_stages, write_study
 
-from l2tlab.evaluation.restoration import restoration_scores
+from l2tlab.evaluations.restoration.run import restoration_scores
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.punctuation import without_punctuation
 

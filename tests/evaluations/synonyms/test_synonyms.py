@@ -3,7 +3,7 @@ import pytest
 from helpers import ENCODER, PSEUDO, STORE, jobs_of, results, run_stages, write_study
 from safetensors.numpy import load_file
 
-from l2tlab.training.models import final_model
+from l2tlab.models.loading import final_model
 
 
 @pytest.mark.usefixtures("figures")
@@ -29,7 +29,10 @@ def test_the_five_arms_run_to_their_report(l2tlab):
     plan = run_stages(study)
     l2tlab("report", study)
     assert len(jobs_of(plan, "tokenizer")) == 1
-    assert [t["distribution"] for t in plan.finetunes["t"]["tests"].values()] == ["out", "in"]
+    assert [t["distribution"] for t in plan.sections["finetunes"]["t"]["tests"].values()] == [
+        "out",
+        "in",
+    ]
     assert len(results().query("level == 'test'")) == 4
 
     weights = {

@@ -10,7 +10,7 @@ import transformers
 from golden import NO_DROPOUT, Golden, defaults, ids_of, rows_in, use_portable_dropout
 from helpers import STORE, run_stages, write_jsonl, write_study
 
-from l2tlab.study.probe_schema import Probe
+from l2tlab.evaluations.finetuning.probe.schema import Probe
 
 golden = Golden(__file__)
 SYNONYMS = {

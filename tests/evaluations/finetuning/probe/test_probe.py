@@ -11,14 +11,14 @@ import transformers
 from helpers import ENCODER, STORE, from_hub, jobs_of, results, run_stages, write_jsonl, write_study
 from scipy import stats
 
-from l2tlab.errors import UserError
-from l2tlab.probe.constituents import Constituent, Trees
-from l2tlab.probe.correlations import correlations
-from l2tlab.probe.distances import prompt
-from l2tlab.probe.paraphrases import choose_spans, is_replaceable
-from l2tlab.probe.rewriters import Synonyms
-from l2tlab.probe.table import PROBES, Replacement, read_table
-from l2tlab.training.models import final_model
+from l2tlab.core.errors import UserError
+from l2tlab.evaluations.finetuning.probe.constituents import Constituent, Trees
+from l2tlab.evaluations.finetuning.probe.distances import prompt
+from l2tlab.evaluations.finetuning.probe.paraphrases import choose_spans, is_replaceable
+from l2tlab.evaluations.finetuning.probe.rewriters import Synonyms
+from l2tlab.evaluations.finetuning.probe.table import PROBES, Replacement, read_table
+from l2tlab.models.loading import final_model
+from l2tlab.statistics.correlations import correlations
 
 WORDNET = Path("/usr/share/wordnet")
 needs_wordnet = pytest.mark.skipif(not WORDNET.is_dir(), reason="apt install wordnet-base")
