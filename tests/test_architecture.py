@@ -18,8 +18,12 @@ KINDS = [Path(*name.split(".")[1:]) for name in kind_packages()]
 SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in PACKAGE.rglob("*.py")}
 # These stages' names are ordinary words, which other files use for something else.
 OTHER_MEANINGS = {
-    "held_out": {"data/shards.py", "study/load.py"},  # the corpus's key
-    "pairs": {"data/grammar/stage.py", "statistics/correlations.py"},
+    "held_out": {"data/shards.py", "study/load.py", "evaluations/__init__.py"},  # the corpus's key
+    "pairs": {
+        "data/grammar/stage.py",
+        "statistics/correlations.py",
+        "evaluations/finetuning/probe",
+    },
     "finetune": {"core/job.py", "report/data_tables.py"},  # Snakemake's rule
     "harness": {"models/scoring.py", "evaluations/minimal_pairs"},  # a convention of scoring
     "preference": {"statistics"},  # the view in any table of results
@@ -28,7 +32,6 @@ OTHER_MEANINGS = {
     "synonyms": {"evaluations/__init__.py"},
     "restoration": {"evaluations/__init__.py"},
 }
-OTHER_MEANINGS["held_out"].add("evaluations/__init__.py")
 
 
 def strings_in(source):

@@ -1,7 +1,6 @@
 """The studies and environments that come with l2tlab."""
 
 import os
-import re
 import subprocess
 import sys
 import tomllib
@@ -111,17 +110,6 @@ def test_the_main_table_has_a_baseline_for_each_size_and_scenario():
     conditions = [f"{size}-{side}" for size in ("500m", "1b") for side in ("disjoint", "shared")]
     assert study.baselines == {f"l2t-{name}": f"raw-{name}" for name in conditions}
     assert {arm.train.steps for arm in study.arms.values()} == {200_000}
-
-
-def test_a_package_imports_only_those_before_it():
-    order = "errors project apart values cells records source statistics artifacts objectives"
-    order += " structure study corpus streams training finetuning evaluation probe cluster analysis"
-    order += " tracking commands cli"
-    names, source = order.split(), ROOT / "src" / "l2tlab"
-    for path in source.rglob("[!_]*.py"):
-        own = names.index(path.relative_to(source).parts[0].removesuffix(".py"))
-        used = re.findall(r"from l2tlab\.(\w+)", path.read_text())
-        assert not [name for name in used if names.index(name) > own], path
 
 
 def test_the_conda_environment_has_the_pinned_versions():

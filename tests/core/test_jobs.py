@@ -8,6 +8,7 @@ from helpers import STORE, run_here, run_stages, write_jsonl, write_study
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.job import all_stages
+from l2tlab.training import stages
 from l2tlab.training.stages import RUN
 
 
@@ -35,3 +36,9 @@ def test_a_job_refuses_code_or_files_that_changed_after_it_was_planned(monkeypat
         "code here is version 99",
         lambda: monkeypatch.setitem(all_stages(), "run", newer),
     )
+
+
+def test_two_stages_of_one_name_are_refused(monkeypatch):
+    monkeypatch.setattr(stages, "COPY", replace(RUN), raising=False)
+    with pytest.raises(ValueError, match="two stages are called 'run'"):
+        all_stages.__wrapped__()

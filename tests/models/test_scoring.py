@@ -52,3 +52,11 @@ def test_shared_prefixes_give_each_sentence_its_own_score(tmp_path, monkeypatch,
         logs = model(ids).logits[0].log_softmax(-1)[range(len(sequence)), sequence]
         assert score == pytest.approx(logs.sum().item(), abs=5e-4)
     assert (len(alone) < 10) == shares
+
+
+def test_scores_are_the_same_without_torchs_private_operators(monkeypatch):
+    scorer = load_scorer(final_model(run_stages(write_study()).runs[0].model, STORE), "cpu")
+    sentences = scorer.encode(["The dogs run.", "Anna waits."])
+    fast = scorer.log_probabilities(sentences)
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    assert scorer.log_probabilities(sentences) == pytest.approx(fast, abs=1e-4)

@@ -249,8 +249,8 @@ def test_acceleration_by_area_and_by_tokens():
 
 
 def finetuned(scores, existing=(), continued=(), size=None, sizes=()):
-    needs("finetuning")
     """`scores` are by arm, pre-training seed and repeat."""
+    needs("finetuning")
     rows = [
         {"arm": arm, "seed": None if arm in existing else seed, "value": value}
         | {"finetune_seed": 1000 * seed + repeat, "train_size": size, "tokens": 0}
@@ -267,6 +267,13 @@ def test_a_curve_that_lacks_a_planned_size_decides_nothing():
     scores = {"a": [[0.9], [0.91], [0.92]], "raw": [[0.5], [0.52], [0.51]]}
     assert len(winners(finetuned(scores, size=10, sizes=[10]))) == 1
     assert finetuned(scores, size=10, sizes=[10, 100]).empty
+
+
+def test_a_fine_tuned_score_has_no_learning_curve_over_tokens():
+    results = table({"a": {0: [0.6, 0.7]}, "raw": {0: [0.5, 0.6]}})
+    assert "accuracy_auc" in set(compare(results, asking(["a"]))["metric"])
+    tuned = compare(results.assign(finetune_seed=0), asking(["a"]))
+    assert set(tuned["metric"]) == {"accuracy"}
 
 
 def test_fine_tuning_seeds_are_not_replicates_of_pre_training():

@@ -16,7 +16,7 @@ from l2tlab.workflow.site import Site, load_site
 NOTE_GPUS = """
 import json, os, time
 from l2tlab import cli
-from l2tlab.cluster import launch
+from l2tlab.training import launch
 
 def note(job, store):
     started = time.time()

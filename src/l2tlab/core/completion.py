@@ -1,5 +1,6 @@
 """Make one artifact: check the job, run its stage under a lock, and write the manifest last."""
 
+import functools
 import logging
 import os
 import pkgutil
@@ -97,6 +98,7 @@ def _clear(folder: Path) -> None:
             path.unlink()
 
 
+@functools.cache
 def _provenance() -> dict[str, Any]:
     versions = {"l2tlab": VERSION} | {name: metadata.version(name) for name in _LIBRARIES}
     if (WORKFLOW / ".git").exists() and shutil.which("git"):

@@ -47,7 +47,7 @@ class TrainingRun:
     step_tokens: int
     micro_batches: ReadStep
     checkpoint_steps: list[int]
-    at_checkpoint: Callable[[int], dict[str, float]]  # gives extra_metrics metrics to log
+    at_checkpoint: Callable[[int], dict[str, float]]  # gives further metrics to log
     token_operations: float = 0  # operations per token, for the MFU; 0 if unknown
     is_compiled: bool = False
 
@@ -135,7 +135,9 @@ class Trainer:
         """Update once, and give each stream's loss and supervised tokens, and the gradient norm."""
         step, group, training = self.progress.step, self.group, self.training
         # Dropout, where a model has it, must not depend on where the run was resumed.
-        torch.manual_seed(Random(f"{training.seed} {step} {group.rank}").getrandbits(63))
+        seed = Random(f"{training.seed} {step} {group.rank}").getrandbits(63)
+        # Seeding every kind of device takes as long as a fifth of a tiny model's step.
+        (torch.default_generator if group.device.type == "cpu" else torch).manual_seed(seed)
         streams = np.concatenate([one.streams for one in micro_batches])
 
         def by_stream(per_row: list[np.ndarray]) -> torch.Tensor:

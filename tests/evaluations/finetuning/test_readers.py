@@ -183,3 +183,9 @@ def test_the_catalogue_pins_the_published_files(data):
     for name, entry in labelled_sets().items():
         for file, sha256, *_ in entry.splits.values() if name != "conll2000" else []:
             assert published[entry.base_url + file] == sha256
+
+
+def test_a_conllu_sentence_of_empty_nodes_alone_is_refused():
+    node = "\t".join(["0.1", "ran", "_", "VERB", *"______"])
+    with pytest.raises(UserError, match="line 1: this sentence has no word"):
+        written(node + "\n\n", "pos", "a.conllu")

@@ -3,8 +3,9 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
+from helpers import RAW, STORE, T5, final_weights, jobs_of, run_stages, write_jsonl, write_study
 
 from l2tlab.core.errors import UserError
 from l2tlab.study.graph import plan_at
@@ -13,7 +14,7 @@ from l2tlab.training.repetition import SAME_TEXT, earlier_runs
 
 
 @pytest.mark.parametrize("unit", ["tokens", "documents"])
-def test_a_stage_reads_on_from_an_ancestor_that_was_deleted(unit):
+def test_a_run_reads_on_from_an_ancestor_that_was_deleted(unit):
     mixed = {"mix": {"raw": 0.5, "shuffle": 0.5}, "mix_unit": unit}
     arms = {"a": mixed, "b": mixed | {"start_from": "a"}, "c": mixed | {"start_from": "b"}}
     plan = run_stages(write_study(arms=arms))
@@ -24,7 +25,7 @@ def test_a_stage_reads_on_from_an_ancestor_that_was_deleted(unit):
     assert Loader(last, STORE).rows(0) == before.rows(0)
 
 
-def test_text_that_an_earlier_stage_read_in_other_rows_is_not_new(l2tlab):
+def test_text_that_an_earlier_run_read_in_other_rows_is_not_new(l2tlab):
     arms = {"a": RAW, "b": RAW | {"start_from": "a", "train": {"sequence_length": 32}}}
     corpus = {"grammar": {"documents": 12}}
     plan = run_stages(write_study(arms=arms, corpus=corpus))
@@ -33,11 +34,11 @@ def test_text_that_an_earlier_stage_read_in_other_rows_is_not_new(l2tlab):
     row = Path("results/test/tables/tokens.md").read_text().splitlines()[-1]
     assert first > 1 and row.endswith(f"| 0 | {first + second:.2f} |")
     arms["b"]["train"] |= {"max_passes": second + first / 2, "learning_rate": 0.001}
-    with pytest.raises(UserError, match="with what its earlier stages read"):
+    with pytest.raises(UserError, match="with what its earlier runs read"):
         run_stages(write_study(arms=arms, corpus=corpus))
 
 
-def test_a_stage_reads_on_in_the_order_of_the_stage_before_it():
+def test_a_run_reads_on_in_the_order_of_the_run_before_it():
     mixed, alone = {"mix": {"raw": 0.5, "shuffle": 0.5}}, {"mix": {"shuffle": 1}, "start_from": "a"}
     arms = {"a": mixed | {"scenario": "shared"}, "b": alone | {"scenario": "shared"}}
     study = write_study(arms=arms, train={"packing": "whole", "shared_source": 1})
@@ -50,7 +51,7 @@ def test_a_stage_reads_on_in_the_order_of_the_stage_before_it():
     assert len(set(first_pass)) == len(first_pass)
 
 
-def test_a_corpus_that_grows_between_stages_is_the_same_text():
+def test_a_corpus_that_grows_between_runs_is_the_same_text():
     a, b = (write_jsonl(f"{name}.jsonl", [{"text": name * 9}]) for name in "ab")
     hub = {"dataset": {"name": "some/corpus"}}
     for first, second, is_same in [
@@ -64,7 +65,7 @@ def test_a_corpus_that_grows_between_stages_is_the_same_text():
         assert earlier.local[SAME_TEXT] == is_same == (not plan.notes)
 
 
-def test_a_first_stage_on_other_text_can_use_the_tokenizer_of_the_second():
+def test_a_first_run_on_other_text_can_use_the_tokenizer_of_the_second():
     brackets = write_jsonl("brackets.jsonl", ({"text": "([])" * n} for n in range(1, 99)))
     first = RAW | {"corpus": {"files": brackets}}
     arms = {"raw": RAW, "first": first, "second": RAW | {"start_from": "first"}}
@@ -73,3 +74,12 @@ def test_a_first_stage_on_other_text_can_use_the_tokenizer_of_the_second():
     first["tokenizer"] = {"train": {"corpus_of": "second"}}
     plan = plan_at(write_study(arms=arms))
     assert not plan.notes and len(jobs_of(plan, "tokenizer")) == 1
+
+
+def test_an_encoder_decoder_goes_on_from_its_saved_weights():
+    spans = {"mix": {"span_corruption": 1}}
+    arms = {"a": spans, "b": spans | {"start_from": "a", "train": {"learning_rate": 1e-12}}}
+    plan = run_stages(write_study(arms=arms, model=T5))
+    first, second = (final_weights(STORE.folder(run.model)) for run in plan.runs)
+    assert first.keys() == second.keys()
+    assert all(np.allclose(first[name], second[name]) for name in first)
