@@ -69,7 +69,15 @@ def test_any_causal_architecture_trains():
         ({"config": {"hidden_sise": 64}}, "Did you mean 'hidden_size'"),
         (
             {"architecture": "bert", "config": {"hidden_size": 24, "num_hidden_layers": 1}},
-            "not a causal model",
+            "is an encoder, and not a causal",
+        ),
+        (
+            {
+                "architecture": "gemma3_text",
+                "config": {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+                | {"use_bidirectional_attention": True},
+            },
+            "sees later tokens, so it is not a causal model",
         ),
     ],
 )

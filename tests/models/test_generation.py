@@ -20,6 +20,6 @@ def test_a_batch_is_decoded_as_transformers_decodes_each_prompt(name):
         ].tolist()
         for ids in (torch.tensor([prompt]) for prompt in prompts)
     ]
-    given = [len(prompt) if writer.is_causal else 1 for prompt in prompts]
+    given = [1 if writer.model.config.is_encoder_decoder else len(prompt) for prompt in prompts]
     assert ours == [ids[n:] for ids, n in zip(theirs, given, strict=True)]
     assert len(set(map(len, ours))) > 1

@@ -106,7 +106,7 @@ def test_a_later_stage_reads_on_and_its_history_is_shown(l2tlab):
     page = Path(l2tlab("report", "study.yaml").strip()).read_text()
     assert "more or fewer tokens than their baseline: raw, long2." in page
     differences = Path("results/test/tables/differences.md").read_text()
-    assert "| long2 | raw2 | stage before: train.tokens | 5120 | 2560 |" in differences
+    assert "| long2 | raw2 | run before: train.tokens | 5120 | 2560 |" in differences
     assert set(results().query("arm == 'long2'")["tokens"]) == {7680}
     arms["raw2"]["train"] = {"tokens": 256, "max_passes": 20 / len(first.streams["raw"])}
     assert "raw2 seed0 needs 2.82k tokens" in l2tlab("plan", write_study(arms=arms), fails=True)

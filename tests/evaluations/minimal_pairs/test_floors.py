@@ -30,7 +30,7 @@ def test_floors_are_counted_on_the_training_text(l2tlab):
         corpus={"files": write_jsonl("corpus.jsonl", ({"text": text} for text in texts))},
         evaluate={"own": {"files": write_jsonl("pairs.jsonl", pairs)}},
     )
-    counted = STORE.summary(run_stages(study).floors["own"]["raw"])
+    counted = STORE.summary(run_stages(study).sections["floors"]["own"]["raw"])
     rows = pd.DataFrame(counted["floors"]).query("metric == 'accuracy'")
     assert rows.pivot(index="subset", columns="counted", values="value").T.to_dict("list") == {
         "frequent": [1, 1],
