@@ -42,4 +42,5 @@ dependencies:
       - transformers==5.27.1
       - typer==0.29.5
       - unidic-lite==1.0.8
+      - wordfreq==3.1.1
       - xopen[zstd]==2.1.0

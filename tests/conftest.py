@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 
 from l2tlab import cli
+from l2tlab.core import functions, user_code
 
 gc.set_threshold(100_000)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -105,3 +106,17 @@ def l2tlab(monkeypatch, capsys):
         return str(ended.value.code) if fails else capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture
+def quick_trials(monkeypatch):
+    """Run users' functions in this process, since a fresh one takes seconds to import torch."""
+
+    def call(function, *arguments):
+        user_code.load_file.cache_clear()
+        functions._from_file.cache_clear()
+        return function(*arguments)
+
+    monkeypatch.setattr("l2tlab.core.planned_functions.call_in_fresh_process", call)
+    with contextlib.suppress(ImportError):  # that kind may have been removed
+        monkeypatch.setattr("l2tlab.evaluations.functions.run.call_in_fresh_process", call)

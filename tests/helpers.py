@@ -58,11 +58,12 @@ PSEUDO = {"synsets": 40, "sequences": 1500, "length": 63, "task_length": 12, "se
 TWO_ARMS = {"arms": {"raw": RAW, "l2t": MIXED}, "baseline": "raw", "evaluate": PAIRS}
 REPORT = Path("results/test")
 
+FUNCTION_DATASETS = ("syntaxgym", "natural_stories")
 KIND_OF_KEY = {
-    "evaluate": "minimal_pairs",
     "published": "minimal_pairs",
     "benchmarks": "benchmarks",
     "finetune": "finetuning",
+    "linear_probes": "finetuning.linear_probe",
     "restoration": "restoration",
 }
 
@@ -78,6 +79,11 @@ def needs_kinds_of(study):
     """Skip the test unless all that a study uses is there. Takes its keys, or its file."""
     keys = yaml.safe_load(study.read_text()) if isinstance(study, Path) else study
     needs(*(kind for key, kind in KIND_OF_KEY.items() if key in keys))
+    for entry in (keys.get("evaluate") or {}).values():
+        is_function = isinstance(entry, dict) and (
+            entry.keys() & {"file", "function"} or entry.get("dataset") in FUNCTION_DATASETS
+        )
+        needs("functions" if is_function else "minimal_pairs")
     if any("probe" in tuning for tuning in (keys.get("finetune") or {}).values()):
         needs("finetuning.probe")
 

@@ -45,7 +45,7 @@ def test_editors_take_every_study_and_mark_a_misspelt_key():
 
 
 def test_the_reference_is_that_of_the_schema():
-    needs(*KIND_OF_KEY.values(), "finetuning.probe")
+    needs(*KIND_OF_KEY.values(), "finetuning.probe", "functions")
     assert (ROOT / "docs/study-reference.md").read_text() == reference.markdown(), "run make docs"
 
 

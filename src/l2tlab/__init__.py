@@ -1,16 +1,32 @@
-"""Experiments on pre-training objectives, from one study file to a report."""
+"""Experiments on pre-training objectives, from one study file to a report.
 
+study = l2tlab.run("study.yaml")       # or l2tlab.load("results/NAME")
+study.comparisons, study.items("zorro"), study.model("raw", seed=0)
+"""
+
+import pkgutil
 from typing import Any
 
 from l2tlab.project import VERSION
 
 __version__ = VERSION
 
+# Each is imported at its first use, since pandas takes a second and torch several.
+_PUBLIC = {
+    "run": "l2tlab.interface:run",
+    "load": "l2tlab.interface:load",
+    "compare": "l2tlab.statistics.any_table:compare_table",
+    "word_surprisal": "l2tlab.models.surprisal:word_surprisal",
+    "word_surprisals": "l2tlab.models.surprisal:word_surprisals",
+    "UserError": "l2tlab.core.errors:UserError",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """`l2tlab.compare` is imported at its first use, since pandas and scipy take a second."""
-    if name == "compare":
-        from l2tlab.statistics.any_table import compare_table
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'l2tlab' has no attribute '{name}'")
+    return pkgutil.resolve_name(_PUBLIC[name])
 
-        return compare_table
-    raise AttributeError(f"module 'l2tlab' has no attribute '{name}'")
+
+def __dir__() -> list[str]:
+    return ["__version__", *_PUBLIC]

@@ -16,9 +16,10 @@ from l2tlab.core.files import read_json
 from l2tlab.core.job import all_stages, fingerprint
 from l2tlab.core.store import FORMAT
 from l2tlab.data.pseudo_schema import Pseudo
-from l2tlab.data.schema import Corpus, Dataset, TokenizerTraining
+from l2tlab.data.schema import Corpus, Dataset, Formal, TokenizerTraining
 from l2tlab.data.shards import held_out_texts, training_texts
 from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.training.losses.schema import BUILT_IN_LOSSES
 from l2tlab.training.schema import Train
 
 golden = Golden(__file__)
@@ -137,8 +138,9 @@ def test_a_model_in_a_folder():
 
 def test_defaults_are_as_recorded():
     data = Corpus(files="a"), Dataset(name="a"), Pseudo(), TokenizerTraining()
-    assert defaults(*data) == ["6126a06697bd", "2760b83b646b", "7705d9290c71", "9ae51a983cbe"]
-    assert defaults(Train(tokens="1B"), ExampleSettings()) == ["5945ed3eefa9", "d31d91c6059f"]
+    assert defaults(*data) == ["baa9b5d196af", "2760b83b646b", "7705d9290c71", "7e2935506a8a"]
+    assert defaults(Train(tokens="1B"), ExampleSettings()) == ["db5bd3355559", "d31d91c6059f"]
+    assert defaults(Formal(language="dyck")) == ["628d2db1c51c"]
 
 
 def test_a_newer_format_is_refused():
@@ -147,3 +149,29 @@ def test_a_newer_format_is_refused():
     path.write_text(path.read_text().replace(f'"format": {FORMAT}', f'"format": {FORMAT + 1}'))
     with pytest.raises(UserError, match="written by a newer l2tlab"):
         STORE.job(id)
+
+
+def test_a_formal_language_transforms_and_a_count():
+    transforms = {"shuffle_words": {"window": 3}, "drop_sentences": {"pattern": "near"}}
+    corpus = {"transforms": ["unwrap_lines", "drop_sentences", "shuffle_words", "reverse_words"]}
+    corpora = {
+        name: {"formal": {"language": name, "documents": 3, "length": 20}, "held_out": 0}
+        for name in ("dyck", "shuffle_dyck")
+    }
+    arms = {"a": {"mix": {"raw": 1, "raw@dyck": 1, "raw@shuffle_dyck": 1}}}
+    keys = {"corpus": corpus, "corpora": corpora, "transforms": transforms, "arms": arms}
+    plan = run_stages(write_study(**keys, train={"epochs": 1}), until="pretrain")
+    golden.check(
+        "formal", {id: rows_in(id, "files/formal.jsonl.zst") for id in ids_of(plan, "formal")}
+    )
+    id = only(plan, "transform")
+    texts = fingerprint(list(training_texts(STORE.folder(id))))
+    golden.check("transform", {"id": id, "summary": STORE.summary(id), "texts": texts})
+    golden.check("count", STORE.summary(only(plan, "count")))
+
+
+def test_the_built_in_losses(quick_trials):
+    losses = {"multi_token": 1, "z_loss": 0.01, "distillation": {"weight": 1, "teacher": "b"}}
+    assert losses.keys() == BUILT_IN_LOSSES.keys()
+    id = run_stages(write_study(arms={"a": RAW | {"losses": losses}, "b": RAW})).runs[0].model
+    golden.check("run", {"id": id} | training(id), "losses")

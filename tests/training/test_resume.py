@@ -32,12 +32,16 @@ from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 
 STEPS = 60
 MUON = {"optimizer": "muon", "decay": "wsd", "cooldown": 0.5}
+HEADS = {"losses": {"multi_token": 0.5, "z_loss": 0.01}}  # the first has parameters of its own
+pytestmark = pytest.mark.usefixtures("quick_trials")
 
 
 def prepared(save_minutes=1e-4, dropout=0.1, batch_size=4, encoder=None, recipe=(), **resources):
     """The folder of a run that is ready to start, and a copy in which it has run undisturbed."""
+    recipe = dict(recipe)
+    losses = {"losses": recipe.pop("losses", {})}
     study = write_study(
-        arms={"a": {"mix": {encoder: 1}} if encoder else MIXED},
+        arms={"a": ({"mix": {encoder: 1}} if encoder else MIXED) | losses},
         corpus={"grammar": {"documents": 10}},
         model=ENCODER if encoder else {"config": {"attention_dropout": dropout}},
         train={
@@ -45,7 +49,7 @@ def prepared(save_minutes=1e-4, dropout=0.1, batch_size=4, encoder=None, recipe=
             "batch_size": batch_size,
             "checkpoints": 3,
             "max_passes": 20,
-            **dict(recipe),
+            **recipe,
         },
         resources={"save_minutes": save_minutes, **resources},
     )
@@ -107,7 +111,7 @@ def test_sigkill_changes_no_bit_of_the_result(trial, encoder):
     assert not (folder / "resume").exists()
 
 
-@pytest.mark.parametrize("recipe", [{}, MUON], ids=["adamw", "muon"])
+@pytest.mark.parametrize("recipe", [{}, MUON, HEADS], ids=["adamw", "muon", "losses"])
 def test_a_signal_saves_and_a_damaged_state_falls_back(l2tlab, recipe):
     folder, undisturbed = prepared(save_minutes=30, recipe=recipe)
     for step, stop in [(10, signal.SIGTERM), (30, signal.SIGINT)]:
@@ -162,7 +166,9 @@ def test_a_second_writer_is_locked_out(l2tlab, monkeypatch):
     assert as_bytes(final_weights(folder)) == as_bytes(final_weights(undisturbed))
 
 
-@pytest.mark.parametrize(("fsdp", "recipe"), [(False, {}), (True, {}), (True, MUON)])
+@pytest.mark.parametrize(
+    ("fsdp", "recipe"), [(False, {}), (True, {}), (True, MUON), (False, HEADS), (True, HEADS)]
+)
 def test_a_run_moves_from_one_process_to_two_and_back(fsdp, recipe):
     # An odd batch, so that the processes have unequal shares of rows and of supervised tokens.
     folder, undisturbed = prepared(

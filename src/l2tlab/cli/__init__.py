@@ -97,10 +97,10 @@ def preview(
     seed: Annotated[int, Option(help="The data seed.")] = 0,
     limit: Annotated[int | None, Option(min=0, help="Default: 3, or all with --jsonl.")] = None,
     language: str | None = None,
-    study: Annotated[Path | None, Option(help="Take settings and objectives from a study.")] = None,
+    study: Annotated[Path | None, Option(help="Take settings and functions from a study.")] = None,
     jsonl: Jsonl = False,
 ) -> None:
-    """Show the examples that an objective makes of some text."""
+    """Show the examples that an objective makes of some text, or what a transform does to it."""
     from l2tlab.cli.preview import show_examples
 
     show_examples(objective, files, seed, limit, language, study, jsonl)

@@ -14,6 +14,7 @@ from l2tlab.study import cost, preflight
 from l2tlab.study.changes import reasons
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
+from l2tlab.training.budget import is_counted, tokens_of
 from l2tlab.training.repetition import stream_sizes, tokens_needed
 from l2tlab.training.stages import RUN
 from l2tlab.workflow.gpus import visible_gpus
@@ -45,7 +46,7 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     hours, timed_on = cost.device_hours(plan, store)
     _show_arms(plan, store, hours)
     runs = [plan.jobs[id] for id in to_run if plan.jobs[id].stage is RUN]
-    tokens = sum(run.settings.train.tokens for run in runs)
+    tokens = sum(cost.cost_of(run, plan, store).tokens for run in runs)
     costs = {id: cost.cost_of(plan.jobs[id], plan, store) for id in to_run}
     disk = sum(one.disk_bytes for one in costs.values())
     on_gpus = any(cost.uses_gpu(job) for job in plan.jobs.values())
@@ -77,12 +78,15 @@ def _show_arms(plan: Plan, store: Store, hours: dict[str, float]) -> None:
             rows.append([arm, "", "none", "", ""])
             continue
         sizes, known = cost.expected_stream_sizes(job, plan, store), stream_sizes(job, store)
-        passes = {name: needed / sizes[name] for name, needed in tokens_needed(job, sizes).items()}
+        needs = tokens_needed(job, sizes, tokens_of(job, plan.jobs, store))
+        passes = {name: needed / sizes[name] for name, needed in needs.items()}
         shown = ", ".join(
             f"{name} {'~' * (name not in known)}{n:.2f}" for name, n in passes.items()
         )
         left = sum(not store.is_finished(run.model) for run in runs)
-        tokens = abbreviate(job.settings.train.tokens)
+        tokens = "~" * (not is_counted(job, store)) + abbreviate(
+            cost.cost_of(job, plan, store).tokens
+        )
         rows.append([arm, f"{left} of {len(runs)}", tokens, shown, _hours(hours[job.id])])
         if left and max(passes.values()) > job.local["max_passes"]:
             warnings.append(arm)

@@ -9,6 +9,7 @@ from l2tlab.core.terminal import print_table
 from l2tlab.core.training_log import read_metrics
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
+from l2tlab.training.budget import tokens_of
 
 
 def show_status(study: Path) -> None:
@@ -33,9 +34,10 @@ def _progress(id: str, state: str, plan: Plan, store: Store) -> str:
     if not records:
         return ""
     train, last = plan.jobs[id].settings.train, records[-1]
+    steps = tokens_of(plan.jobs[id], plan.jobs, store) // train.step_tokens
     step = saved_step(store.folder(id)) if state == "stopped" else last["step"]
-    progress = f"step {step}/{train.steps}, loss {last['loss']:.3f}"
+    progress = f"step {step}/{steps}, loss {last['loss']:.3f}"
     if state == "running":
-        seconds = (train.steps - step) * train.step_tokens / last["tokens_per_second"]
+        seconds = (steps - step) * train.step_tokens / last["tokens_per_second"]
         progress += f", {timedelta(seconds=round(seconds))} left"
     return progress

@@ -1,6 +1,6 @@
 """Call a function in a fresh Python process, in which sets always have the same order.
 
-Python salts the hashes of strings anew in each process. A user's objective that walks through a set
+Python salts the hashes of strings anew in each process. A user's function that walks through a set
 of words would therefore give different examples each time.
 """
 
@@ -42,8 +42,8 @@ def call_in_fresh_process(function: Callable[..., _Result], *arguments: Any) -> 
             process.wait()
         if not answer.exists():
             raise UserError(
-                f"Python ended with status {process.returncode} while it ran an objective of your "
-                "own. The objective may have used up the memory, or crashed in compiled code."
+                f"Python ended with status {process.returncode} while it ran a function of your "
+                "own. The function may have used up the memory, or crashed in compiled code."
             )
         result: _Result
         result, error = pickle.loads(answer.read_bytes())

@@ -57,6 +57,7 @@ class Stage(Generic[_Settings]):
     memory_per_byte: float = 0  # bytes of memory for each byte of text that it reads
     is_quick: bool = False  # whether a small model's jobs of such stages may share a process
     follows: str = ""  # the role of an input that it should share a process with
+    items: str = ""  # takes the finished job and the store, and yields its result for each item
     report_files: Callable[[_Settings], list[str]] = lambda _: []  # what a report reads
 
     def job(

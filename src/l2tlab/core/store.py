@@ -89,11 +89,17 @@ class Store:
     def digests(self, paths: Iterable[Path]) -> dict[str, str]:
         return cached_digests(paths, self.root / "digests.json")
 
-    def remembered(self, question: object, answer: Callable[[], Any]) -> Any:
-        """Cache on disk an answer that is slow to find and depends on the question alone."""
+    def remembered(
+        self,
+        question: object,
+        answer: Callable[[], Any],
+        stands: Callable[[Any], bool] = lambda _: True,
+    ) -> Any:
+        """Cache on disk an answer that is slow to find, for as long as it `stands`."""
         path = self.root / "remembered" / f"{fingerprint(question)}.json"
         with contextlib.suppress(FileNotFoundError, PermanentError):
-            return read_versioned(path)["answer"]
+            if stands(found := read_versioned(path)["answer"]):
+                return found
         found = answer()
         with contextlib.suppress(OSError):  # a read-only project can still be planned
             write_versioned(path, {"answer": found})

@@ -22,11 +22,13 @@ from l2tlab.project import PACKAGE
 
 _CALL_SECONDS, _LOADING_FACTOR = 60, 5
 _SYSTEM = ["/dev", "/etc", "/proc", "/sys", "/usr/lib"]
+_EVENTS = ("open", "exec", "sqlite3.connect", "os.scandir", "os.listdir")
 _NOT_USERS = [str(PACKAGE), sysconfig.get_path("stdlib"), *_SYSTEM]
 
-_plugins: set[Path] = set()  # the installed packages that offer an objective
+_plugins: set[Path] = set()  # the installed packages that offer a function
 _neighbours: set[str] = set()  # the modules that users' files have imported
 _opened: dict[str, bool] = {}  # the files that users' code opened, and whether it only read each
+_listed: set[str] = set()  # the folders whose files it has listed
 caches: set[Path] = set()  # the files and folders that a study declares not to be inputs
 _is_running = False
 
@@ -48,7 +50,7 @@ def load_file(path: Path, source: bytes) -> types.ModuleType:
     """Run a user's file as a module, which can import the files beside it and the project's."""
     _make_importable(path.parent)
     # Compiled from source, as a cached .pyc can miss an edit made within the same second.
-    module = types.ModuleType(f"l2tlab_objective_{hashlib.sha256(source).hexdigest()[:12]}")
+    module = types.ModuleType(f"l2tlab_user_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     before = set(sys.modules)
@@ -135,11 +137,15 @@ def watch_files() -> None:
     """From now on, note the files that users' code reads, and the modules that it loads."""
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if not _is_running or event not in ("open", "exec", "sqlite3.connect"):
+        if not _is_running or event not in _EVENTS:
             return
         name = getattr(arguments[0], "co_filename", arguments[0])
         if isinstance(name, str | bytes | os.PathLike):
             path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100
+            if event.startswith("os."):
+                is_import = sys._getframe(1).f_code.co_filename.startswith("<frozen importlib")
+                _listed.update([] if is_import else [path])
+                return
             is_written = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
             _opened[path] = _opened.get(path, True) and not is_written
 
@@ -151,3 +157,13 @@ def files_read() -> set[Path]:
     paths = (Path(path) for path, is_input in _opened.items() if is_input)
     found = {p.resolve() for p in paths if p.suffix != ".pyc" and p.is_file() and is_users(p)}
     return {path for path in found if not any(map(path.is_relative_to, caches))}
+
+
+def folders_listed() -> set[Path]:
+    """The folders in which users' code has looked for files, so that a new one there may count."""
+    return {path.resolve() for path in map(Path, _listed) if is_users(path)}
+
+
+def forget_files() -> None:
+    _opened.clear()
+    _listed.clear()

@@ -1,4 +1,4 @@
-"""The files that a user's objective is made of, and their hash."""
+"""The files that a user's function is made of, and their hash."""
 
 import ast
 import hashlib
@@ -10,6 +10,9 @@ from pathlib import Path
 from l2tlab.core.files import sha256_of
 from l2tlab.core.job import fingerprint, reachable
 from l2tlab.core.user_code import is_users
+
+_NAMING_FIELDS = ("id", "attr", "value")  # of a variable, an attribute and a string
+_DYNAMIC = {"globals", "locals", "vars", "eval", "exec"}  # with these, any name can be reached
 
 
 def imported_files(source: Path) -> set[Path]:
@@ -42,9 +45,12 @@ def _files_of(parts: list[str], within: list[str] | None) -> Iterator[Path]:
             return
 
 
-def source_hash(source: Path, others: Collection[Path]) -> str:
-    """Hash code and data files. Comments, layout and the names of folders do not count."""
-    own = _hash(source)
+def source_hash(source: Path, others: Collection[Path], function: str = "") -> str:
+    """Hash code and data files. Comments, layout and the names of folders do not count.
+
+    Given the name of a `function`, nor do the parts of its file that it cannot reach.
+    """
+    own = _hash(source, function)
     rest = [
         [path.name, _hash(path)]
         for path in others
@@ -65,7 +71,53 @@ def _parsed(path: Path) -> ast.Module:
         return ast.Module([], [])
 
 
-def _hash(path: Path) -> str:
+def _reachable_part(tree: ast.Module, function: str) -> ast.Module:
+    """Leave out the definitions, imports and constants that nothing names, which change no result.
+
+    So a file can hold several ideas, and an edit to an evaluation retrains no model.
+    """
+
+    def names_in(statement: ast.stmt) -> set[str]:
+        words = (getattr(n, key, None) for n in ast.walk(statement) for key in _NAMING_FIELDS)
+        return {word.lower() for word in words if isinstance(word, str)}
+
+    variables = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    if variables & _DYNAMIC or any("sys.modules" in ast.unparse(s) for s in tree.body):
+        return tree
+    body = [part for statement in tree.body for part in _split_import(statement)]
+    bound = {statement: _only_binds(statement) for statement in body}
+    start = [s for s, name in bound.items() if name is None or name == function]
+    kept = reachable(start, lambda s: [x for x in body if bound[x] in names_in(s)])
+    is_whole = function not in bound.values() and not any(function in names_in(s) for s in kept)
+    return tree if is_whole else ast.Module([s for s in body if s in kept], [])
+
+
+def _split_import(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.ImportFrom):
+        return [ast.ImportFrom(statement.module, [n], statement.level) for n in statement.names]
+    return [statement]
+
+
+def _only_binds(statement: ast.stmt) -> str | None:
+    """Give the name that a statement defines, or None if it may do anything more."""
+    match statement:
+        case ast.FunctionDef(name=name, decorator_list=[]):
+            return name.lower()
+        case ast.ClassDef(name=name, decorator_list=[], bases=bases, keywords=[]):
+            # A class of another base may register itself with it.
+            is_plain = all(ast.unparse(base).endswith("Module") for base in bases)
+            return name.lower() if is_plain else None
+        case ast.Import(names=[alias]) | ast.ImportFrom(names=[alias]) if alias.name != "*":
+            return (alias.asname or alias.name).partition(".")[0].lower()
+        case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            has_call = any(isinstance(n, ast.Call | ast.NamedExpr) for n in ast.walk(value))
+            return None if has_call else name.lower()
+        case ast.Expr(value=ast.Constant()):
+            return "a docstring"
+    return None
+
+
+def _hash(path: Path, function: str = "") -> str:
     def shape(node: object) -> object:
         # Not ast.dump, whose text changes with the version of Python.
         if isinstance(node, ast.AST):
@@ -75,4 +127,5 @@ def _hash(path: Path) -> str:
 
     if path.suffix != ".py":
         return sha256_of(path)[:12]
-    return hashlib.sha256(ascii(shape(_parsed(path))).encode()).hexdigest()[:12]
+    tree = _reachable_part(_parsed(path), function) if function else _parsed(path)
+    return hashlib.sha256(ascii(shape(tree)).encode()).hexdigest()[:12]

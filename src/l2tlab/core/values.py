@@ -39,7 +39,7 @@ def _whole_number(value: object, units: dict[str, int], example: str) -> int:
     raise ValueError(f"expected a whole number such as {example}, not {value!r}")
 
 
-def _number(value: object) -> object:
+def as_number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}")
     if isinstance(value, str) and value.strip().endswith("%"):
@@ -71,7 +71,7 @@ Count = Annotated[Whole, Field(gt=0)]
 Bytes = Annotated[
     int, BeforeValidator(lambda v: _whole_number(v, _BYTE_UNITS, "25MB or 1.5GB")), Field(gt=0)
 ]
-Number = Annotated[float, BeforeValidator(_number), Field(ge=0, allow_inf_nan=False)]
+Number = Annotated[float, BeforeValidator(as_number), Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Fraction = Annotated[Number, Field(le=1)]
 _Share = Annotated[Fraction, Field(gt=0)]

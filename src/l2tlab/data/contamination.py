@@ -7,7 +7,7 @@ import ahocorasick
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.data.shards import training_texts
+from l2tlab.data.shards import texts_read_by
 from l2tlab.data.words import plain_words
 
 
@@ -32,6 +32,6 @@ def found_in_corpus(
         automaton.add_word(comparable, comparable)
     automaton.make_automaton()
     found: set[str] = set()
-    for text in training_texts(store.input_folder(job, "shards")):
+    for text in texts_read_by(job, store):
         found.update(match for _, match in automaton.iter(plain(text)))
     return {passage for passage in passages if plain(passage) in found}

@@ -11,7 +11,7 @@ from l2tlab.core.values import AnyCase, Bytes, Count, Fraction, OneOrMore, Setti
 from l2tlab.data.pseudo_schema import Pseudo
 
 
-def corpora() -> dict[str, Entry]:
+def named_corpora() -> dict[str, Entry]:
     return catalogue_beside(__file__)
 
 
@@ -54,6 +54,26 @@ class Grammar(Settings):
     """How many to make."""
 
 
+class Formal(Settings):
+    """Strings of brackets. The name of the language will do in place of these keys."""
+
+    language: Annotated[Literal["dyck", "shuffle_dyck"], AnyCase]
+    """In Dyck, brackets nest. In shuffled Dyck, brackets of different kinds may cross."""
+    pairs: Annotated[Count, Field(le=26)] = 16
+    """The kinds of bracket, at most 26: `a` is closed by `A`, `b` by `B`, and so on."""
+    depth: Count = 16
+    """The most brackets that are open at once."""
+    length: Annotated[Count, Field(le=1_000_000, multiple_of=2)] = 256
+    """The brackets in a document, which is an even number."""
+    documents: Annotated[Count, Field(le=10_000_000)] = 10_000
+    """How many to make."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, data: Any) -> Any:
+        return {"language": data} if isinstance(data, str) else data
+
+
 class Sharding(Settings):
     """The keys of a corpus that decide its shards."""
 
@@ -72,8 +92,8 @@ class Sharding(Settings):
 class Corpus(OneOf, Sharding):
     """The text. Give one source: see [Text and models](data.md)."""
 
-    choices = ("name", "files", "urls", "dataset", "fineweb2", "grammar", "pseudo")
-    name: Annotated[str, AnyCase, one_of("corpus", corpora, _HUB_HINT)] | None = None
+    choices = ("name", "files", "urls", "dataset", "fineweb2", "grammar", "pseudo", "formal")
+    name: Annotated[str, AnyCase, one_of("corpus", named_corpora, _HUB_HINT)] | None = None
     """A corpus of [the catalogue](data.md#the-catalogue): `childrens_books`."""
     files: Files | None = None
     """Names or glob patterns."""
@@ -87,12 +107,20 @@ class Corpus(OneOf, Sharding):
     """A synthetic fragment of English."""
     pseudo: Pseudo | None = None
     """The [pseudo-language](encoders.md#the-pseudo-language)."""
+    formal: Formal | None = None
+    """A [formal language](ideas.md#several-corpora): `dyck` or `shuffle_dyck`."""
+    transforms: Annotated[list[Annotated[Name, AnyCase]], OneOrMore] = []
+    """The [transforms](ideas.md#transforms) that its training documents pass through, in order."""
     language: Annotated[str, BeforeValidator(_language)] = "en"
     """The tasks' [language](languages.md): a code, or a file of your own."""
     held_out_bytes: Bytes = 1_000_000
     """How much of the held-out text is scored."""
     citation: str | None = None
     """Listed in the report."""
+
+    @property
+    def is_generated(self) -> bool:
+        return bool(self.grammar or self.pseudo or self.formal)
 
     @model_validator(mode="before")
     @classmethod
@@ -108,7 +136,7 @@ class Corpus(OneOf, Sharding):
     @classmethod
     def _split_of_the_catalogue(cls, data: Any) -> Any:
         name = str(data.get("name")).strip().lower() if isinstance(data, dict) else ""
-        entry = corpora().get(name)
+        entry = named_corpora().get(name)
         return {"text_split": entry.text_split} | data if entry else data
 
 
@@ -123,6 +151,8 @@ class TokenizerTraining(Settings):
     """The sample of the training documents that it learns from."""
     corpus_of: Name | None = None
     """The arm whose corpus it learns, such as [a later one](grids.md#continuing-on-other-text)."""
+    corpora: Annotated[list[Annotated[Name, AnyCase]], OneOrMore] = []
+    """Those of the study's `corpora` that it learns as well. They share `max_bytes` equally."""
 
 
 class Tokenizer(OneOf):

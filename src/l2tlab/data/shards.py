@@ -21,7 +21,7 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.data.schema import shard_name
 from l2tlab.data.sources import in_groups, read_documents
-from l2tlab.data.stages import GRAMMAR, PSEUDO, ShardSettings
+from l2tlab.data.stages import FORMAL, GRAMMAR, PSEUDO, ShardSettings
 from l2tlab.objectives.documents import text_id
 
 HELD_OUT = "held_out.parquet"
@@ -49,6 +49,12 @@ def training_texts(folder: Path) -> Iterator[str]:
         yield from (text for _, text in read_shard(path))
 
 
+def texts_read_by(job: Job, store: Store) -> Iterator[str]:
+    """Yield the training documents of a job's `shards`, which may be of several corpora."""
+    for id in job.inputs["shards"]:
+        yield from training_texts(store.folder(id))
+
+
 def held_out_texts(folder: Path, max_bytes: int) -> list[str]:
     return list(up_to(max_bytes, (text for _, text in read_shard(folder / HELD_OUT))))
 
@@ -71,7 +77,7 @@ def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
     corpus, folder = job.settings, store.folder(job.id)
     files = list(map(Path, job.files)) or store.source_files(job, "source")
     source = None if job.files else store.finished_job(job.input("source")).stage
-    column = "text" if source in (GRAMMAR, PSEUDO) else corpus.text_column
+    column = "text" if source in (GRAMMAR, PSEUDO, FORMAL) else corpus.text_column
     counts: Counter[str] = Counter(empty=0, duplicates=0, past_size_limit=0)
     texts = (text for path in files for text in read_documents(path, column, corpus.text_split))
     _spill(texts, folder, corpus.shards, counts)
@@ -95,9 +101,11 @@ def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
                     yield id, spill.read(length).decode()
 
     shards = range(corpus.shards)
-    _write(folder / HELD_OUT, (row for shard in shards for row in documents(shard, held_out=True)))
+    write_shard(
+        folder / HELD_OUT, (row for shard in shards for row in documents(shard, held_out=True))
+    )
     for shard in shards:
-        _write(folder / shard_name(shard), documents(shard, held_out=False))
+        write_shard(folder / shard_name(shard), documents(shard, held_out=False))
         ids = [id for id, _, _ in _index(folder, shard)]
         counts["duplicates"] += (folder / f"{shard}.index").stat().st_size // _ENTRY.size - len(ids)
         counts["past_size_limit"] += sum(id > last_kept for id in ids)
@@ -160,7 +168,7 @@ def _last_id_within(max_bytes: int | None, folder: Path, shards: int) -> str:
     return last
 
 
-def _write(path: Path, documents: Iterable[tuple[str, str]]) -> None:
+def write_shard(path: Path, documents: Iterable[tuple[str, str]]) -> None:
     rows = ({"id": id, "text": text} for id, text in documents)
     with pyarrow.parquet.ParquetWriter(path, _SCHEMA, compression="zstd") as writer:
         for group in in_groups(rows, _GROUP_CHARACTERS, lambda row: len(row["text"])):

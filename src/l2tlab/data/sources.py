@@ -45,7 +45,7 @@ def _split_text(path: Path, split: str) -> Iterator[str]:
         groups = itertools.groupby(lines, key=str.isspace)
         paragraphs = (_joined(group, path) for is_blank, group in groups if not is_blank)
         if split == "book":
-            passages = in_groups(map(_unwrapped, paragraphs), _PASSAGE_CHARACTERS, len)
+            passages = in_groups(map(unwrapped, paragraphs), _PASSAGE_CHARACTERS, len)
             yield from map("\n\n".join, passages)
         else:
             yield from paragraphs
@@ -66,7 +66,7 @@ def in_groups(
         yield group
 
 
-def _unwrapped(paragraph: str) -> str:
+def unwrapped(paragraph: str) -> str:
     """A line break becomes a space, except between two characters of a script that has none."""
     return " ".join(_BREAK_WITHOUT_SPACE.sub("", paragraph).split())
 

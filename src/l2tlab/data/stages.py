@@ -6,11 +6,12 @@ from typing import Any
 from pydantic import ConfigDict
 
 from l2tlab.core.job import Cost, Job, Jobs, Stage
+from l2tlab.core.planned_functions import Description
 from l2tlab.core.records import format_of, is_compressed
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
 from l2tlab.data.pseudo_schema import Pseudo
-from l2tlab.data.schema import Sharding, TokenizerTraining
+from l2tlab.data.schema import Formal, Sharding, TokenizerTraining
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.objectives.language import load_language
 
@@ -66,6 +67,17 @@ class TokenizerSettings(TokenizerTraining):
     pseudo: Pseudo | None = None  # the language whose words are the tokens
 
 
+class TransformSettings(Settings):
+    transforms: list[Description]
+    shard: int
+    language: str
+    seed: int
+
+
+class CountSettings(Settings):
+    language: str  # its rules say what a word is
+
+
 class StreamSettings(Settings):
     objective: str
     shard: int
@@ -107,6 +119,8 @@ def _source_bytes(shards: Job, jobs: Jobs, store: Store) -> float | None:
             language = source.settings.pseudo
             tokens = 2 * language.sequences * language.length
             return float(BYTES_PER_TOKEN * tokens * (1 if language.spelling == "single" else 2))
+        if source.stage is FORMAL:
+            return 2.0 * source.settings.documents * source.settings.length
         if not store.is_finished(source.id):
             return None
         if source.stage is DATASET:
@@ -135,9 +149,24 @@ def _tokenizer_cost(job: Job[TokenizerSettings], jobs: Jobs, store: Store) -> Co
     return Cost(text_bytes=size, hours=size / 2e9)
 
 
+def _shard_bytes(job: Job, jobs: Jobs) -> float:
+    """Give the size of the one shard that a job reads. A transform's result is one shard."""
+    source = jobs[job.input("shards")]
+    return corpus_bytes(job, jobs) / (source.settings.shards if source.stage is SHARDS else 1)
+
+
+def _transform_cost(job: Job[TransformSettings], jobs: Jobs, store: Store) -> Cost:
+    size = _shard_bytes(job, jobs)
+    speed = 2e8 if load_language(job.local["language"]).segmenter else 2e9
+    hours = len(job.settings.transforms) * size / speed
+    if store.is_finished(job.id):  # what it kept, for the estimates of the jobs that read it
+        size = store.summary(job.id)["training_bytes"]
+    return Cost(text_bytes=size, hours=hours, disk_bytes=size / _COMPRESSION)
+
+
 def _stream_cost(job: Job[StreamSettings], jobs: Jobs, store: Store) -> Cost:
     (low, high), limit = job.settings.part, job.settings.source_tokens
-    size = corpus_bytes(job, jobs) * (high - low) / jobs[job.input("shards")].settings.shards
+    size = _shard_bytes(job, jobs) * (high - low)
     size = size if limit is None else min(size, BYTES_PER_TOKEN * limit)
     is_segmented = job.settings.language and load_language(job.local["language"]).segmenter
     hours = size / (2e8 if is_segmented else 2e9)
@@ -151,6 +180,7 @@ def _search_cost(job: Job[SearchSettings], jobs: Jobs, store: Store) -> Cost:
 DATASET = Stage("dataset", "download", DatasetSettings, "l2tlab.data.sources:download_dataset")
 GRAMMAR = Stage("grammar", "download", GrammarSettings, "l2tlab.data.grammar.stage:write_grammar")
 PSEUDO = Stage("pseudo", "download", PseudoSettings, "l2tlab.data.pseudo.stage:write_pseudo")
+FORMAL = Stage("formal", "download", Formal, "l2tlab.data.formal:write_formal")
 SHARDS = Stage(
     "shards",
     "shard",
@@ -160,6 +190,14 @@ SHARDS = Stage(
     check="l2tlab.data.shards:check_files",
     memory_per_byte=0.01,  # for an index of the documents
 )
+TRANSFORM = Stage(
+    "transform",
+    "shard",
+    TransformSettings,
+    "l2tlab.data.transforms.stage:transform_shard",
+    _transform_cost,
+)
+COUNT = Stage("count", "generate", CountSettings, "l2tlab.data.counting:count_tokens")
 TOKENIZER = Stage(
     "tokenizer",
     "tokenizer",

@@ -1,5 +1,6 @@
 """Makes the tokenizer, by training it on the corpus or by taking a pretrained model's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,22 +71,25 @@ def make_tokenizer(job: Job[TokenizerSettings], store: Store) -> Summary:
     elif job.settings.pseudo:
         summary = _word_level(PseudoLanguage(job.settings.pseudo), folder)
     else:
-        summary = _train(job.settings, store.input_folder(job, "shards"), folder)
+        corpora = [training_texts(store.folder(id)) for id in job.inputs["shards"]]
+        each = job.settings.max_bytes // len(corpora)
+        texts = (text for corpus in corpora for text in up_to(each, corpus))
+        summary = train_bpe(texts, job.settings.vocab_size, folder)
     write_json(folder.parent / "vocabulary.json", summary)
     return summary
 
 
-def _train(settings: TokenizerSettings, shards: Path, folder: Path) -> Summary:
+def train_bpe(texts: Iterable[str], size: int, folder: Path) -> Summary:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=settings.vocab_size,
+        vocab_size=size,
         special_tokens=[START],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator(up_to(settings.max_bytes, training_texts(shards)), trainer)
+    tokenizer.train_from_iterator(texts, trainer)
     _save(tokenizer, folder, {"bos_token": START, "eos_token": START, "pad_token": START})
     start_id = tokenizer.token_to_id(START)
     return {"size": tokenizer.get_vocab_size(), "start_id": start_id, "unknown_id": None}

@@ -77,11 +77,8 @@ def _describe(setup: ObjectiveSetup) -> Description:
     tasks, settings, known = setup.tasks(), setup.settings, load_language(setup.language)
     description: Description = {}
     for task in tasks:
-        # A default may be any object, such as an array, which cannot be compared or saved.
-        unset = dict(task.settings).keys() - task.settings.model_fields_set
-        changed = task.settings.changed(*unset)
         description[task.name] = {"behaviour": _behaviour([task], settings, known)}
-        if changed:
+        if changed := task.changed_settings:
             description[task.name]["settings"] = changed
     if len(tasks) > 1:
         description[setup.objective] = {"behaviour": _behaviour(tasks, settings, known)}
@@ -137,11 +134,14 @@ def _behaviour(tasks: list[Task], settings: ExampleSettings, language: Language)
     return _behaviours[key]
 
 
-def _hash_of_examples(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
-    texts = _SAMPLE.read_text("utf-8").strip().split("\n=====\n") + language.sample
+def sample_texts(language: Language) -> list[str]:
     if language.segmenter and len(language.sample) > 1:
-        texts = language.sample  # English says little of a segmenter, and takes it seconds
-    digest = hashlib.sha256()
+        return language.sample  # English says little of a segmenter, and takes it seconds
+    return _SAMPLE.read_text("utf-8").strip().split("\n=====\n") + language.sample
+
+
+def _hash_of_examples(tasks: list[Task], settings: ExampleSettings, language: Language) -> str:
+    texts, digest = sample_texts(language), hashlib.sha256()
     # The English sample exercises all of English's language file, but not all of another's.
     if language.digest != load_language("en").digest:
         digest.update(language.digest.encode())

@@ -128,10 +128,9 @@ class Block:
 
 def scrambled(text: str, language: Language) -> str:
     """Put a document's words in a random order, and leave its white space where it was."""
-    spans, words = list(language.word_spans(text)), language.words(text)
+    words = language.words(text)
     Random(text_id(text)).shuffle(words)
-    gaps = (text[end:start] for (_, end), (start, _) in itertools.pairwise(spans))
-    return "".join(word + gap for word, gap in itertools.zip_longest(words, gaps, fillvalue=""))
+    return language.with_words(text, words)
 
 
 def in_blocks(texts: Iterable[str]) -> Iterator[list[str]]:

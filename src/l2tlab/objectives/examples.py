@@ -5,7 +5,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from random import Random
 from typing import Annotated
@@ -13,7 +12,6 @@ from typing import Annotated
 from pydantic import Field
 
 from l2tlab.core.errors import Skip, UserError
-from l2tlab.core.user_code import running
 from l2tlab.core.values import Count, Settings
 from l2tlab.objectives.documents import Block, Document
 from l2tlab.objectives.exercise import Chunk, Exercise, Pieces, UnspacedPieces
@@ -229,9 +227,9 @@ def _ends_a_sentence(document: Document, position: int) -> bool:
 
 
 def _call(task: Task, chunk: Chunk, rng: Random) -> Exercise | str:
-    with running(task.source, f"the objective '{task.name}'") if task.source else nullcontext():
+    with task.running():
         result = task.function(chunk, rng, **dict(task.settings))
     texts = [result.input, result.target] if isinstance(result, Exercise) else [result]
     if not all(isinstance(text, str) for text in texts):
-        raise UserError(f"objective '{task.name}' must return a string, or an Exercise of two")
+        raise task.error("must return a string, or an Exercise of two")
     return result

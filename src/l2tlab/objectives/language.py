@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import re
 import unicodedata
@@ -54,6 +55,12 @@ class Language:
         if self.segmenter:
             return [text[start:end] for start, end in self.segmenter.word_spans(text)]
         return text.split()
+
+    def with_words(self, text: str, words: list[str]) -> str:
+        """Put other words in the places of a text's own, and leave its white space where it is."""
+        spans = itertools.pairwise(self.word_spans(text))
+        gaps = (text[end:start] for (_, end), (start, _) in spans)
+        return "".join(word + gap for word, gap in itertools.zip_longest(words, gaps, fillvalue=""))
 
     def has_words(self, text: str, count: int) -> bool:
         """Tell whether a text has at least `count` words."""

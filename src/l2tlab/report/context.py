@@ -9,10 +9,10 @@ from l2tlab.core.attempts import read_failure, state_of
 from l2tlab.core.hub import MODEL
 from l2tlab.core.store import Store
 from l2tlab.core.values import listed
-from l2tlab.data.schema import corpora
+from l2tlab.data.schema import named_corpora
 from l2tlab.data.stages import DATASET, GRAMMAR, PSEUDO, SAMPLED_SHARDS, SAMPLES_FILE, STREAM
 from l2tlab.objectives.registry import TASKS
-from l2tlab.report.data_tables import trained
+from l2tlab.report.data_tables import trained, transform_counts
 from l2tlab.report.formats import Table
 from l2tlab.report.general import Report, cited
 from l2tlab.report.plots import MOST_ARMS
@@ -20,6 +20,7 @@ from l2tlab.report.results import trained_tokens
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import Plan, ResultKey
 from l2tlab.study.questions import endpoints_of, sweeps_of
+from l2tlab.training.losses.schema import BUILT_IN_LOSSES
 from l2tlab.training.stages import RUN
 
 _L2T = "Yamaguchi, Mi and Aletras (2026). Language learning tasks (L2T). ACL. arXiv:2601.03448."
@@ -66,10 +67,15 @@ def notices(plan: Plan, store: Store) -> list[str]:
             f"In the Shared scenario, {listed(short)} read less than 90% of a stream, so some "
             "documents were not seen in every form. The token table gives the passes."
         )
-    tokens = {arm: trained_tokens(runs[0].model, plan) for arm, runs in plan.runs_by_arm.items()}
+    tokens = {
+        arm: trained_tokens(runs[0].model, plan, store) for arm, runs in plan.runs_by_arm.items()
+    }
     sides = {arm: (tokens.get(arm), tokens.get(base)) for arm, base in plan.baselines.items()}
     if unequal := [arm for arm, (a, b) in sides.items() if a and b and abs(a / b - 1) > 0.01]:
         text.append(f"Trained on more or fewer tokens than their baseline: {listed(unequal)}.")
+    for name, corpus, counts in transform_counts(plan, store):
+        if not counts["changed"] and not counts["dropped"]:
+            text.append(f"The transform {name} changed nothing in {corpus}.")
     if len(plan.runs_by_arm) > MOST_ARMS:
         text.append(f"Figures show the first {MOST_ARMS} arms. The tables have them all.")
     return text
@@ -126,9 +132,10 @@ def examples(plan: Plan, store: Store) -> dict[str, dict[str, str]]:
 
 def citations(plan: Plan, store: Store, reports: list[Report]) -> list[str]:
     found = []
-    for corpus in (plan.arms[arm]["corpus"] or {} for arm in plan.runs_by_arm):
+    arms = [plan.arms[arm] for arm in plan.runs_by_arm]
+    for corpus in (c for a in arms for c in [a["corpus"] or {}, *a.get("corpora", {}).values()]):
         found += [corpus["citation"]] if corpus.get("citation") else []
-        found += [cited(corpora()[corpus["name"]])] if corpus.get("name") else []
+        found += [cited(named_corpora()[corpus["name"]])] if corpus.get("name") else []
     for id, job in plan.jobs.items():
         if job.stage in (DATASET, MODEL) and job.settings.name and store.is_finished(id):
             revision = store.summary(id)["revision"][:12]
@@ -139,6 +146,8 @@ def citations(plan: Plan, store: Store, reports: list[Report]) -> list[str]:
             found.append(DISTRIBUTIONAL)
         elif job.stage is RUN:
             found += [_ENCODERS] * bool(job.settings.encoder)
+            used = (loss.function for loss in job.settings.losses.values() if not loss.source)
+            found += [BUILT_IN_LOSSES[name].citation for name in used]
             found += [MUON] * (job.settings.train.optimizer == "muon")
     found += [citation for report in reports for citation in report.citations()]
     return list(dict.fromkeys(found + _ALWAYS_CITED))

@@ -43,6 +43,27 @@ def corpus_table(plan: Plan, store: Store) -> Table:
     return Table("corpus", "Documents.", [*headers, "For training", "Size"], rows)
 
 
+def transform_counts(plan: Plan, store: Store) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Give each transform's name, corpus and counts, summed over the shards if all are done."""
+    for corpus, about in plan.sections["transformed"].items():
+        if all(map(store.is_finished, about["jobs"])):
+            shards = [store.summary(id)["transforms"] for id in about["jobs"]]
+            for name, *own in zip(about["names"], *shards, strict=True):
+                sums = {key: sum(one[key] for one in own) for key in own[0] if key != "unit"}
+                yield name, corpus, sums | {"unit": own[0]["unit"]}
+
+
+def transform_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for name, corpus, counts in transform_counts(plan, store):
+        cells = [f"{counts[key]:,}" for key in ("read", "changed", "dropped", "words_before")]
+        left = percent(counts["words_after"], counts["words_before"])
+        rows.append([corpus, name, f"{counts['unit']}s", *cells, left])
+    headers = ["Corpus", "Transform", "Unit", "Read", "Changed", "Dropped", "Words", "Words left"]
+    caption = "What each transform did to the training documents. Held-out text is not transformed."
+    return Table("transforms", caption, headers, rows, labels=3)
+
+
 def token_table(plan: Plan, store: Store) -> Table:
     rows = []
     for arm, runs in trained(plan, store).items():
@@ -56,7 +77,8 @@ def token_table(plan: Plan, store: Store) -> Table:
             passes += elsewhere[name].passes
             unique = seen * new / max(1, read) * elsewhere[name].unread
             counts = map(abbreviate, (seen, supervised, unique))
-            objective = (runs[0].settings.encoder or {}).get("objective", name)
+            encoder = runs[0].settings.encoder
+            objective = name.replace("raw", encoder["objective"], 1) if encoder else name
             rows.append([arm, objective, *counts, f"{passes:.2f}"])
     caption = (
         "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
@@ -68,19 +90,18 @@ def token_table(plan: Plan, store: Store) -> Table:
 
 
 def stream_tables(plan: Plan, store: Store) -> list[Table]:
-    readers: dict[tuple[str, ...], list[str]] = {}
+    readers: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for arm, runs in trained(plan, store).items():
-        for ids in streams_of(runs[0]).values():
+        for name, ids in streams_of(runs[0]).items():
             if all(map(store.is_finished, ids)):
-                readers.setdefault(tuple(ids), []).append(arm)
+                readers.setdefault((name, tuple(ids)), []).append(arm)
     made, lost = [], []
-    for shards, arms in readers.items():
+    for (name, shards), arms in readers.items():
         total: Counter[str] = Counter()
         for summary in map(store.summary, shards):
             sizes = {key: summary[key] for key in ("positions", "padding")}
             total.update(summary["counts"] | sizes)
         label = arms[0] + f" and {len(arms) - 1} more" * (len(arms) > 1)
-        name = plan.jobs[shards[0]].settings.objective
         examples = sum(n for key, n in total.items() if key.startswith("examples/"))
         row = [label, name, f"{total['documents']:,}", f"{examples:,}" if examples else MISSING]
         row.append(abbreviate(total["positions"] - total["padding"]))
@@ -118,7 +139,7 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
         if name == "raw":
             low, high = plan.jobs[ids[0]].settings.part
             facts["documents read as raw text"] = f"{high - low:.0%}"
-    facts["tokens with earlier runs"] = f"{trained_tokens(job.id, plan):,}"
+    facts["tokens with earlier runs"] = f"{trained_tokens(job.id, plan, store):,}"
     # A tokenizer with equal settings is still another one if its corpus is.
     facts["tokenizer"] = job.input("tokenizer").removeprefix("tokenizer/")
     for key in _KNOWN_AFTER_RUNNING if runs else []:
@@ -157,7 +178,7 @@ def difference_table(plan: Plan, store: Store) -> Table:
 
 def _shown(value: object) -> str:
     if isinstance(value, list):
-        return ", ".join(map(str, value))
+        return ", ".join(map(str, value)) or MISSING
     return MISSING if value is None else str(value)
 
 

@@ -57,6 +57,13 @@ def learning_curves(
             axes.set_title(short(shown[position], 24), fontsize=8)
             axes.xaxis.set_major_locator(MaxNLocator(3))
         caption = " Each arm is in blue, and its baseline in grey."
+    points = rows.loc[rows["seed"].notna(), "tokens"]
+    # Evenly spaced checkpoints span a ratio as large as their number, and log-spaced ones more.
+    if len(points) and points.max() > 3 * points.nunique() * points.min() > 0:
+        for axes in figure.axes:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: abbreviate(value)))
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
     figure.supxlabel("Training tokens", fontsize=9)
     figure.supylabel(plots.axis_label(short(" ".join(names)), metric), fontsize=9)
     caption += " The dotted line is the floor, which word counts reach." * (not math.isnan(floor))

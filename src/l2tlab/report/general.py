@@ -76,7 +76,7 @@ class Report:
             overall = scores.loc[scores["level"] == OVERALL, "value"]
             cells = [amount(means.get(subset), metric) for subset in subsets]
             rows.append([arm, str(len(overall)), mean_and_spread(overall, metric), *cells])
-        about = formats.metric_named(metric)
+        about = found.questions.metric(metric, name)
         what = f"{metric.replace('_', ' ')} in percent" if about.is_percent else about.unit
         what += " (lower is better)" * (not about.higher_is_better)
         caption = f"{name}: final {what}{f', by {level}' * bool(subsets)}. "
@@ -107,13 +107,14 @@ class Report:
 
     def not_compared(self, found: Findings, reason: str) -> Iterator[str]:
         """Give a notice of the arms that were tested on other text than their baseline."""
-        baselines, name = found.questions.baselines, self.kind.name
+        baselines = found.questions.baselines
         apart = tested_apart(found.results, baselines)
-        if arms := [arm for arm in baselines if (arm, name) in apart]:
-            yield (
-                f"On {name}, these arms are not compared with their baseline, since {reason}: "
-                f"{listed(arms)}."
-            )
+        for name in self.names:
+            if arms := [arm for arm in baselines if (arm, name) in apart]:
+                yield (
+                    f"On {name}, these arms are not compared with their baseline, since {reason}: "
+                    f"{listed(arms)}."
+                )
 
 
 def subsets_at(level: str, finals: pd.DataFrame) -> list[str]:

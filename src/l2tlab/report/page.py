@@ -96,7 +96,8 @@ def _sections(
         ("Signal", [score_tables.signal_ranking(found.signal.drop(unranked))]),
         ("Learning", [speed]),
         ("Arms", [data_tables.difference_table(plan, store), data_tables.token_table(plan, store)]),
-        ("Data", [data_tables.corpus_table(plan, store), *data_tables.stream_tables(plan, store)]),
+        ("Data", [data_tables.corpus_table(plan, store), data_tables.transform_table(plan, store)]),
+        ("Data", data_tables.stream_tables(plan, store)),
         ("Contamination", [data_tables.contamination_table(plan, store, reports)]),
         ("Compute", [data_tables.compute_table(plan, store)]),
     ]

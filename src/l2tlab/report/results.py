@@ -12,6 +12,7 @@ from l2tlab.statistics.questions import viewed
 from l2tlab.statistics.scores import with_means
 from l2tlab.study.plan import Plan, ResultKey
 from l2tlab.study.questions import designs_of, endpoints_of
+from l2tlab.training.budget import tokens_of
 from l2tlab.training.stages import RUN
 
 COLUMNS = [
@@ -30,7 +31,7 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
                 continue
             summary = store.summary(id)
             last = max((score["tokens"] for score in summary["scores"]), default=0)
-            before = trained_tokens(run.model, plan) - last  # so that earlier runs count too
+            before = trained_tokens(run.model, plan, store) - last  # so that earlier runs count too
             known = {"arm": run.arm, "seed": run.seed, "evaluation": evaluation, "artifact": id}
             known |= {key: summary.get(key, "") for key in ("convention", "tested_on")}
             known |= {"design": designs[run.arm], "control": plan.controls.get(run.arm, "")}
@@ -53,14 +54,13 @@ def reports_of(plan: Plan, store: Store) -> list[Report]:
     return [pkgutil.resolve_name(kind.report)(kind, plan, store) for kind in kinds]
 
 
-def trained_tokens(model: str, plan: Plan) -> int:
+def trained_tokens(model: str, plan: Plan, store: Store) -> int:
     """Count the tokens of a run and its earlier runs. Those of a hub model are unknown."""
     job = plan.jobs[model]
     if job.stage is not RUN:
         return 0
-    train = job.settings.train
-    earlier = sum(trained_tokens(id, plan) for id in job.inputs.get("start", []))
-    return earlier + train.steps * train.step_tokens
+    earlier = sum(trained_tokens(id, plan, store) for id in job.inputs.get("start", []))
+    return earlier + tokens_of(job, plan.jobs, store)
 
 
 def as_csv(table: pd.DataFrame) -> str:

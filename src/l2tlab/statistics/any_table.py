@@ -196,7 +196,8 @@ def _default_endpoints(table: pd.DataFrame, is_of_a_study: bool) -> list[Endpoin
     names = [name for name in names if viewed(name) == name or viewed(name) not in names]
     if is_of_a_study:  # what a study measures unasked decides only if nothing else does
         unasked = {k.name for k in evaluation_kinds() if k.is_last_resort or not k.decides}
-        names = [name for name in names if name not in unasked] or names
+        asked = [name for name in names if name.partition(".")[0] not in unasked]
+        names = asked or [name for name in names if name in unasked] or names
     return _each_subset([Endpoint(evaluation=name) for name in names], table)
 
 

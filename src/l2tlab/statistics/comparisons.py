@@ -72,7 +72,7 @@ def compare(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
 
 
 def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row]:
-    metric = questions.metric(measure.metric.removesuffix(AREA))
+    metric = questions.metric(measure.metric.removesuffix(AREA), measure.evaluation)
     values = (value for sample in samples.values() for value in sample.values.values())
     is_share = metric.is_share(values)
     clear, rows = clear_of_floor(samples, metric.higher_is_better), []

@@ -31,7 +31,7 @@ def acceleration(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
             seeds = [seed for seed in own if seed in base]
             if not seeds or len(own[seeds[0]]) < 2:
                 continue
-            sign = 1 if questions.metric(metric).higher_is_better else -1
+            sign = 1 if questions.metric(metric, evaluation).higher_is_better else -1
             own_mean, base_mean = (_mean([side[s] for s in seeds]) for side in (own, base))
             each = [_reach(own[seed], base[seed], sign) for seed in seeds]
             rows.append(

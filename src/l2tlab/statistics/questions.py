@@ -1,7 +1,7 @@
 """What a study asks of its results. Every study file loads this, so it imports no pandas."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WrapValidator, model_validator
@@ -143,9 +143,13 @@ class Questions:
     # Arms that start from their baseline's model, or whose baseline starts from theirs.
     continued: Collection[str] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # others are guessed from the name
+    directions: Mapping[str, bool] = field(default_factory=dict)  # by evaluation: is higher better?
 
-    def metric(self, name: str) -> Metric:
-        return self.metrics.get(name) or guess_metric(name)
+    def metric(self, name: str, evaluation: str) -> Metric:
+        found = self.metrics.get(name) or guess_metric(name)
+        if evaluation in self.directions:
+            return replace(found, higher_is_better=self.directions[evaluation])
+        return found
 
     def asks_about(self, arm: str) -> bool:
         return arm not in self.controls and (self.arms is None or arm in self.arms)

@@ -64,7 +64,7 @@ def signal_table(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
         samples = {arm: sample for arm, sample in every.items() if sample.is_trained}
         if measure.train_size or not samples:
             continue
-        higher_is_better = questions.metric(measure.metric).higher_is_better
+        higher_is_better = questions.metric(measure.metric, measure.evaluation).higher_is_better
         sign, clear = 1 if higher_is_better else -1, clear_of_floor(samples, higher_is_better)
         means = {arm: sample.mean for arm, sample in samples.items()}
         best = max(means, key=lambda arm: (clear.get(arm, False), sign * means[arm]))

@@ -1,7 +1,7 @@
 """Why a job is to run: what differs from the job that had its role when the study last ran."""
 
 from l2tlab.core.job import Job, flatten
-from l2tlab.data.stages import STREAM
+from l2tlab.data.stages import STREAM, TRANSFORM
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import Plan, ResultKey
 
@@ -62,10 +62,19 @@ def _own_changes(job: Job, old: Job) -> list[str]:
     }
     if job.stage is STREAM:
         return changes + _stream_changes(job, old, by_key)
+    if job.stage is TRANSFORM and "transforms" in by_key:
+        by_key["transforms"] = f"the transforms are now {', '.join(job.local['names'])}"
+        if job.local["names"] == old.local["names"]:
+            pairs = zip(job.local["names"], now["transforms"], before["transforms"], strict=True)
+            edited = (name for name, new, earlier in pairs if new != earlier)
+            by_key["transforms"] = f"the code or the settings of {', '.join(edited)} changed"
     for key, change in by_key.items():
+        if key.rpartition(".")[2] == "source" and key in now and key in before:
+            name = now[key.removesuffix("source") + "function"]
+            change = f"the code of {name} changed, or a file that it reads"
         if key.startswith(("content", "files", "paradigms")):
-            edited = [path for path, sha in job.files.items() if sha not in old.files.values()]
-            change = f"the content of {edited[0]} is new" if edited else "the files changed"
+            new = [path for path, sha in job.files.items() if sha not in old.files.values()]
+            change = f"the content of {new[0]} is new" if new else "the files changed"
         changes.append(change)
     return list(dict.fromkeys(changes))
 

@@ -78,8 +78,8 @@ def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
     """Hours for each job, and the devices on which finished runs of the same shape were timed."""
 
     def shape(run: Job[RunSettings]) -> str:
-        length = run.settings.train.sequence_length
-        return fingerprint([run.settings.model, run.resources["parameters"], length])
+        length, losses = run.settings.train.sequence_length, sorted(run.settings.losses)
+        return fingerprint([run.settings.model, run.resources["parameters"], length, losses])
 
     runs, devices = RUN.among(plan.jobs), set()
     timed = {shape(run): store.summary(run.id) for run in runs if store.is_finished(run.id)}
@@ -87,6 +87,6 @@ def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
     for run in runs:
         if not run.resources["tflops"] and (like := timed.get(shape(run))):
             seconds_per_token = like["device_seconds"] / like["tokens"]
-            hours[run.id] = seconds_per_token * run.settings.train.tokens / 3600
+            hours[run.id] = seconds_per_token * cost_of(run, plan, store).tokens / 3600
             devices.add(like["device"])
     return hours, devices

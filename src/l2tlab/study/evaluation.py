@@ -15,9 +15,10 @@ from l2tlab.core.store import Store
 from l2tlab.core.values import AnyCase, OneOrMore, Settings, listed
 from l2tlab.data.stages import SEARCH
 from l2tlab.models.abilities import Ability
-from l2tlab.statistics.metrics import Metric
+from l2tlab.statistics.metrics import Metric, guess_metric
 from l2tlab.statistics.questions import OVERALL, Endpoint
 from l2tlab.study.cost import resources_of
+from l2tlab.study.entries import EvaluateEntry
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 
@@ -31,6 +32,9 @@ class Evaluation:
 
     name: ClassVar[str] = ""  # its name in the results, unless the study chooses the names
     keys: ClassVar[type[Settings] | None] = None  # the keys that it adds to a study file
+    entry: ClassVar[type[EvaluateEntry] | None] = (
+        None  # what it takes under the shared key `evaluate`
+    )
     accepts: ClassVar[Collection[Ability]] = tuple(Ability)
     metrics: ClassVar[Sequence[Metric]] = ()  # the first is the one that arms are compared by
     decides: ClassVar[bool] = True  # whether it can be an endpoint
@@ -53,7 +57,12 @@ class Evaluation:
     @classmethod
     def names(cls, file: Any) -> list[str]:
         """The names that this kind takes in a study's results, which no other kind may use."""
-        return [cls.name]
+        return list(cls.entries(file)) if cls.entry else [cls.name]
+
+    @classmethod
+    def entries(cls, file: Any) -> dict[str, Any]:
+        """The entries of a study's `evaluate` that are of this kind."""
+        return {name: one for name, one in file.evaluate.items() if type(one) is cls.entry}
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
@@ -125,7 +134,7 @@ class Evaluation:
         self, arm: str, name: str, function: str, settings: Settings, inputs: Inputs, **rest: Any
     ) -> None:
         """Look for test items in an arm's training text, with a function that counts them."""
-        inputs = inputs | {"shards": [self.planner.shards(arm)]}
+        inputs = inputs | {"shards": self.planner.training_text(arm)}
         job = SEARCH.job("search", settings, inputs, local={"search": function}, **rest)
         self.plan.contamination.append(self.plan.add(f"search the corpus of {arm} for {name}", job))
 
@@ -138,3 +147,8 @@ def accepting(abilities: Collection[Ability]) -> dict[str, list[str]]:
 @functools.cache
 def declared_metrics() -> dict[str, Metric]:
     return {metric.name: metric for kind in evaluation_kinds() for metric in kind.metrics}
+
+
+def metric_of(name: str) -> Metric:
+    """Find a metric that a kind declares, or else guess its unit and direction from its name."""
+    return declared_metrics().get(name) or guess_metric(name)

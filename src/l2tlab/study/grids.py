@@ -15,6 +15,7 @@ from l2tlab.data.schema import Corpus, Tokenizer
 from l2tlab.models.schema import Model
 from l2tlab.objectives.registry import LEVELS, TASKS, Mixture
 from l2tlab.study.schema import Arm, Grid, Overrides
+from l2tlab.training.schema import BUDGETS
 
 MAX_ARMS = 5000
 
@@ -33,6 +34,14 @@ def merge(base: Overrides, overrides: Overrides) -> Overrides:
         inherited = merged.get(key)
         if key in _ONE_OF and isinstance(value, dict) and isinstance(inherited, dict):
             inherited = _without_other_choice(key, inherited, value)
+        if key == "train" and isinstance(value, dict) and isinstance(inherited, dict):
+            replaced = BUDGETS if value.keys() & set(BUDGETS) else ()
+            inherited = {name: own for name, own in inherited.items() if name not in replaced}
+        if key == "corpora" and isinstance(value, dict) and isinstance(inherited, dict):
+            both = (name for name in inherited if isinstance(value.get(name), dict))
+            inherited = inherited | {
+                name: _without_other_choice("corpus", inherited[name], value[name]) for name in both
+            }
         decay = value.get("decay", "wsd") if key == "train" and isinstance(value, dict) else "wsd"
         if isinstance(inherited, dict) and str(decay).strip().lower() != "wsd":
             inherited = {name: own for name, own in inherited.items() if name != "cooldown"}

@@ -14,6 +14,8 @@ from l2tlab.statistics.questions import TWIN
 from l2tlab.study.controls import name_controls, twin_seeds
 from l2tlab.study.grids import MAX_ARMS, expand, merge
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile, whole_schema
+from l2tlab.study.seeds import check_seeds
+from l2tlab.training.mix import corpus_of, objective_of
 
 MAX_RUNS = 20_000
 _Written = dict[str, tuple[Key, Overrides]]  # by arm: where the file defines it, and its own keys
@@ -77,6 +79,7 @@ def check_study(source: Source) -> Study:
     for name, (kind, baseline) in controls.items():
         arms[name], baselines[name], study.controls[name] = arms[baseline], baseline, kind
     _check_named_arms(study)
+    check_seeds(study, {name: key for name, (key, _) in written.items()})
     return study
 
 
@@ -161,13 +164,17 @@ def _check_arm(study: Study, shared: Overrides, key: Key, overrides: Overrides) 
     if arm.corpus and file.corpus and arm.corpus.held_out != file.corpus.held_out:
         problem = "all arms hold out the same documents, so set it in the study's own `corpus`"
         raise source.error([*key, "corpus", "held_out"], problem)
+    for name, corpus in file.corpora.items():
+        if name not in arm.corpora or arm.corpora[name].held_out != corpus.held_out:
+            problem = "all arms hold out the same documents, so set it in the study's own `corpora`"
+            raise source.error([*key, "corpora", name, "held_out"], problem)
     if arm.train and arm.phases:
         processes = max(1, arm.resources.gpus) * arm.resources.nodes
         if arm.train.batch_size < processes:
             problem = f"{processes} devices cannot share a batch of {arm.train.batch_size} rows"
             raise source.error([*key, "resources"], problem)
     with source.blaming(key):
-        for name in [*arm.objectives, *_in_mix(arm)]:
+        for name in [*arm.objectives, *map(objective_of, _in_mix(arm))]:
             tasks_of(name, arm.objectives)
     return arm
 
@@ -202,8 +209,10 @@ def _fit_to_language(study: Study, name: str, key: Key) -> None:
         study.notes.extend(f"{senseless[task]}, so `l2t` leaves it out." for task in dropped)
         mixture = mixture | {"tasks": [task for task in mixture["tasks"] if task not in dropped]}
         arms[name] = arm = arm.model_copy(update={"objectives": arm.objectives | {"l2t": mixture}})
-    for objective in _in_mix(arm):
-        with study.source.blaming(key):
+    for objective, corpus in ((objective_of(one), corpus_of(one)) for one in _in_mix(arm)):
+        with study.source.blaming(["corpora", corpus, "language"] if corpus else key):
+            language = load_language(arm.corpus_named(corpus).language)
+            language.require_segmenter()
             tasks_of(objective, arm.objectives, language)
         study.notes.extend(language_notes(objective, arm.objectives, language))
 

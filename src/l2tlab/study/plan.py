@@ -58,6 +58,7 @@ class PlannedScore:
     tests: Sequence[str] = ()  # subsets that each decide, in place of an overall score
     sizes: Sequence[int] = ()  # the sizes of the training set, where the study varies it
     definition: Mapping[str, Any] = field(default_factory=dict)  # the keys that fix what it is
+    higher_is_better: bool | None = None  # given by the study, in place of its metric's direction
     data_jobs: Sequence[str] = ()  # the jobs that its report reads, beside those of the runs
 
 
@@ -135,7 +136,9 @@ class Plan:
 
     def corpus_of(self, job: Job) -> str:
         """The text that a job reads, in words, such as "the corpus of raw"."""
-        return self.role_of[job.input("shards")].removeprefix("shard ")
+        roles = (self.role_of[id] for id in job.inputs["shards"])
+        names = (re.sub(r"^(shard|make) |, shard \d+$", "", role) for role in roles)
+        return " and ".join(dict.fromkeys(names))
 
     def continues(self, arm: str, other: str) -> bool:
         """Whether one arm's training starts from the other's model."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from l2tlab.core.errors import UserError
 from l2tlab.core.hub import MODEL
 from l2tlab.core.job import Job, fingerprint
+from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import RESULTS, Store
 from l2tlab.data.stages import STREAM
@@ -30,16 +31,19 @@ def check_data(plan: Plan, store: Store) -> None:
 
 
 def _check_unlisted_files(plan: Plan, store: Store) -> None:
-    """Refuse a change to a file that an objective read, but that its fingerprint lacks."""
-    for job in STREAM.among(plan.jobs):
-        if has_users_code(job.settings.tasks) and store.is_finished(job.id):
-            read = store.summary(job.id).get("unlisted_files", {})
+    """Refuse a change to a file that a user's function read, but that its fingerprint lacks."""
+    for job in plan.jobs.values():
+        is_objective = job.stage is STREAM and has_users_code(job.settings.tasks)
+        if (is_objective or FUNCTIONS in job.local) and store.is_finished(job.id):
+            read = store.summary(job.id).get(UNLISTED, {})
             for path, digest in store.digests(filter(Path.is_file, map(Path, read))).items():
                 if digest != read[path]:
+                    kind = "objective" if is_objective else "function"
+                    names = [job.settings.objective] if is_objective else job.local[FUNCTIONS]
+                    name = "' or '".join(names)
                     raise UserError(
-                        f"{path} has changed since the objective '{job.settings.objective}' "
-                        "read it. List the file under that objective's `reads`, and what depends "
-                        "on it will run again."
+                        f"{path} has changed since the {kind} '{name}' read it. List the file "
+                        f"under that {kind}'s `reads`, and what depends on it will run again."
                     )
 
 

@@ -7,6 +7,7 @@ from l2tlab.core.values import abbreviate
 from l2tlab.statistics.questions import SCRAMBLED, Endpoint, Questions, Statistics
 from l2tlab.study.evaluation import declared_metrics
 from l2tlab.study.plan import Plan
+from l2tlab.study.schema import SEED_KEYS
 from l2tlab.training.schema import Optimisation
 from l2tlab.training.stages import RUN
 
@@ -26,6 +27,11 @@ def questions_of(plan: Plan) -> Questions:
         evaluated_arms={name: score.arms for name, score in plan.scores.items()},
         sizes={name: score.sizes for name, score in plan.scores.items()},
         metrics=declared_metrics(),
+        directions={
+            name: score.higher_is_better
+            for name, score in plan.scores.items()
+            if score.higher_is_better is not None
+        },
         continued=[
             arm
             for arm, base in baselines.items()
@@ -77,6 +83,9 @@ def designs_of(plan: Plan) -> dict[str, str]:
         designs[arm] = f"{arm} alone"
         if job.stage is RUN and arm not in alone:
             start = plan.arms[arm]["start_from"] or job.settings.model or job.inputs["start"]
-            tokens = job.settings.train.tokens
-            designs[arm] = f"{abbreviate(tokens)}-{fingerprint([start, tokens])[:6]}"
+            budget, unit = job.settings.train.budget
+            # An arm that fixes one of its two seeds has less noise than one that varies both.
+            fixed = [key for key in SEED_KEYS if plan.arms[arm].get(key, "run") != "run"]
+            size = abbreviate(budget) + f"-{unit}" * (unit != "tokens")
+            designs[arm] = f"{size}-{fingerprint([start, budget, *fixed])[:6]}"
     return designs

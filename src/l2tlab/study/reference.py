@@ -4,6 +4,7 @@ import ast
 import inspect
 import itertools
 import json
+import re
 import textwrap
 import typing
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ line, as the one from `l2tlab init` does: `# yaml-language-server: $schema=study
 
 def meanings(model: Schema) -> dict[str, str]:
     """The docstring under each key. Pydantic could read them, but would slow every start."""
-    found = {}
+    found = {name: one.description for name, one in model.model_fields.items() if one.description}
     for parent in (p for p in reversed(model.__mro__) if p.__module__.startswith("l2tlab")):
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(parent))).body
         for node, after in itertools.pairwise(typing.cast(ast.ClassDef, definition).body):
@@ -46,11 +47,11 @@ def _types_in(annotation: Any) -> Iterator[Any]:
         yield from _types_in(argument)
 
 
-def _nested_model(name: str, field: FieldInfo) -> Schema | None:
+def _nested_models(name: str, field: FieldInfo) -> list[Schema]:
     if name in ("arms", "arm") and Any in _types_in(field.annotation):
-        return Arm  # checked later, once the study's own keys are filled in
+        return [Arm]  # checked later, once the study's own keys are filled in
     classes = filter(inspect.isclass, _types_in(field.annotation))
-    return next((one for one in classes if issubclass(one, BaseModel)), None)
+    return [one for one in classes if issubclass(one, BaseModel)]
 
 
 def _is_mapping(name: str, field: FieldInfo) -> bool:
@@ -84,11 +85,16 @@ def markdown() -> str:
             if model is Arm and name in Setup.model_fields:
                 continue
             key, meaning = f"`{name}`", known.get(name, "See [Objectives](objectives.md).")
-            if inner := _nested_model(name, field):
+            for number, inner in enumerate(_nested_models(name, field)):
                 if inner not in titles:
-                    titles[inner] = path + name + ".NAME" * _is_mapping(name, field)
-                    waiting.append((inner, f"{titles[inner]}."))
-                key = f"[{key}](#{titles[inner].lower().replace('.', '')})"
+                    title = path + name + ".NAME" * _is_mapping(name, field)
+                    titles[inner] = title + f", as {inner.model_config.get('title')}" * bool(number)
+                    waiting.append((inner, f"{title}."))
+                link = "#" + re.sub(r"[.,]", "", titles[inner].lower()).replace(" ", "-")
+                if number:
+                    meaning += f" An entry can also be [{inner.model_config['title']}]({link})."
+                else:
+                    key = f"[{key}]({link})"
             if len(choices := _choices(field)) > 1:
                 meaning = f"{', '.join(f'`{choice}`' for choice in choices)}. {meaning}"
             rows.append(f"| {key} | {_default(field)} | {meaning} |")
@@ -104,12 +110,15 @@ def json_schema() -> dict[str, Any]:
     def reference(model: Schema) -> dict[str, Any]:
         if model.__name__ not in definitions:
             keys: dict[str, Any] = {}
-            definitions[model.__name__] = {"properties": keys, "additionalProperties": False}
+            is_open = model.model_config.get("extra") == "allow"
+            definitions[model.__name__] = {"properties": keys, "additionalProperties": is_open}
+            if needed := getattr(model, "needs_one_of", ()):
+                definitions[model.__name__]["anyOf"] = [{"required": [key]} for key in needed]
             known = meanings(model)
             for name, field in model.model_fields.items():
                 keys[name] = {"description": known.get(name, ""), "examples": _choices(field)}
-                if inner := _nested_model(name, field):
-                    own = {"allOf": [reference(inner)], "items": reference(inner)}
+                if forms := list(map(reference, _nested_models(name, field))):
+                    own = {"anyOf" if forms[1:] else "allOf": forms, "items": forms[0]}
                     keys[name] |= {"additionalProperties": own} if _is_mapping(name, field) else own
         return {"$ref": f"#/definitions/{model.__name__}"}
 

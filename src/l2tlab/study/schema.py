@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
+from l2tlab.core.errors import unknown
 from l2tlab.core.keys import Name
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.values import AnyCase, AnyCaseKeys, OneOrMore, Settings, Whole
@@ -17,7 +18,9 @@ from l2tlab.models.schema import Model
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.statistics.questions import Statistics
-from l2tlab.training.mix import Mix, Phase
+from l2tlab.study.entries import evaluate_key
+from l2tlab.training.losses.schema import CROSS_ENTROPY, WeightedLoss
+from l2tlab.training.mix import Mix, Phase, corpus_of, objective_of
 from l2tlab.training.schema import Resources, Train
 
 
@@ -28,6 +31,9 @@ def _seeds(value: object) -> object:
 
 
 Overrides = dict[str, Any]
+SEED_KEYS = ("init_seed", "order_seed")
+_Seed = Annotated[Literal["run"], AnyCase] | Annotated[Whole, Field(lt=2**32)]
+_Functions = Annotated[dict[Name, Overrides], AnyCaseKeys]
 
 
 class Setup(Settings):
@@ -35,6 +41,10 @@ class Setup(Settings):
 
     corpus: Corpus | None = None
     """The text."""
+    corpora: Annotated[dict[Name, Corpus], AnyCaseKeys] = Field(default_factory=dict)
+    """[Further corpora](ideas.md#several-corpora), which a mix reads as `objective@name`."""
+    transforms: _Functions = Field(default_factory=dict)
+    """The settings of each [transform](ideas.md#transforms), and the `file` of one of your own."""
     tokenizer: Tokenizer = Tokenizer(train=TokenizerTraining())
     """How text becomes tokens."""
     model: Model = Model(preset="tiny")
@@ -53,13 +63,25 @@ class Setup(Settings):
     """What the shares of a mix count."""
     data_seed: Annotated[Literal["run"], AnyCase] | Whole = 0
     """Seeds the tasks' random choices. `run` takes each run's own seed."""
+    init_seed: _Seed = "run"
+    """A number fixes the first weights, so that the runs differ in the order of their data."""
+    order_seed: _Seed = "run"
+    """A number fixes the order of the data, so that the runs differ in their first weights."""
+
+    def corpus_named(self, name: str) -> Corpus:
+        """Give one of `corpora` or, for the name "", the main `corpus`."""
+        corpus = self.corpora[name] if name else self.corpus
+        assert corpus is not None
+        return corpus
 
 
 class Arm(Setup):
     """One condition. With no mix and no `weights`, a pretrained model is taken as it is."""
 
     mix: Mix | None = None
-    """`{objective: weight}`. Weights are divided by their sum."""
+    """`{objective: weight}` or `{objective@corpus: weight}`. Weights are divided by their sum."""
+    losses: Annotated[dict[Name, WeightedLoss], AnyCaseKeys] = Field(default_factory=dict)
+    """`{loss: weight}`: [losses](ideas.md#losses) beside `cross_entropy`, whose weight is 1."""
     curriculum: Annotated[list[Phase], Field(min_length=2, max_length=100)] | None = None
     """A [mix that changes](grids.md#curricula)."""
     transition: Annotated[Literal["steps", "linear"], AnyCase] = "steps"
@@ -99,7 +121,33 @@ class Arm(Setup):
         return ability_of_preset(self.model)
 
     def _objectives(self) -> set[str]:
-        return {name for phase in self.phases for name, share in phase.mix.items() if share}
+        return set(map(objective_of, self.mix_keys))
+
+    @property
+    def mix_keys(self) -> list[str]:
+        """The keys of its mixes that have a share."""
+        return sorted({key for phase in self.phases for key, share in phase.mix.items() if share})
+
+    @property
+    def corpora_read(self) -> list[str]:
+        """The names of the corpora that it trains on, where "" is the main one."""
+        return sorted(set(map(corpus_of, self.mix_keys)))
+
+    @model_validator(mode="after")
+    def _corpora_and_losses_have_a_use(self) -> Self:
+        learnt = self.tokenizer.train.corpora if self.tokenizer.train else []
+        named = [corpus_of(key) for phase in self.phases for key in phase.mix]
+        for name in sorted({*named, *learnt} - {"", *self.corpora}):
+            raise ValueError(f"{unknown('corpus', name, self.corpora)} Define it under `corpora`.")
+        if any(named) and self.mix_unit == "documents":
+            raise ValueError("a mix of several corpora counts tokens. Set `mix_unit: tokens`.")
+        if self.scenario == "shared" and self.train and not self.train.tokens:
+            raise ValueError("`scenario: shared` needs a budget in `tokens`")
+        if self.losses and not self.phases:
+            raise ValueError("`losses` goes with a `mix` or a `curriculum`")
+        if CROSS_ENTROPY in self.losses and not any(one.weight for one in self.losses.values()):
+            raise ValueError("every loss has the weight 0, so the model would learn nothing")
+        return self
 
     @model_validator(mode="after")
     def _encoder_learns_one_thing(self) -> Self:
@@ -168,7 +216,7 @@ class Grid(Settings):
 
 
 class StudyFile(Setup):
-    """The keys from `corpus` to `data_seed` hold for all arms, which can override each."""
+    """The keys from `corpus` to `order_seed` hold for all arms, which can override each."""
 
     study: Name
     """Its name, and its folder in `results/`. Names take letters, digits and `_ . + -`."""
@@ -182,6 +230,8 @@ class StudyFile(Setup):
     """Each arm runs once per seed, which sets its first weights and its batches."""
     arms: dict[Name, Overrides] = Field(default_factory=dict)
     """The conditions, by name."""
+    losses: _Functions = Field(default_factory=dict)
+    """The settings of each [loss](ideas.md#losses), and the `file` of one of your own."""
     grids: dict[Name, Grid] = Field(default_factory=dict)
     """Many arms at once, by name."""
     baseline: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
@@ -212,4 +262,4 @@ class StudyFile(Setup):
 def whole_schema() -> type[StudyFile]:
     """The schema of a study file, with the keys that each kind of evaluation adds."""
     bases = (*(kind.keys for kind in reversed(evaluation_kinds()) if kind.keys), StudyFile)
-    return create_model("StudyFile", __base__=bases, __doc__=StudyFile.__doc__)
+    return create_model("StudyFile", __base__=bases, __doc__=StudyFile.__doc__, **evaluate_key())

@@ -45,7 +45,7 @@ def sentence_rules(corpus: Corpus, shards: Job, store: Store) -> int:
         return any(QUOTATION_MARK.search(text) for path in shards.paths for text in texts(path))
 
     column = [corpus.text_column]
-    if corpus.grammar or corpus.pseudo or load_language(corpus.language).segmenter:
+    if corpus.is_generated or load_language(corpus.language).segmenter:
         return 1
     if shards.files and not store.remembered(["has quotations", shards.id], has_quotations):
         return 1

@@ -17,6 +17,7 @@ from l2tlab.core.checksums import CHECKPOINT_SUMS
 from l2tlab.core.errors import PermanentError
 from l2tlab.core.files import files_under, flush_to_disk, sha256_of
 from l2tlab.core.store import read_versioned, write_versioned
+from l2tlab.training.losses.terms import ATTACHED
 from l2tlab.training.parallel import ProcessGroup, placed_like, whole
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ def save_model(
     # Tied weights are one parameter under two names, and must stay one tensor.
     gathered = {id(parameter): whole(parameter) for parameter in model.parameters()}
     named = model.state_dict(keep_vars=True).items()
-    weights = {name: gathered[id(t)] if id(t) in gathered else whole(t) for name, t in named}
+    own = ((name, t) for name, t in named if not name.startswith(f"{ATTACHED}."))
+    weights = {name: gathered[id(t)] if id(t) in gathered else whole(t) for name, t in own}
     if group.is_main:
         with written_whole(folder) as partial:
             model.save_pretrained(partial, state_dict=weights)

@@ -68,7 +68,7 @@ class EncoderBatches:
 
     def initial_model(self) -> Any:
         """Whatever its head, the encoder starts as the masked model of the same seed does."""
-        job, seed = self.job, self.job.settings.seed
+        job, seed = self.job, self.job.settings.seed_of_weights
         if job.settings.model:
             first = new_model(job.settings.model, vocabulary_of(self.tokenizer), seed)
             has_head = self.name == "mlm"
@@ -119,12 +119,14 @@ class EncoderBatches:
 
     def micro_batches(self, step: int, rank: int, processes: int, count: int) -> list[MicroBatch]:
         rows, micro_batches = self.rows(step, rank, processes), []
+        names = [name for name, _ in self.loader.rows(step)[rank::processes]]
+        streams = np.array([*map(self.loader.names.index, names)])
         for numbers in np.array_split(np.arange(len(rows)), count):
             clean, shown, labels = zip(*(rows[number] for number in numbers), strict=True)
             # As in a causal run, the count leaves out padding and the special tokens round a row.
             tokens = np.minimum([len(ids) for ids in clean], self.loader.train.sequence_length)
-            targets, streams = padded(labels, IGNORE), np.zeros(len(clean), np.int64)
-            micro_batches.append(MicroBatch(with_mask(shown), targets, streams, tokens))
+            targets = padded(labels, IGNORE)
+            micro_batches.append(MicroBatch(with_mask(shown), targets, streams[numbers], tokens))
         return micro_batches
 
     def summary(self) -> Summary:

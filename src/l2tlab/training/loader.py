@@ -11,6 +11,8 @@ from l2tlab.core.job import Job
 from l2tlab.core.store import Store
 from l2tlab.data.rows import ANSWER, PADDING, START, Stream
 from l2tlab.models.batches import IGNORE
+from l2tlab.training.budget import train_of
+from l2tlab.training.mix import objective_of
 from l2tlab.training.repetition import earlier_runs, phases_of, rows_read_earlier
 from l2tlab.training.schedule import Schedule
 from l2tlab.training.stages import RunSettings, streams_of
@@ -37,7 +39,7 @@ class Unpacked:
 
 class Loader:
     def __init__(self, run: Job[RunSettings], store: Store) -> None:
-        self.train, self.seed = run.settings.train, run.settings.seed
+        self.train, self.seed = train_of(run, store), run.settings.seed_of_order
         self.streams = {
             name: Stream([(store.folder(id), store.summary(id)) for id in ids])
             for name, ids in streams_of(run).items()
@@ -82,7 +84,7 @@ class Loader:
             # An answer ends with the start token, which also opens every row of examples.
             is_last = np.ones_like(is_text)
             is_last[:, :-1] = flags[:, 1:] & (START | PADDING) > 0
-            is_task = np.array([[name != "raw"] for name, _ in chosen])
+            is_task = np.array([[objective_of(name) != "raw"] for name, _ in chosen])
             targets = np.where(supervised & is_last & is_task, ids[:, :1], targets)
 
         positions = None
@@ -101,7 +103,9 @@ class Loader:
             for start, end in itertools.pairwise(starts):
                 own, kinds = ids[start:end], flags[start:end]
                 source, answer = own[kinds == 0].tolist(), own[kinds == ANSWER].tolist()
-                is_whole = name != "raw" or end < len(ids) or bool(kinds[-1] & PADDING)
+                is_whole = (
+                    objective_of(name) != "raw" or end < len(ids) or bool(kinds[-1] & PADDING)
+                )
                 if answer or is_whole:
                     examples.append(Unpacked(source, answer, is_whole, self.names.index(name)))
         return examples

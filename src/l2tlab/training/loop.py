@@ -15,14 +15,15 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from l2tlab.core.errors import Interrupted, PermanentError
+from l2tlab.core.errors import Interrupted, PermanentError, as_permanent
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.core.training_log import append_metrics, roll_back_metrics
 from l2tlab.models.batches import IGNORE, MicroBatch
 from l2tlab.models.devices import choose_precision, computing_in, device_name
 from l2tlab.training import checkpoints
-from l2tlab.training.loss import Loss
+from l2tlab.training.cross_entropy import CrossEntropy
+from l2tlab.training.losses.terms import AddedLosses
 from l2tlab.training.optimizers import learning_rate, new_optimizer
 from l2tlab.training.parallel import ProcessGroup, accumulating, distribute, whole
 from l2tlab.training.schema import Optimisation
@@ -50,6 +51,7 @@ class TrainingRun:
     at_checkpoint: Callable[[int], dict[str, float]]  # gives further metrics to log
     token_operations: float = 0  # operations per token, for the MFU; 0 if unknown
     is_compiled: bool = False
+    added_losses: AddedLosses | None = None
 
 
 def read_ahead(micro_batches: ReadStep, steps: range) -> Iterator[list[MicroBatch]]:
@@ -81,9 +83,12 @@ class Trainer:
         self.training, self.job, self.group = training, job, group
         self.folder = store.folder(job.id)
         self.precision = choose_precision(training.optimisation.precision, group.device)
-        self.loss = Loss(training.model.eval(), training.is_compiled)
+        self.loss = CrossEntropy(training.model.eval(), training.is_compiled)
+        self.parameters = sum(p.numel() for p in training.model.parameters() if p.requires_grad)
+        if training.added_losses:
+            training.added_losses.attach(training.model)
         self.model = training.model.train()
-        self.parameters = sum(p.numel() for p in self.model.parameters() if p.requires_grad)
+        self._terms: dict[str, float] = {}  # the mean of each added loss in the last step
         if job.resources["activation_checkpointing"]:
             self.model.activation_checkpointing_enable({"use_reentrant": False})
         if training.is_compiled:
@@ -148,7 +153,9 @@ class Trainer:
         supervised = by_stream(supervised_by_row).numpy()
         # Gradients are averaged over processes, so the group's size turns that into a sum.
         scale = group.size / max(1, supervised.sum())
-        losses = by_stream(self._backward(micro_batches, scale))
+        row_losses, terms = self._backward(micro_batches, scale)
+        losses = by_stream(row_losses)
+        self._terms = self._means(terms, max(1, supervised.sum()))
         clip = training.optimisation.clip or math.inf
         gradient_norm = float(whole(torch.nn.utils.clip_grad_norm_(self.model.parameters(), clip)))
         if not math.isfinite(float(losses.sum()) + gradient_norm):
@@ -166,16 +173,35 @@ class Trainer:
             self.progress.supervised[name] = self.progress.supervised.get(name, 0) + int(taught)
         return np.stack([losses.numpy(), supervised]), gradient_norm
 
-    def _backward(self, micro_batches: list[MicroBatch], scale: float) -> list[np.ndarray]:
-        """Accumulate the gradient of the summed loss, and give the loss of each row."""
-        device, row_losses = self.group.device, []
+    def _backward(
+        self, micro_batches: list[MicroBatch], scale: float
+    ) -> tuple[list[np.ndarray], list[torch.Tensor]]:
+        """Accumulate the gradient, and give each row's cross-entropy and the added losses' sums."""
+        device, added, row_losses, terms = self.group.device, self.training.added_losses, [], []
         for one in micro_batches:
             with accumulating(self.distributed, more=one is not micro_batches[-1]):
                 with computing_in(self.precision, device):
-                    total, by_row = self.loss(self.distributed, one, device)
+                    if added:
+                        with as_permanent():
+                            step = self.progress.step
+                            total, by_row, sums = added(self.loss, self.distributed, one, step)
+                        terms.append(sums)
+                    else:
+                        total, by_row = self.loss(self.distributed, one, device)
                 (total * scale).backward()
             row_losses.append(by_row)
-        return [losses.cpu().numpy() for losses in row_losses]
+        return [losses.cpu().numpy() for losses in row_losses], terms
+
+    def _means(self, sums: list[torch.Tensor], supervised: float) -> dict[str, float]:
+        if not (added := self.training.added_losses):
+            return {}
+        means, totals = {}, self.group.total(torch.stack(sums).sum(dim=0)).tolist()
+        for term, total in zip(added.terms, totals, strict=True):
+            if not math.isfinite(total):
+                with as_permanent():
+                    raise term.function.error(f"is not finite at step {self.progress.step + 1}")
+            means[f"term_{term.function.name}"] = total / supervised
+        return means
 
     def _resume(self) -> None:
         found = 0
@@ -217,6 +243,7 @@ class Trainer:
             "tokens": step * training.step_tokens,
             "loss": sums.sum() / max(1, counts.sum()),
             **{f"loss_{name}": total / count for name, total, count in each if count},
+            **self._terms,
             "learning_rate": self.optimizer.param_groups[0]["lr"],
             "gradient_norm": gradient_norm,
             "tokens_per_second": round(speed, 1),

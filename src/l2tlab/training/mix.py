@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -13,7 +14,27 @@ def _normalised(weights: dict[str, float]) -> dict[str, float]:
     total = sum(sorted(weights.values()))
     if total <= 0:
         raise ValueError("a mix needs an objective with a share above 0")
-    return {name: round(weights[name] / total, 12) for name in sorted(weights)}
+    shares = {re.sub(r"\s*@\s*", "@", name): weight / total for name, weight in weights.items()}
+    if len(shares) < len(weights):
+        raise ValueError("two names here differ only in their spaces")
+    if any(name.endswith("@") for name in shares):
+        raise ValueError("name a corpus after the @, as in raw@books")
+    return {name: round(shares[name], 12) for name in sorted(shares)}
+
+
+def objective_of(key: str) -> str:
+    """A key of a mix is `objective`, which reads the arm's `corpus`, or `objective@corpus`."""
+    return key.partition("@")[0]
+
+
+def corpus_of(key: str) -> str:
+    """Give the name of the corpus that a key of a mix reads, or "" for the arm's `corpus`."""
+    return key.partition("@")[2]
+
+
+def as_raw(key: str) -> str:
+    """Give the key of raw text from the same corpus, which is what an encoder's objective reads."""
+    return "raw" + key.removeprefix(objective_of(key))
 
 
 Mix = Annotated[dict[str, Number], AnyCaseKeys, AfterValidator(_normalised)]
@@ -24,7 +45,7 @@ class Phase(Settings):
     at: Fraction
     """The share of the run that has passed."""
     mix: Mix
-    """`{objective: weight}`."""
+    """`{objective: weight}`, or `{objective@corpus: weight}`."""
 
 
 def shares_at(phases: list[Phase], transition: str, progress: float) -> Shares:
@@ -56,7 +77,10 @@ def corpus_parts(shares: Shares, scenario: str, unit: str) -> dict[str, list[flo
         edges = [round(edge, 9) for edge in itertools.accumulate(shares[name] for name in names)]
         bounds = itertools.pairwise([0.0, *edges[:-1], 1.0])
         return dict(zip(names, map(list, bounds), strict=True))
-    if scenario == "shared" or "raw" not in shares or len(shares) == 1:
-        return {name: [0.0, 1.0] for name in shares}
-    # The sides stay halves whatever the ratio, so that a new ratio needs no new data.
-    return {name: [0.0, 0.5] if name == "raw" else [0.5, 1.0] for name in shares}
+    parts = {}
+    for name in shares:
+        on_its_corpus = [other for other in shares if corpus_of(other) == corpus_of(name)]
+        is_whole = scenario == "shared" or as_raw(name) not in shares or len(on_its_corpus) == 1
+        # The sides stay halves whatever the ratio, so that a new ratio needs no new data.
+        parts[name] = [0.0, 1.0] if is_whole else [0.0, 0.5] if name == as_raw(name) else [0.5, 1.0]
+    return parts

@@ -11,16 +11,19 @@ import torch
 
 from l2tlab.core.errors import UserError, as_permanent
 from l2tlab.core.job import Job, Summary
+from l2tlab.core.planned_functions import unlisted_files
 from l2tlab.core.store import Store
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import choose_precision
 from l2tlab.models.families import family_of, load_model, new_model, writing_family
-from l2tlab.models.loading import context_length, final_model, quieten
+from l2tlab.models.loading import context_length, final_model, load_tokenizer, quieten
 from l2tlab.training import speed
 from l2tlab.training.checkpoints import is_intact, model_folder, save_model
 from l2tlab.training.encoders import EncoderBatches
 from l2tlab.training.loader import Loader
 from l2tlab.training.loop import Trainer, TrainingRun
+from l2tlab.training.losses.loading import added_losses
+from l2tlab.training.losses.terms import AddedLosses
 from l2tlab.training.parallel import ProcessGroup
 from l2tlab.training.stages import RunSettings
 
@@ -46,6 +49,7 @@ class Pretraining:
             framing = len(self.encoder.opening + self.encoder.closing) if self.encoder else 0
             if train.sequence_length > (limit := context_length(self.model) - framing):
                 raise UserError(f"train.sequence_length is above the model's {limit} positions")
+            self.added_losses = self._added_losses()
 
         default_rows = max(1, self._micro_tokens() // train.sequence_length)
         rows = job.resources["micro_batch"] or default_rows
@@ -57,8 +61,16 @@ class Pretraining:
         if self.encoder:
             return self.encoder.initial_model()
         if self.job.settings.model:
-            return new_model(self.job.settings.model, self.vocabulary, self.job.settings.seed)
+            return new_model(
+                self.job.settings.model, self.vocabulary, self.job.settings.seed_of_weights
+            )
         return load_model(final_model(self.job.input("start"), self.store))
+
+    def _added_losses(self) -> AddedLosses | None:
+        if not self.job.settings.losses and self.job.settings.cross_entropy == 1:
+            return None
+        tokenizer = self.encoder.tokenizer if self.encoder else load_tokenizer(self.tokenizer)
+        return added_losses(self.job, self.store, self.model, tokenizer, self.loader)
 
     def _micro_tokens(self) -> int:
         group, resources = self.group, self.job.resources
@@ -78,7 +90,9 @@ class Pretraining:
         if is_compiled == "auto":
             # Only packed rows keep one shape. Each other shape would be compiled anew.
             is_packed = self.family.continues_text
-            is_compiled = is_packed and speed.is_worth_compiling(operations * train.tokens, device)
+            is_compiled = is_packed and speed.is_worth_compiling(
+                operations * train.budget[0], device
+            )
         if device.type == "cuda":
             speed.align_heads(self.model)
         training = TrainingRun(
@@ -87,7 +101,9 @@ class Pretraining:
             seed=self.loader.seed,
             names=self.loader.names,
             steps=train.steps,
-            schedule_steps=math.ceil((train.schedule_tokens or train.tokens) / train.step_tokens),
+            schedule_steps=math.ceil(
+                (train.schedule_tokens or train.budget[0]) / train.step_tokens
+            ),
             step_tokens=train.step_tokens,
             micro_batches=self._micro_batches,
             checkpoint_steps=train.checkpoint_steps,
@@ -95,6 +111,7 @@ class Pretraining:
             # The count is known only for a model that is one stack of layers.
             token_operations=operations if self.family.reader(self.model) is self.model else 0,
             is_compiled=is_compiled,
+            added_losses=self.added_losses,
         )
         return self._summary(Trainer(training, self.job, self.store, self.group).run(stop))
 
@@ -152,6 +169,8 @@ class Pretraining:
             for step in train.checkpoint_steps
             if step == train.steps or (self.group.is_main and self._is_kept(step))
         ]
+        if self.job.settings.losses:
+            summary |= unlisted_files(self.job.local)
         return summary | (self.encoder.summary() if self.encoder and self.group.is_main else {})
 
     def _is_kept(self, step: int) -> bool:

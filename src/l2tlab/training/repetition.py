@@ -6,8 +6,9 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.job import Job, Jobs
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate
-from l2tlab.data.stages import holds_compressed_text
-from l2tlab.training.mix import Phase, Shares, mean_shares
+from l2tlab.data.stages import SHARDS, holds_compressed_text
+from l2tlab.training.budget import is_counted, train_of
+from l2tlab.training.mix import Phase, Shares, corpus_of, mean_shares
 from l2tlab.training.schedule import Schedule
 from l2tlab.training.stages import RUN, RunSettings, streams_of
 
@@ -23,10 +24,9 @@ def phases_of(run: Job[RunSettings], sizes: dict[str, float]) -> list[Phase]:
     return run.settings.curriculum or [Phase(at=0, mix=run.settings.mix)]
 
 
-def tokens_needed(run: Job[RunSettings], sizes: dict[str, float]) -> Shares:
-    train = run.settings.train
+def tokens_needed(run: Job[RunSettings], sizes: dict[str, float], tokens: int) -> Shares:
     shares = mean_shares(phases_of(run, sizes), run.settings.transition)
-    return {name: share * train.steps * train.step_tokens for name, share in shares.items()}
+    return {name: share * tokens for name, share in shares.items()}
 
 
 def stream_sizes(run: Job[RunSettings], store: Store) -> dict[str, float]:
@@ -47,7 +47,9 @@ def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
     """Count the rows that a run reads of each stream, or give None if a missing size decides it."""
     if store.is_finished(run.id):
         return {name: own["rows"] for name, own in store.summary(run.id)["streams"].items()}
-    train, sizes = run.settings.train, stream_sizes(run, store)
+    if not is_counted(run, store):
+        return None
+    train, sizes = train_of(run, store), stream_sizes(run, store)
     if run.settings.mix_unit == "documents" and sizes.keys() < streams_of(run).keys():
         return None
     phases = phases_of(run, {name: size / train.sequence_length for name, size in sizes.items()})
@@ -81,11 +83,14 @@ class Exposure(NamedTuple):
 def read_in_other_streams(run: Job[RunSettings], store: Store) -> dict[str, Exposure]:
     """Estimate how often earlier runs read each stream's documents in another form."""
     found = dict.fromkeys(streams_of(run), Exposure(0, 1))
-    for earlier in (one for one in earlier_runs(run) if one.local[SAME_TEXT]):
+    for earlier in earlier_runs(run):
         rows = _rows_read(earlier, store) or {}
         for name, own in streams_of(run).items():
             passes = read = 0.0
             for other_name, other in streams_of(earlier).items():
+                corpus = corpus_of(name)
+                if corpus != corpus_of(other_name) or not (corpus or earlier.local[SAME_TEXT]):
+                    continue
                 if other != own and rows and all(map(store.is_finished, [*own, *other])):
                     size = sum(store.summary(id)["rows"] for id in other)
                     share, times = _shared_text(own, other, store), rows[other_name] / max(1, size)
@@ -121,14 +126,17 @@ def check_repetition(
         if size == 0:
             raise UserError(
                 f"{label}: '{name}' made no example from its part of the corpus. "
-                "Use more or longer documents; `l2tlab preview` gives the reasons."
+                "Use more or longer documents, or transforms that drop fewer; `l2tlab preview` "
+                "gives the reasons."
             )
     if run.settings.mix_unit == "documents" and sizes.keys() < streams_of(run).keys():
         return
-    train = run.settings.train
+    if not is_counted(run, store):
+        return
+    train = train_of(run, store)
     earlier = rows_read_earlier(run, store, must_know=False)
     elsewhere = read_in_other_streams(run, store)
-    for name, needed in tokens_needed(run, sizes).items():
+    for name, needed in tokens_needed(run, sizes, train.steps * train.step_tokens).items():
         again = earlier[name] * train.sequence_length + elsewhere[name].passes * sizes.get(name, 0)
         needed += again
         before = ", with what its earlier runs read of the same text" * bool(again)
@@ -159,6 +167,8 @@ def _most_raw_tokens(stream: Job, count: int, jobs: Jobs, store: Store) -> float
     """Bound a raw stream's tokens: each is at least a byte, and each document adds one more."""
     shards = jobs[stream.input("shards")]
     bounds = []
+    if shards.stage is not SHARDS:  # a transform may lengthen the text by any amount
+        return None
     if store.is_finished(shards.id):
         summary = store.summary(shards.id)
         bounds.append(summary["training_bytes"] + summary["training_documents"])

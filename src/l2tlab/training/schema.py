@@ -4,7 +4,15 @@ import math
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    model_validator,
+)
 
 from l2tlab.core.values import AnyCase, Bytes, Count, Fraction, Number, Positive, Settings, Whole
 
@@ -40,11 +48,38 @@ class Optimisation(Settings):
         return self
 
 
-class Train(Optimisation):
-    """Pre-training: its budget, its batches and its optimiser."""
+BUDGETS = ("tokens", "words", "epochs")
+_MOST_CHECKPOINTS = 1000
 
-    tokens: Count
+
+def _point(value: object) -> object:
+    """Read `1.5M` as a count, and leave a share of an epoch to be read as a number."""
+    is_scaled = isinstance(value, str) and value.strip()[-1:].isalpha()
+    return TypeAdapter(Count).validate_python(value) if is_scaled else value
+
+
+_Points = Annotated[
+    list[Annotated[Positive, BeforeValidator(_point)]],
+    Field(min_length=1, max_length=_MOST_CHECKPOINTS),
+    AfterValidator(lambda points: sorted(set(points))),
+]
+# Tags in brackets stay out of the key that an error names.
+_Checkpoints = Annotated[
+    Annotated[Count, Field(le=_MOST_CHECKPOINTS), Tag("[count]")]
+    | Annotated[_Points, Tag("[list]")],
+    Discriminator(lambda value: "[list]" if isinstance(value, list) else "[count]"),
+]
+
+
+class Train(Optimisation):
+    """Pre-training. Give its [budget](data.md#the-budget) in `tokens`, `words` or `epochs`."""
+
+    tokens: Count | None = None
     """Rounded up to whole updates. Padding counts."""
+    words: Count | None = None
+    """As many tokens as this many words of the corpus have, rounded down to whole updates."""
+    epochs: Positive | None = None
+    """As many tokens as this many passes over the corpus have, rounded down to whole updates."""
     sequence_length: Annotated[Count, Field(ge=32, le=131_072)] = 2048
     """Tokens in a row."""
     batch_size: Count = 256
@@ -57,10 +92,12 @@ class Train(Optimisation):
     """Across the examples of a row, or within each."""
     packing: Annotated[Literal["run_on", "whole"], AnyCase] = "run_on"
     """Raw text runs on from row to row, or is [packed as tasks are](objectives.md#packing)."""
-    checkpoints: Annotated[Count, Field(le=1000)] = 1
-    """Evenly spaced models to keep and score. The last is the final one."""
+    checkpoints: _Checkpoints = 1
+    """How many models to keep and score, or a list of points in the budget's unit."""
+    checkpoint_spacing: Annotated[Literal["even", "log"], AnyCase] = "even"
+    """How a number of checkpoints is spread over the run. The last is always the final model."""
     max_passes: Positive = 4.0
-    """A run that would repeat a stream more often is refused."""
+    """A run that would repeat a stream more often is refused. It is at least twice `epochs`."""
     shared_source: Annotated[Fraction, Field(gt=0)] = 0.4
     """With `scenario: shared`, the text that is read, as a share of `tokens`."""
 
@@ -70,20 +107,54 @@ class Train(Optimisation):
 
     @property
     def steps(self) -> int:
+        assert self.tokens, "a budget in words or epochs must first go through `train_of`"
         return math.ceil(self.tokens / self.step_tokens)
 
     @property
+    def budget(self) -> tuple[float, str]:
+        """The budget as the study gives it, with its unit."""
+        return next((getattr(self, unit), unit) for unit in BUDGETS if getattr(self, unit))
+
+    @property
+    def allowed_passes(self) -> float:
+        is_stated = "max_passes" in self.model_fields_set
+        return self.max_passes if is_stated else max(self.max_passes, 2 * (self.epochs or 0))
+
+    @property
+    def most_checkpoints(self) -> int:
+        points = self.checkpoints
+        return points if isinstance(points, int) else len({*points, self.budget[0]})
+
+    @property
     def checkpoint_steps(self) -> list[int]:
-        return [self.steps * (n + 1) // self.checkpoints for n in range(self.checkpoints)]
+        last, points = self.steps, self.checkpoints
+        if not isinstance(points, int):
+            return sorted({last, *(math.ceil(point / self.step_tokens) for point in points)})
+        if self.checkpoint_spacing == "even":
+            return [last * (n + 1) // points for n in range(points)]
+        steps = [0]
+        for n in range(1, points + 1):  # early points would fall on one update, and are spread
+            steps.append(min(max(round(last ** (n / points)), steps[-1] + 1), last - points + n))
+        return steps[1:]
 
     @model_validator(mode="after")
-    def _enough_steps(self) -> Self:
-        if self.tokens < self.step_tokens * self.checkpoints:
+    def _consistent(self) -> Self:
+        if sum(getattr(self, unit) is not None for unit in BUDGETS) != 1:
+            raise ValueError("give the budget in exactly one of `tokens`, `words` and `epochs`")
+        points, (budget, unit) = self.checkpoints, self.budget
+        if isinstance(points, list) and self.checkpoint_spacing != "even":
+            raise ValueError("`checkpoint_spacing` goes with a number of checkpoints, not a list")
+        if isinstance(points, list) and points[-1] > budget:
+            raise ValueError(f"a checkpoint at {points[-1]:,.10g} {unit} lies past the budget")
+        if isinstance(points, list) and unit != "epochs" and points[0] < 1:
+            raise ValueError(f"checkpoints are listed in {unit}, as in [100k, 1M], not as shares")
+        count = points if isinstance(points, int) else 1
+        if self.tokens and self.tokens < self.step_tokens * count:
             raise ValueError(
-                f"{self.tokens:,} tokens are too few for {self.checkpoints} checkpoint(s): one "
+                f"{self.tokens:,} tokens are too few for {count} checkpoint(s): one "
                 f"update takes batch_size x sequence_length = {self.step_tokens:,}"
             )
-        if (self.schedule_tokens or self.tokens) < self.tokens:
+        if self.tokens and (self.schedule_tokens or self.tokens) < self.tokens:
             raise ValueError("schedule_tokens cannot be less than tokens")
         return self
 

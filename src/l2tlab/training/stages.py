@@ -2,14 +2,23 @@
 
 from typing import Any
 
-from l2tlab.core.job import TRAINING, Cost, Job, Jobs, Stage
+from l2tlab.core.job import SCORING, TRAINING, Cost, Job, Jobs, Stage
+from l2tlab.core.planned_functions import Description
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
 from l2tlab.data.stages import corpus_bytes
+from l2tlab.training.budget import tokens_of
 from l2tlab.training.mix import Phase
 from l2tlab.training.schema import Train
 
 STREAM_ROLE = "stream:"  # a run's input of this role, with an objective's name, is that stream
+
+
+TEACHER_ROLE = "teacher:"  # a run's input of this role, with a loss's name, is that loss's teacher
+
+
+class AddedLoss(Description):
+    weight: float
 
 
 class RunSettings(Settings):
@@ -22,6 +31,18 @@ class RunSettings(Settings):
     mix_unit: str = "tokens"
     encoder: dict[str, Any] | None = None  # the objective that corrupts its rows, if any
     stop_token: bool = False  # tells a run with `loss: answer` from those of the first release
+    init_seed: int | None = None  # these two are set only where they differ from `seed`
+    order_seed: int | None = None
+    losses: dict[str, AddedLoss] = {}
+    cross_entropy: float = 1  # the weight of the usual loss
+
+    @property
+    def seed_of_weights(self) -> int:
+        return self.seed if self.init_seed is None else self.init_seed
+
+    @property
+    def seed_of_order(self) -> int:
+        return self.seed if self.order_seed is None else self.order_seed
 
 
 class WeightSettings(Settings):
@@ -35,8 +56,12 @@ def model_bytes(job: Job) -> float:
 
 
 def _run_cost(job: Job[RunSettings], jobs: Jobs, store: Store) -> Cost:
-    train = job.settings.train
-    return Cost(train.tokens, TRAINING, disk_bytes=train.checkpoints * model_bytes(job))
+    own = job.resources["parameters"]
+    teachers = (jobs[job.input(role)] for role in job.inputs if role.startswith(TEACHER_ROLE))
+    taught = sum(teacher.resources.get("parameters", own) / own for teacher in teachers)
+    tokens, train = tokens_of(job, jobs, store), job.settings.train
+    disk = train.most_checkpoints * model_bytes(job)
+    return Cost(train.tokens or tokens, TRAINING + SCORING * taught, disk_bytes=disk)
 
 
 def _weights_cost(job: Job[WeightSettings], jobs: Jobs, store: Store) -> Cost:
@@ -68,4 +93,4 @@ def streams_of(run: Job) -> dict[str, list[str]]:
 def scored_checkpoints(job: Job, jobs: Jobs, which: str = "all") -> int:
     """Count the models that an evaluation's job will load."""
     model = jobs[job.input("model")]
-    return model.settings.train.checkpoints if which == "all" and model.stage is RUN else 1
+    return model.settings.train.most_checkpoints if which == "all" and model.stage is RUN else 1

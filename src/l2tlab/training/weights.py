@@ -1,5 +1,6 @@
 """Makes models without pre-training: with random weights, CBOW embeddings, or shuffled weights."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from l2tlab.core.downloads import copy_whole
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.data.shards import training_texts
+from l2tlab.data.shards import texts_read_by
 from l2tlab.models.encoder_tokenizer import encoder_tokenizer, vocabulary_of
 from l2tlab.models.families import family_of, family_to_build, new_model, saved_family
 from l2tlab.models.loading import final_model, load_tokenizer, quieten, tokenizer_files
@@ -40,17 +41,19 @@ def make_weights(job: Job[WeightSettings], store: Store) -> Summary:
         model = new_model(job.settings.model, vocabulary, seed)  # as a run of this seed starts
         family_of(model.config).save_tokenizer(source, folder)
         if job.settings.weights == "cbow":
-            _learn_embeddings(model, tokenizer, store.input_folder(job, "shards"), folder, seed)
+            _learn_embeddings(model, tokenizer, texts_read_by(job, store), folder, seed)
     model.save_pretrained(folder)
     return {"checkpoints": [{"tokens": 0, "folder": folder.name}]}
 
 
-def _learn_embeddings(model: Any, tokenizer: Any, shards: Path, folder: Path, seed: int) -> None:
+def _learn_embeddings(
+    model: Any, tokenizer: Any, texts: Iterable[str], folder: Path, seed: int
+) -> None:
     from gensim.models import Word2Vec
 
     embeddings, ids_file = model.get_input_embeddings().weight, folder / "ids.txt"
     with ids_file.open("w") as file:
-        for text in training_texts(shards):
+        for text in texts:
             print(*tokenizer.encode(text, add_special_tokens=False), file=file)
     size = embeddings.shape[1]
     learnt = Word2Vec(corpus_file=str(ids_file), vector_size=size, seed=seed, **_CBOW).wv

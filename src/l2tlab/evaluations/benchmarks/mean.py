@@ -1,11 +1,13 @@
 """The stage that gathers a benchmark's harness tasks, and takes their plain mean."""
 
+from collections.abc import Iterator
 from statistics import fmean
 
 from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.item_results import ItemResult, saved_items
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.evaluations.benchmarks.schema import MEAN, MeanSettings
+from l2tlab.evaluations.benchmarks.schema import MEAN, SCORE, MeanSettings
 from l2tlab.statistics.metrics import guess_metric
 
 
@@ -49,3 +51,10 @@ def _chosen_metric(task: Summary, wanted: str | None) -> str:
     if not fitting:
         raise UserError(f"{task['task']}: {unknown('metric', name, known)}")
     return str(name if name in fitting else fitting[0])
+
+
+def task_items(job: Job, store: Store) -> Iterator[ItemResult]:
+    """Yield what lm-eval recorded of each item of each task."""
+    for id in job.input_ids:
+        if (scored := store.finished_job(id)).stage is SCORE:
+            yield from saved_items(scored, store)

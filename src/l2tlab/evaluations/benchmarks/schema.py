@@ -121,5 +121,11 @@ def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
 
 DOWNLOAD = Stage("harness", "download", DownloadSettings, f"{__package__}.run:download_task")
 SCORE = Stage("benchmark", "evaluate", ScoringSettings, f"{__package__}.run:evaluate_task", _cost)
-GATHER = Stage("mean", "evaluate", MeanSettings, f"{__package__}.mean:gather_tasks")
+GATHER = Stage(
+    "mean",
+    "evaluate",
+    MeanSettings,
+    f"{__package__}.mean:gather_tasks",
+    items=f"{__package__}.mean:task_items",
+)
 MEAN = Metric("mean_score")  # the mean over a benchmark's harness tasks

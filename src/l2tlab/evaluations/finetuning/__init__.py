@@ -2,4 +2,5 @@
 
 KINDS = [
     "probe",
+    "linear_probe",
 ]

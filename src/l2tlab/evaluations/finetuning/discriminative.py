@@ -148,9 +148,11 @@ class Discriminative:
         answers = {}
         for batch, logits in self._logits(rows):
             for n, numbers in zip(batch, logits.argmax(dim=-1).tolist(), strict=True):
-                names = [self.classes[number][1] for number in numbers[: len(rows[n].targets)]]
-                answers[n] = self._answer(part, items[n], names)
+                answers[n] = self.answer_of(part, items[n], numbers[: len(rows[n].targets)])
         return [answers[n] for n in range(len(items))]
+
+    def answer_of(self, part: int, item: Item, numbers: list[int]) -> Answer:
+        return self._answer(part, item, [self.classes[number][1] for number in numbers])
 
     def probabilities(self, items: list[Item]) -> np.ndarray:
         """Return each item's class probabilities, from a model with one part that labels items."""

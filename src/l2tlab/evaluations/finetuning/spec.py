@@ -2,26 +2,17 @@
 
 import itertools
 from collections.abc import Collection, Iterator
-from pathlib import Path
 
-from l2tlab.core.downloads import URLS, UrlSettings
-from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Inputs, Job
-from l2tlab.core.records import find_files, user_path
 from l2tlab.core.yaml_source import Key
-from l2tlab.data.pseudo_schema import ITEMS
-from l2tlab.data.stages import GRAMMAR, PSEUDO, GrammarSettings, LabelledSequences, PseudoSettings
-from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC, labelled_sets, set_names
-from l2tlab.evaluations.finetuning.labelled.formats import format_for
-from l2tlab.evaluations.finetuning.labelled.settings import Reading
+from l2tlab.evaluations.finetuning.labelled.catalogue import SYNTHETIC
 from l2tlab.evaluations.finetuning.labelled.stages import (
     OVERLAP,
-    READ_SET,
-    READER,
+    READ_SET,  # noqa: F401 (a stage is found by its name in this module)
     OverlapSettings,
-    SetSettings,
 )
 from l2tlab.evaluations.finetuning.schema import Finetune, Keys, LabelledSet, TaskSets
+from l2tlab.evaluations.finetuning.set_jobs import add_set
 from l2tlab.evaluations.finetuning.stages import (
     FINETUNE,
     PAIRS_CUT,
@@ -29,18 +20,14 @@ from l2tlab.evaluations.finetuning.stages import (
     FinetuneSettings,
     TestingSettings,
     no_pair_cut,
-    same_items,
 )
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import F_METRICS, Metric
 from l2tlab.statistics.questions import MAX_REPEATS
 from l2tlab.study.cost import resources_of
-from l2tlab.study.downloads import dataset_job
 from l2tlab.study.evaluation import Evaluation, accepting
 from l2tlab.study.plan import Plan, PlannedScore, ResultKey, Run
 from l2tlab.study.planner import Planner
-
-_USUAL_ITEMS = {"train": 10_000, "dev": 2000, "test": 2000}  # for estimates, before a set is read
 
 
 class Finetuning(Evaluation):
@@ -92,7 +79,9 @@ class Finetuning(Evaluation):
         evaluation, key = self._name_and_key(name, part)
         for role, labelled in (("train", sets.train), ("dev", sets.dev)):
             if labelled:
-                id = self._add_set(f"{evaluation} {role}", labelled, sets.task, role, [*key, role])
+                id = add_set(
+                    self.planner, f"{evaluation} {role}", labelled, sets.task, role, [*key, role]
+                )
                 self._inputs[name][f"{role}:{part}"] = [id]
 
     def _add_test_sets(self, name: str, part: str, sets: TaskSets) -> None:
@@ -102,7 +91,7 @@ class Finetuning(Evaluation):
         tests = {}
         for test, labelled in sets.test.items():
             what, own_key = f"{evaluation} test {test}", [*key, "test", test]
-            id = self._add_set(what, labelled, sets.task, "test", own_key)
+            id = add_set(self.planner, what, labelled, sets.task, "test", own_key)
             if id in seen["dev"]:
                 problem = "this is the development set too, and would select its own best score"
                 raise self.study.source.error(own_key, problem)
@@ -121,45 +110,6 @@ class Finetuning(Evaluation):
             "target": finetune.target,
             "catalogue": sorted({one.entry for one in _all_sets(sets) if one.entry} - {SYNTHETIC}),
         }
-
-    def _add_set(self, what: str, labelled: LabelledSet, task: str, role: str, key: Key) -> str:
-        entry = labelled_sets().get(labelled.entry or "")
-        own = labelled.changed(*labelled.choices, "predictions", "distribution")
-        reading, files, inputs = (entry.reading if entry else {}) | own, {}, {}
-        items = labelled.limit or (ITEMS if labelled.pseudo else _USUAL_ITEMS)[role]
-        with self.study.source.blaming(key):
-            if labelled.files:
-                name, files = "files", self.store.digests(_find_set_files(labelled.files))
-            else:
-                source = self._source_job(labelled, role, items)
-                name, inputs = source.name, {"source": [self.plan.add(f"download {what}", source)]}
-            formats = [[d, format_for(Path(p), task, Reading(**reading))] for p, d in files.items()]
-        settings = SetSettings(
-            task=task,
-            reading=reading,
-            content=sorted(formats) or None,
-            member=next(iter(entry.splits[labelled.split(role)][2:]), None) if entry else None,
-            reader=READER if labelled.files or labelled.dataset else 1,
-        )
-        resources = {"items": items}
-        job = READ_SET.job(f"{task}-{name}", settings, inputs, files=files, resources=resources)
-        return self.plan.add(f"read {what}", job, same_items(settings, self.store))
-
-    def _source_job(self, labelled: LabelledSet, role: str, items: int) -> Job:
-        split, corpus = labelled.split(role), self.study.file.corpus
-        if labelled.dataset:
-            return dataset_job(self.store, labelled.dataset, split=split, whole_rows=True)
-        if labelled.pseudo:
-            if not corpus or not corpus.pseudo:
-                raise UserError("the study's own `corpus` is not `pseudo`")
-            task = LabelledSequences(cells=labelled.pseudo, items=items, split=role)
-            settings = PseudoSettings(pseudo=corpus.pseudo.part("task"), task=task)
-            return PSEUDO.job(f"pseudo-{role}", settings)
-        if entry := labelled_sets().get(labelled.entry or ""):
-            file, sha256, *_ = entry.splits[split]
-            name, urls = Path(file).name, {Path(file).name: entry.base_url + file}
-            return URLS.job(name, UrlSettings(files={name: sha256}), local={"urls": urls})
-        return GRAMMAR.job(f"grammar-{split}", GrammarSettings(tagged=split))
 
     def add_to_run(self, run: Run) -> None:
         """Fine-tune one pre-trained model, with seeds that no other pre-training seed shares."""
@@ -242,13 +192,6 @@ def _abilities_for(finetune: Finetune) -> Collection[Ability]:
 
 def _all_sets(sets: TaskSets) -> list[LabelledSet]:
     return [one for one in (sets.train, sets.dev, *sets.test.values()) if one]
-
-
-def _find_set_files(patterns: list[str]) -> list[Path]:
-    name = patterns[0].partition(":")[0]
-    if name.isidentifier() and not user_path(patterns[0]).exists():
-        raise UserError(f"no such file, and an {unknown('set', name, set_names())}")
-    return find_files(patterns)
 
 
 EVALUATION = Finetuning

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from l2tlab.core.errors import UserError
+from l2tlab.core.item_results import SAVED_ITEMS
 from l2tlab.core.job import DECODING, TRAINING, Cost, Job, Jobs, Stage
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
@@ -68,6 +69,7 @@ TEST = Stage(
     f"{__package__}.testing:evaluate_structure",
     _testing_cost,
     follows="model",
+    items=SAVED_ITEMS,
 )
 
 

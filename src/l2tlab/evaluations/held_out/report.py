@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from l2tlab.core.values import listed
+from l2tlab.data.stages import TRANSFORM
 from l2tlab.report.general import Findings, Report
 
 
@@ -14,17 +15,20 @@ class HeldOutReport(Report):
         reason = "a tokenizer lower-cases or drops part of the text, which makes the loss lower"
         yield from self.not_compared(found, reason)
         for job, summary in self.finished(plan.contamination):
-            shards = job.inputs["shards"]
-            if job.inputs.get(name, shards) != shards and summary["found"]:
+            # A transform's result counts as the corpus that it was made from.
+            read = (plan.jobs[id] for id in job.inputs["shards"])
+            sources = {one.input("shards") if one.stage is TRANSFORM else one.id for one in read}
+            if set(job.inputs.get(name, sources)) != sources and summary["found"]:
+                score = plan.role_of[job.id].rpartition(" for ")[2]
                 yield (
-                    f"{summary['found']:,} of {summary['items']:,} held-out documents recur in "
-                    f"{plan.corpus_of(job)}, so the held-out loss of the arms that read it is too "
-                    "low. Do not compare them by it."
+                    f"{summary['found']:,} of {summary['items']:,} held-out documents"
+                    f"{f' of {score}' * (score != name)} recur in {plan.corpus_of(job)}, so the "
+                    "held-out loss of the arms that read it is too low. Do not compare them by it."
                 )
         lossy = []
         for arm, runs in plan.runs_by_arm.items():
-            first = self.finished([runs[0].evaluations.get(name)])
-            lossy += [arm for _, summary in first if summary["unknown_tokens"]]
+            first = self.finished(map(runs[0].evaluations.get, self.names))
+            lossy += [arm] * any(summary["unknown_tokens"] for _, summary in first)
         if lossy:
             yield (
                 f"The tokenizer of {listed(lossy)} turns some held-out text into its unknown "

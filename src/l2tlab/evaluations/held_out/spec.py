@@ -1,6 +1,7 @@
 """Every study that holds text out scores its models on it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from l2tlab.core.job import Cost, Job, Jobs, Stage
 from l2tlab.core.store import Store
@@ -28,7 +29,15 @@ def _cost(job: Job[HeldOutSettings], jobs: Jobs, store: Store) -> Cost:
 
 
 _FUNCTION = f"{__package__}.run:evaluate_held_out"
-SCORE = Stage("held_out", "evaluate", HeldOutSettings, _FUNCTION, _cost, is_quick=True)
+SCORE = Stage(
+    "held_out",
+    "evaluate",
+    HeldOutSettings,
+    _FUNCTION,
+    _cost,
+    is_quick=True,
+    items=f"{__package__}.run:scored_documents",
+)
 
 
 class HeldOut(Evaluation):
@@ -39,35 +48,57 @@ class HeldOut(Evaluation):
 
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
-        corpus = self.study.file.corpus
-        self._bytes = corpus.held_out_bytes if corpus and corpus.held_out else 0
+        self._corpora = self._held_out(self.file)
         # Longer windows lower the loss, so every arm is scored in the same ones.
         lengths = (arm.train.sequence_length for arm in self.study.arms.values() if arm.train)
         self._window = min(lengths, default=1024)
 
+    @classmethod
+    def _held_out(cls, file: Any) -> dict[str, str]:
+        """Give the name of each corpus that holds text out, by the name of its score."""
+        corpora = {"": file.corpus, **file.corpora}.items()
+        return {f"{cls.name}.{n}".removesuffix("."): n for n, c in corpora if c and c.held_out}
+
+    def _text(self, corpus: str) -> tuple[int, list[str]]:
+        return self.file.corpus_named(corpus).held_out_bytes, [self.planner.shards(None, corpus)]
+
     def add_to_run(self, run: Run) -> None:
         arm = self.study.arms[run.arm]
-        if self._bytes and arm.ability(self.study.arms) in (Ability.WRITES, None):
-            is_foreign = bool(arm.tokenizer.pretrained)
+        if arm.ability(self.study.arms) not in (Ability.WRITES, None):
+            return
+        for name, corpus in self._corpora.items():
+            (size, shards), is_foreign = self._text(corpus), bool(arm.tokenizer.pretrained)
             settings = HeldOutSettings(
-                max_bytes=self._bytes, sequence_length=self._window, round_trip=is_foreign
+                max_bytes=size, sequence_length=self._window, round_trip=is_foreign
             )
-            job = SCORE.job(self.name, settings, {"shards": [self.planner.shards(None)]})
-            self.add_score(run, self.name, job)
+            self.add_score(run, name, SCORE.job(self.name, settings, {"shards": shards}))
 
     def add_to_corpus(self, arm: str) -> None:
-        """Search an arm's corpus, which may hold documents that the study's corpus holds out."""
-        if self._bytes:
-            function = f"{__package__}.contamination:search_passages"
-            inputs = {self.name: [self.planner.shards(None)]}
-            self.add_search(arm, self.name, function, HeldOutText(max_bytes=self._bytes), inputs)
+        """Search an arm's corpora, which may hold documents that the study's own hold out."""
+        function = f"{__package__}.contamination:search_passages"
+        for name, corpus in self._corpora.items():
+            if not self.file.corpus_named(corpus).formal or not corpus:
+                size, shards = self._text(corpus)
+                self.add_search(
+                    arm, name, function, HeldOutText(max_bytes=size), {self.name: shards}
+                )
+
+    @classmethod
+    def names(cls, file: Any) -> list[str]:
+        return list(dict.fromkeys([cls.name, *cls._held_out(file)]))
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
         yield PlannedScore(cls.name, list(plan.arms), is_last_resort=cls.is_last_resort)
+        scored = (
+            (name, plan.jobs[id]) for run in plan.runs for name, id in run.evaluations.items()
+        )
+        for name in dict.fromkeys(name for name, job in scored if job.kind == SCORE.name):
+            if name != cls.name:  # a further corpus decides only if `endpoints` names it
+                yield PlannedScore(name, list(plan.arms), decides=False, is_last_resort=True)
 
     def endpoints(self) -> list[str]:
-        return [self.name] if self._bytes else []
+        return list(self._corpora)
 
 
 EVALUATION = HeldOut

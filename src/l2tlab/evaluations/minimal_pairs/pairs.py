@@ -1,8 +1,9 @@
 """Minimal pairs from BLiMP, MultiBLiMP, BabyLM, Zorro or a user's files, and their accuracy."""
 
+import dataclasses
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -51,6 +52,7 @@ class Pair:
     phenomenon: str = ""
     field: str = ""
     language: str = ""  # only MultiBLiMP gives one
+    columns: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
 
 def read_pairs(
@@ -101,7 +103,7 @@ def _pair(values: dict[str, Any], spellings: dict[str, str]) -> Pair:
         field = BLIMP_FIELDS.get(phenomenon, field)
     paradigm = label("paradigm") or phenomenon
     language = label("lang") if "wrong_sen" in values else ""
-    return Pair(values["good"], values["bad"], paradigm, phenomenon, field, language)
+    return Pair(values["good"], values["bad"], paradigm, phenomenon, field, language, values)
 
 
 def credit(logp_good: float, logp_bad: float) -> float:

@@ -10,6 +10,7 @@ from l2tlab.core.keys import Files, Name, OneOf, one_of
 from l2tlab.core.store import Store
 from l2tlab.core.values import AnyCase, Count, Settings
 from l2tlab.data.stages import Content
+from l2tlab.study.entries import EvaluateEntry, named_datasets
 from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
 
@@ -31,14 +32,12 @@ def published_scores() -> dict[str, dict[str, float]]:
     }
 
 
-class Pairs(OneOf):
+class Pairs(OneOf, EvaluateEntry):
     """[Minimal pairs](evaluation.md#minimal-pairs). Give one source."""
 
     choices = ("dataset", "files", "multiblimp")
 
-    dataset: (
-        Annotated[str, AnyCase, one_of("dataset", lambda: ["grammar", *sets_of_pairs()])] | None
-    ) = None
+    dataset: Annotated[str, AnyCase, one_of("dataset", named_datasets)] | None = None
     """`blimp`, `zorro` or `grammar`."""
     files: Files | None = None
     """Your own pairs."""
@@ -61,6 +60,10 @@ class Pairs(OneOf):
     arms: Arms | None = None
     """By default, all that can take it."""
 
+    @classmethod
+    def datasets(cls) -> list[str]:
+        return ["grammar", *sets_of_pairs()]
+
     @model_validator(mode="after")
     def _columns_have_a_use(self) -> Self:
         if not self.files and (self.good_column or self.bad_column or self.paradigm_column):
@@ -71,8 +74,6 @@ class Pairs(OneOf):
 
 
 class Keys(Settings):
-    evaluate: dict[Name, Pairs] = Field(default_factory=dict)
-    """Sets of minimal pairs, by name."""
     published: dict[Name, Annotated[str, one_of("result", published_scores)]] = Field(
         default_factory=dict
     )
@@ -116,7 +117,15 @@ def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
 
 _SCORING = f"{__package__}.run:evaluate_pairs"
 _PREFERENCE = f"{__package__}.preference:evaluate_preference"
-SCORE = Stage("pairs", "evaluate", ScoringSettings, _SCORING, _cost, is_quick=True)
+SCORE = Stage(
+    "pairs",
+    "evaluate",
+    ScoringSettings,
+    _SCORING,
+    _cost,
+    is_quick=True,
+    items=f"{__package__}.items:scored_pairs",
+)
 PREFER = Stage("preference", "evaluate", PairSet, _PREFERENCE, follows="scores")
 CONTEXTS = Stage("contexts", "evaluate", ContextSettings, f"{__package__}.contexts:choose_contexts")
 FLOORS = Stage("floors", "evaluate", FloorSettings, f"{__package__}.floors:count_floors")

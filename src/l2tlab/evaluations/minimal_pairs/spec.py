@@ -45,14 +45,14 @@ class _SetToRead(NamedTuple):
 
 
 class MinimalPairs(Evaluation):
-    keys = schema.Keys
+    keys, entry = schema.Keys, Pairs
     accepts = (Ability.WRITES, Ability.FILLS_MASKS)
     metrics = (Metric("accuracy", chance=_CHANCE), Metric(PREFERENCE, chance=_CHANCE))
     report = f"{__package__}.report:PairsReport"
 
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
-        self._pairs: dict[str, Pairs] = self.file.evaluate
+        self._pairs: dict[str, Pairs] = self.entries(self.file)
         self._sets: dict[str, _SetToRead] = {}
         self._about = self.plan.sections["evaluations"]
         for name, pairs in self._pairs.items():
@@ -136,14 +136,10 @@ class MinimalPairs(Evaluation):
             self.add_search(arm, key, function, settings, inputs, files=files)
             if arm in self._about[key]["arms"]:
                 counting = schema.FloorSettings(**dict(settings), max_bytes=_FLOOR_BYTES)
-                inputs = inputs | {"shards": [self.planner.shards(arm)]}
+                inputs = inputs | {"shards": self.planner.training_text(arm)}
                 job = FLOORS.job(f"floors-{name}", counting, inputs, files=files)
                 role = f"count the floors of {key} on the corpus of {arm}"
                 self.plan.sections["floors"].setdefault(key, {})[arm] = self.plan.add(role, job)
-
-    @classmethod
-    def names(cls, file: schema.Keys) -> list[str]:
-        return list(file.evaluate)
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:

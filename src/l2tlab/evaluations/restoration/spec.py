@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from l2tlab.core.item_results import SAVED_ITEMS
 from l2tlab.core.job import DECODING, Cost, Job, Jobs, Stage
 from l2tlab.core.store import Store
 from l2tlab.core.values import Count, Settings, Whole
@@ -18,7 +19,7 @@ from l2tlab.statistics.metrics import F_METRICS
 from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.plan import Run
 from l2tlab.study.upgrades import sentence_rules
-from l2tlab.training.mix import mean_shares
+from l2tlab.training.mix import corpus_of, mean_shares
 
 
 class Restoration(Settings):
@@ -60,7 +61,15 @@ def _cost(job: Job[RestorationSettings], jobs: Jobs, store: Store) -> Cost:
 
 
 _FUNCTION = f"{__package__}.run:evaluate_restoration"
-SCORE = Stage("restoration", "evaluate", RestorationSettings, _FUNCTION, _cost, is_quick=True)
+SCORE = Stage(
+    "restoration",
+    "evaluate",
+    RestorationSettings,
+    _FUNCTION,
+    _cost,
+    is_quick=True,
+    items=SAVED_ITEMS,
+)
 
 
 class PunctuationRestoration(Evaluation):
@@ -80,7 +89,8 @@ class PunctuationRestoration(Evaluation):
         by_language: dict[str, list[str]] = defaultdict(list)
         for name, arm in self.study.arms.items():
             objectives = mean_shares(arm.phases, arm.transition) if arm.phases else {}
-            tasks = {task.name for one in objectives for task in tasks_of(one, arm.objectives)}
+            main = (key for key in objectives if not corpus_of(key))  # it tests on that corpus
+            tasks = {task.name for one in main for task in tasks_of(one, arm.objectives)}
             if "punctuation" in tasks and self.file.restoration.examples and arm.corpus:
                 by_language[arm.corpus.language] += [name] if arm.corpus.held_out else []
         jobs: dict[str, Job] = {}

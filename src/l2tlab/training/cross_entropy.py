@@ -73,11 +73,11 @@ def plain_output_layer(model: Any) -> Any:
     return head if torch.equal(logits, planted) else None
 
 
-class Loss:
+class CrossEntropy:
     """Computes the loss inside the model's output layer, if nothing follows that layer."""
 
     def __init__(self, model: Any, is_compiled: bool = False) -> None:
-        self._head = plain_output_layer(model)
+        self.model, self.head = model, plain_output_layer(model)
         self._errors = torch.compile(_errors, dynamic=True) if is_compiled else _errors
 
     def __call__(
@@ -85,24 +85,32 @@ class Loss:
     ) -> tuple[Tensor, Tensor]:
         """Give the summed loss of a micro-batch, and the loss of each of its rows."""
         inputs, targets = tensors(micro_batch.inputs, device), micro_batch.targets
-        # NumPy finds the scored places, since choosing by a mask on a GPU makes the CPU wait.
-        scored = np.flatnonzero(targets != IGNORE)
-        places, wanted = to_device(scored, device), to_device(targets.flat[scored], device)
-        losses = torch.zeros(targets.shape, device=device)
-        if self._head is None:
-            logits = distributed(**inputs, use_cache=False).logits.flatten(0, 1)[places].float()
-            each = cross_entropy(logits, wanted, reduction="none")
-            losses.view(-1)[places] = each.detach()
-            return each.sum(), losses.sum(dim=1)
+        if self.head is None:
+            return self.of_output(distributed(**inputs, use_cache=False).logits, targets)
+        by_row = []
 
         def in_place_of_logits(hidden: Tensor) -> Tensor:
-            head, states = self._head, hidden.flatten(0, 1).index_select(0, places)
-            total, each = _LinearLoss.apply(states, head.weight, head.bias, wanted, self._errors)
-            losses.view(-1)[places] = each
+            total, each = self.of_output(hidden, targets)
+            by_row.append(each)
             return total
 
-        self._head.forward = in_place_of_logits
+        self.head.forward = in_place_of_logits
         try:
-            return distributed(**inputs, use_cache=False).logits, losses.sum(dim=1)
+            return distributed(**inputs, use_cache=False).logits, by_row[0]
         finally:
-            del self._head.forward
+            del self.head.forward
+
+    def of_output(self, output: Tensor, targets: np.ndarray) -> tuple[Tensor, Tensor]:
+        """`output` is what the `head` would read or, if there is none, the logits."""
+        # NumPy finds the scored places, since choosing by a mask on a GPU makes the CPU wait.
+        scored, device, head = np.flatnonzero(targets != IGNORE), output.device, self.head
+        places, wanted = to_device(scored, device), to_device(targets.flat[scored], device)
+        chosen = output.flatten(0, 1).index_select(0, places)
+        if head is None:
+            each = cross_entropy(chosen.float(), wanted, reduction="none")
+            total = each.sum()
+        else:
+            total, each = _LinearLoss.apply(chosen, head.weight, head.bias, wanted, self._errors)
+        losses = torch.zeros(targets.shape, device=device)
+        losses.view(-1)[places] = each.detach()
+        return total, losses.sum(dim=1)

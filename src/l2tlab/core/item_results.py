@@ -1,0 +1,35 @@
+"""An evaluation's result for each of its items, which the Python interface reads."""
+
+import gzip
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.checksums import check_intact
+from l2tlab.core.job import Job
+from l2tlab.core.store import Store
+
+ITEMS_FILE = "items.jsonl.gz"
+ItemResult = dict[str, Any]
+
+
+def write_item_results(folder: Path, rows: Iterable[ItemResult]) -> None:
+    with gzip.open(folder / ITEMS_FILE, "wt", encoding="utf-8") as file:
+        file.writelines(json.dumps(row, default=str) + "\n" for row in rows)
+
+
+def saved_items(job: Job, store: Store) -> Iterator[ItemResult]:
+    """Yield the rows of the one file of JSON lines in which a job has kept its items."""
+    for path in check_intact(store, job.id).glob("*.jsonl.gz"):
+        with gzip.open(path, "rt", encoding="utf-8") as file:
+            yield from map(json.loads, file)
+
+
+SAVED_ITEMS = f"{__name__}:saved_items"
+
+
+def with_columns(own: ItemResult, users: Mapping[str, Any]) -> ItemResult:
+    """Add a user's columns to a row. One whose name is taken gets the prefix `own_`."""
+    taken = {*own, "arm", "seed", "tokens", "final"}
+    return own | {f"own_{key}" if key in taken else key: value for key, value in users.items()}

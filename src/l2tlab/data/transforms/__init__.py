@@ -1,0 +1,1 @@
+"""Transforms edit or drop documents, or their sentences, before any objective reads them."""

@@ -1,0 +1,49 @@
+"""What a function adds to the general report: its further metrics, its floor and its sources."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from l2tlab.evaluations.functions.schema import BUILT_IN_EVALUATIONS, datasets_of_functions
+from l2tlab.evaluations.functions.spec import SECTION
+from l2tlab.report.formats import Table, file_name, is_percent, mean_and_spread
+from l2tlab.report.general import Findings, Part, Report, cited
+
+
+class FunctionsReport(Report):
+    def floor(self, row: Mapping[str, Any]) -> float | None:
+        chance = self.plan.sections[SECTION][row["evaluation"]]["chance"]
+        return None if row["level"] == "detail" else chance
+
+    def score_parts(self, found: Findings, name: str) -> Iterator[Part]:
+        yield from super().score_parts(found, name)
+        rows = found.rows_of(name).query("final and level == 'detail' and subset == 'overall'")
+        metrics = list(rows["metric"].unique())
+        cells = [
+            [arm, *(mean_and_spread(own.loc[own["metric"] == m, "value"], m) for m in metrics)]
+            for arm, own in rows.groupby("arm", sort=False)
+        ]
+        headers = [metric.replace("_", " ") + " (%)" * is_percent(metric) for metric in metrics]
+        caption = (
+            f"{name}: the final values of its further metrics, which decide nothing. Mean over "
+            "seeds, ± their standard deviation."
+        )
+        yield Table(file_name("scores", name, "detail"), caption, ["Arm", *headers], cells)
+
+    def notices(self, found: Findings) -> Iterator[str]:
+        for name in self.names:
+            finals = found.finals(name).query("level != 'endpoint'")
+            by_run = finals.groupby(["arm", "seed"], dropna=False)[["metric", "subset"]]
+            if len({frozenset(map(tuple, own.to_numpy())) for _, own in by_run}) > 1:
+                yield (
+                    f"The function of {name} gave some models other subsets or another first "
+                    "metric than the rest, so their overall scores may not be comparable."
+                )
+
+    def citations(self) -> Iterator[str]:
+        for about in self.plan.sections[SECTION].values():
+            if about.get("dataset"):
+                yield cited(datasets_of_functions()[about["dataset"]])
+            if "built_in" in about and (
+                citation := BUILT_IN_EVALUATIONS[about["built_in"]].citation
+            ):
+                yield citation

@@ -1,0 +1,150 @@
+"""The jobs of the entries of `evaluate` that are functions."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.functions import as_names
+from l2tlab.core.job import Job
+from l2tlab.core.planned_functions import FUNCTIONS, PlannedFunction, Trial, plan_function
+from l2tlab.evaluations.functions.schema import (
+    BUILT_IN_EVALUATIONS,
+    EVALUATIONS,
+    SCORE,
+    FunctionEntry,
+    FunctionSettings,
+    datasets_of_functions,
+)
+from l2tlab.models.abilities import Ability
+from l2tlab.statistics.metrics import Metric
+from l2tlab.statistics.questions import OVERALL, Endpoint
+from l2tlab.study.downloads import local_files
+from l2tlab.study.evaluation import Evaluation, accepting, declared_metrics, metric_of
+from l2tlab.study.plan import Plan, PlannedScore, Run
+from l2tlab.study.planner import Planner
+from l2tlab.study.trials import plan_with_trial, stand_in_config
+
+SECTION = "functions"  # what the plan keeps of each entry, for the report
+
+
+class Functions(Evaluation):
+    entry = FunctionEntry
+    # Accuracy is left to the kinds that share it, since its chance level differs among them.
+    metrics = tuple(b.metric for b in BUILT_IN_EVALUATIONS.values() if not b.metric.is_percent)
+    report = f"{__package__}.report:FunctionsReport"
+
+    def __init__(self, planner: Planner) -> None:
+        super().__init__(planner)
+        self._about = self.plan.sections[SECTION]
+        self._jobs: dict[str, dict[str, Job]] = {}  # by name and arm
+        self._metrics: dict[str, Metric] = {}
+        for name, entry in self.entries(self.file).items():
+            with self.study.source.blaming(["evaluate", name]):
+                options = entry.options()
+                EVALUATIONS.check_known(name, options)
+                self._about[name] = {"better": entry.better, "chance": entry.chance}
+                plan = self._built_in if EVALUATIONS.is_built_in(name, options) else self._users
+                self._jobs[name] = plan(name, entry, options)
+            self._about[name] |= {"arms": list(self._jobs[name]), "options": entry.options()}
+
+    def _built_in(self, name: str, entry: FunctionEntry, options: dict[str, Any]) -> dict[str, Job]:
+        function = EVALUATIONS.function_name(name, options)
+        known = BUILT_IN_EVALUATIONS[function]
+        dataset, patterns = options.pop("dataset", None), as_names(options.pop("files", None))
+        if dataset and (patterns or str(dataset).strip().lower() != known.dataset):
+            raise UserError("give `dataset` alone, or a `function` with `files` of your own")
+        if known.takes_files != bool(dataset or patterns):
+            raise UserError(
+                f"`{function}` " + ("needs `files`" if known.takes_files else "takes no `files`")
+            )
+        planned, inputs = plan_function(EVALUATIONS, name, options, None), {}
+        files, content = local_files(self.store, patterns)
+        module = import_module(f"{__package__}.{function}")
+        getattr(module, "check_installed", lambda: None)()
+        if files:  # read now, so that a mistake in them is found before any training
+            module.read(list(map(Path, files)))
+        elif dataset:
+            download = datasets_of_functions()[known.dataset].download(known.dataset)
+            inputs["data"] = [self.plan.add(f"download {name}", download)]
+        self._metrics[name] = known.metric
+        self._about[name] |= {"built_in": function, "dataset": known.dataset * bool(dataset)}
+        if entry.chance is None:
+            self._about[name]["chance"] = known.metric.chance
+        own = {"behaviour": str(known.version), "content": content or None}
+        arms = self.arms_that_take(name, entry.arms, [Ability.WRITES])
+        jobs = {arm: self._job(name, arm, entry, planned, own) for arm in arms}
+        local = accepting([Ability.WRITES])
+        return {
+            arm: replace(job, inputs=inputs, files=files, local=job.local | local)
+            for arm, job in jobs.items()
+        }
+
+    def _users(self, name: str, entry: FunctionEntry, options: dict[str, Any]) -> dict[str, Job]:
+        if not entry.trial and not entry.better:
+            raise UserError("with `trial: false`, say which is `better`: higher or lower")
+        jobs: dict[str, Job] = {}
+        tried: dict[Ability | None, PlannedFunction] = {}
+        for arm in self.arms_that_take(name, entry.arms):
+            if (ability := self.study.arms[arm].ability(self.study.arms)) not in tried:
+                config = {"config": stand_in_config(self.study, arm)}
+                trial = Trial(f"{__package__}.run:try_function", config) if entry.trial else None
+                tried[ability] = plan_with_trial(EVALUATIONS, name, options, trial, self.store)
+            jobs[arm] = self._job(name, arm, entry, tried[ability], {})
+        if metric := next(iter(tried.values())).found:
+            self._metrics[name] = known = metric_of(metric)
+            is_guess = known.higher_is_better and not known.is_percent
+            if is_guess and metric not in declared_metrics() and not entry.better:
+                self.plan.notes.append(
+                    f"On {name}, a higher {metric} is taken to be better. Confirm or correct that "
+                    "with the key `better: higher` or `better: lower`."
+                )
+        return jobs
+
+    def _job(
+        self,
+        name: str,
+        arm: str,
+        entry: FunctionEntry,
+        planned: PlannedFunction,
+        own: dict[str, Any],
+    ) -> Job:
+        """Make the job of an arm, which still lacks its model."""
+        lineage = [self.study.arms[one] for one in self.study.lineage(arm)]
+        lengths = [one.train.sequence_length for one in lineage if one.train and one.phases]
+        context = None if lineage[0].model.pretrained else max(lengths, default=None)
+        keys = dict(planned.description) | own | {"context": context}
+        settings = FunctionSettings(**keys, checkpoints=entry.checkpoints)
+        return SCORE.job(settings.function[:20], settings, local={FUNCTIONS: {name: planned.local}})
+
+    def add_to_run(self, run: Run) -> None:
+        for name, jobs in self._jobs.items():
+            if run.arm in jobs:
+                self.add_score(run, name, jobs[run.arm])
+
+    @classmethod
+    def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
+        for name, about in plan.sections[SECTION].items():
+            is_higher = about["better"] == "higher" if about["better"] else None
+            definition = {key: json.dumps(value) for key, value in about["options"].items()}
+            definition["better"] = about["better"]
+            yield PlannedScore(
+                name, about["arms"], definition=definition, higher_is_better=is_higher
+            )
+
+    def subsets(self, name: str) -> list[str] | None:
+        if self._about[name].get("dataset") == "syntaxgym":
+            return [
+                OVERALL,
+                *(Path(file).stem for file in datasets_of_functions()["syntaxgym"].files),
+            ]
+        return None
+
+    def metrics_of(self, endpoint: Endpoint) -> Sequence[Metric]:
+        return [self._metrics.get(endpoint.evaluation) or Metric("", unit="its own unit")]
+
+
+EVALUATION = Functions

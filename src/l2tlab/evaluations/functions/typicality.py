@@ -1,0 +1,80 @@
+"""Whether a model orders the members of a category as people do, from typical to atypical."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.item_results import ItemResult
+from l2tlab.core.records import read_records
+from l2tlab.core.values import AnyCase, Whole
+from l2tlab.evaluations.functions.endings import mean_log_probabilities
+from l2tlab.evaluations.functions.states import word_states
+from l2tlab.evaluations.functions.tables import number_in, words_in
+
+Ratings = dict[str, dict[str, float]]  # by category and member
+_FEWEST_MEMBERS = 3
+
+
+def _template(text: str) -> str:
+    if "{member}" not in text or "{category}" not in text:
+        raise ValueError("a statement holds {member} and {category}")
+    return text
+
+
+def typicality(
+    model: Any,
+    tokenizer: Any,
+    files: list[Path],
+    *,
+    method: Annotated[Literal["probability", "cosine"], AnyCase] = "probability",
+    statement: Annotated[str, AfterValidator(_template)] = "A {member} is a {category}.",
+    shots: Annotated[Whole, Field(le=3)] = 0,
+    typical: Annotated[Literal["high", "low"], AnyCase] = "high",
+) -> Iterator[ItemResult]:
+    """`typical` says which end of the ratings the typical members have."""
+    from scipy.stats import spearmanr
+
+    sign = 1 if typical == "high" else -1
+    ratings = {name: {m: sign * r for m, r in own.items()} for name, own in read(files).items()}
+
+    def stated(member: str, category: str) -> str:
+        return statement.replace("{member}", member).replace("{category}", category)
+
+    for category, members in ratings.items():
+        if method == "cosine":
+            whole = word_states(model, tokenizer, category)
+            scores = [
+                (word_states(model, tokenizer, m) * whole).sum(axis=-1).max() for m in members
+            ]
+        else:
+            # The examples are the most typical members of other categories.
+            others = [(own, name) for name, own in ratings.items() if name != category][:shots]
+            context = " ".join(stated(max(own, key=own.__getitem__), name) for own, name in others)
+            endings = [stated(member, category) for member in members]
+            scores = mean_log_probabilities(model, tokenizer, context, endings)
+        value = spearmanr(scores, list(members.values())).statistic if np.ptp(scores) else 0.0
+        yield {"subset": category, "metric": "spearman", "value": value}
+
+
+def read(files: list[Path]) -> Ratings:
+    ratings: Ratings = {}
+    spellings: dict[str, str] = {}
+    for record in (one for path in files for one in read_records(path, ["category", "member"])):
+        category, member = words_in(record, ["category"]), words_in(record, ["member"])
+        own = ratings.setdefault(spellings.setdefault(category.casefold(), category), {})
+        if member in own:
+            raise UserError(f"{record[0]}: '{member}' has a rating in this category already")
+        own[member] = number_in(record, ["rating", "typicality"])
+    if not ratings:
+        raise UserError(f"{files[0]} holds no ratings")
+    for category, own in ratings.items():
+        if len(own) < _FEWEST_MEMBERS or len(set(own.values())) == 1:
+            raise UserError(
+                f"{files[0]}: the category '{category}' needs {_FEWEST_MEMBERS} members or more, "
+                "whose ratings are not all equal"
+            )
+    return {category: dict(sorted(ratings[category].items())) for category in sorted(ratings)}

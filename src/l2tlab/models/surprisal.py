@@ -1,0 +1,133 @@
+"""The surprisal of words, and not of tokens, under a model that writes.
+
+Most tokenizers put a word's space on its first token. The product of a word's tokens is then the
+probability of any word that *begins* with them, and the probability that the word ends there falls
+on the next one. Oh and Schuler (2024) and Pimentel and Meister (2024) move it back.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from l2tlab.core.errors import UserError
+from l2tlab.models.batches import padded
+from l2tlab.models.devices import to_device
+from l2tlab.models.families import writing_family
+from l2tlab.models.inference import by_length, inferring
+from l2tlab.models.loading import context_length, start_token
+
+Words = str | Sequence[str]
+_FEW_WINDOWS = 8  # for no more than these, preparing faster weights takes longer than it saves
+
+
+def word_surprisal(
+    model: Any, tokenizer: Any, words: Words, *, corrected: bool = True, separator: str = " "
+) -> np.ndarray:
+    """Give the surprisal of each word of a text in bits, after the start token.
+
+    `words` is a list, or a text that is split at white space. Without `corrected`, a word's
+    surprisal is the sum over its tokens. For a script without spaces, set `separator=""`. A text
+    that is longer than the model's context is read in windows that overlap by half.
+    """
+    return word_surprisals(model, tokenizer, [words], corrected=corrected, separator=separator)[0]
+
+
+def word_surprisals(
+    model: Any,
+    tokenizer: Any,
+    texts: Sequence[Words],
+    *,
+    corrected: bool = True,
+    separator: str = " ",
+) -> list[np.ndarray]:
+    """Do as `word_surprisal` does for each of many texts, which is quicker than one by one."""
+    if isinstance(texts, str):
+        raise UserError("`word_surprisals` takes a list of texts. For one, use `word_surprisal`.")
+    split = [text.split() if isinstance(text, str) else list(text) for text in texts]
+    encoded = [_tokens(tokenizer, words, separator) for words in split]
+    opens = _opens_a_word(tokenizer) if corrected and separator else None
+    read = _log_probabilities(model, tokenizer, [ids for ids, _ in encoded], opens)
+    found = []
+    for (ids, firsts), (of_token, of_opening, of_rest) in zip(encoded, read, strict=True):
+        logps = np.add.reduceat(of_token[:-1], firsts) if ids else np.zeros(0)
+        if opens is not None and ids:
+            # A word is taken to end only where the next token does open one.
+            edges = [*firsts, len(ids)]
+            boundary = np.where([*opens[np.take(ids, firsts)], True], of_opening[edges], 0)
+            boundary[0] = boundary[0] if opens[ids[0]] else of_rest[0]
+            logps += boundary[1:] - boundary[:-1]
+        found.append(-logps / math.log(2))
+    return found
+
+
+def _tokens(tokenizer: Any, words: list[str], separator: str) -> tuple[list[int], np.ndarray]:
+    """Give a text's tokens, and the position of each word's first one."""
+    encoding = tokenizer(
+        separator.join(words), add_special_tokens=False, return_offsets_mapping=True
+    )
+    ends = np.cumsum([len(word) + len(separator) for word in words]) - len(separator)
+    # A token that starts at the space before a word is that word's.
+    owners = np.searchsorted(ends, [start for start, _ in encoding["offset_mapping"]], "right")
+    for number in sorted(set(range(len(words))) - set(owners.tolist())):
+        raise UserError(
+            f"the word '{words[number]}' has no token of its own, so it has no surprisal. Leave it "
+            "out if it is empty, and else join it to the word before it."
+        )
+    return list(encoding["input_ids"]), np.searchsorted(owners, np.arange(len(words)))
+
+
+@functools.lru_cache(maxsize=4)
+def _opens_a_word(tokenizer: Any) -> np.ndarray:
+    """Tell for each token whether it ends the word before it, by how the two are decoded."""
+    anchor, backend = tokenizer.encode("a", add_special_tokens=False), tokenizer.backend_tokenizer
+    size, before = max(tokenizer.get_vocab().values()) + 1, len(backend.decode(anchor, False))
+    decoded = backend.decode_batch([[*anchor, id] for id in range(size)], False)
+    opens = np.array([text[before : before + 1].isspace() for text in decoded])
+    opens[start_token(tokenizer)] = opens[tokenizer.eos_token_id or start_token(tokenizer)] = True
+    return opens
+
+
+def _log_probabilities(
+    model: Any, tokenizer: Any, texts: list[list[int]], opens: np.ndarray | None
+) -> list[np.ndarray]:
+    """Give three log-probabilities at each token and after the last one.
+
+    They are those of the token itself, of any that opens a word or ends the text, and of any that
+    goes on with a word or ends the text.
+    """
+    family, start = writing_family(model.config), start_token(tokenizer)
+    width = min(context_length(model), tokenizer.model_max_length) - 1
+    windows = [(n, *span) for n, ids in enumerate(texts) for span in _windows(len(ids), width)]
+    found = [np.zeros((3, len(ids) + 1)) for ids in texts]
+    vocabulary = model.get_input_embeddings().num_embeddings
+    sizes = [1 + end - first for _, first, _, end in windows]
+    with inferring(model) if len(windows) > _FEW_WINDOWS else torch.inference_mode():
+        for batch in by_length(sizes, model.device, copies=math.ceil(vocabulary / 2**15)):
+            some = [windows[number] for number in batch]
+            rows = padded([[start, *texts[n][first:end]] for n, first, _, end in some], start)
+            inputs = family.text_inputs(to_device(rows, model.device))
+            logits = model(**inputs, use_cache=False).logits
+            for own, (n, first, new, end) in zip(logits, some, strict=True):
+                logs = own[new - first : end - first + 1].float().log_softmax(dim=-1)
+                wanted = torch.tensor([*texts[n], start][new : end + 1], device=logs.device)
+                found[n][0, new : end + 1] = logs.gather(1, wanted[:, None])[:, 0].cpu().numpy()
+                if opens is not None:
+                    goes_on = ~opens
+                    goes_on[start] = True
+                    for line, chosen in ((1, opens), (2, goes_on)):
+                        among = logs[:, to_device(np.flatnonzero(chosen), logs.device)]
+                        found[n][line, new : end + 1] = among.logsumexp(dim=-1).cpu().numpy()
+    return found
+
+
+def _windows(length: int, width: int) -> Iterator[tuple[int, int, int]]:
+    """Yield each window's first token, the first place that it scores, and its end."""
+    first = new = 0
+    while new <= length:
+        end = min(length, first + width)
+        yield first, new, end
+        first, new = first + max(1, width // 2), end + 1

@@ -1,0 +1,102 @@
+"""Checks and fingerprints the losses of each arm. A loss with the weight 0 is no part of a run."""
+
+import functools
+import graphlib
+from typing import Any, NamedTuple
+
+from l2tlab.core.errors import UserError, unknown
+from l2tlab.core.functions import validated
+from l2tlab.core.planned_functions import PlannedFunction, Trial
+from l2tlab.core.store import Store
+from l2tlab.core.values import Settings
+from l2tlab.study.load import Study
+from l2tlab.study.trials import plan_with_trial, stand_in_config
+from l2tlab.training.losses.schema import BUILT_IN_LOSSES, CROSS_ENTROPY, LOSSES, Pretrained
+from l2tlab.training.stages import AddedLoss
+
+
+class PlannedLoss(NamedTuple):
+    settings: AddedLoss
+    local: dict[str, Any]
+    teacher: str | Pretrained | None  # a string names an arm
+
+
+class _OwnKeys(Settings):
+    """The keys of a loss that l2tlab reads itself, and that are no settings of its function."""
+
+    teacher: Any = None
+    trial: bool = True
+
+
+class LossPlanner:
+    def __init__(self, study: Study, store: Store) -> None:
+        self.study, self.store = study, store
+        self.of_arm = functools.cache(self._of_arm)
+        self._planned: dict[str, PlannedFunction] = {}
+        for name, options in study.file.losses.items():  # even those that no arm uses yet
+            with study.source.blaming(["losses", name]):
+                if name == CROSS_ENTROPY:
+                    raise UserError("this is the name of the usual loss. Choose another.")
+                LOSSES.check_known(name, options)
+        self._check_no_circle()
+
+    def _options(self, arm: str, name: str) -> dict[str, Any]:
+        """Give the study's keys for a loss, with the arm's own on top."""
+        own = self.study.arms[arm].losses[name].model_extra or {}
+        return self.study.file.losses.get(name, {}) | own
+
+    def _check_no_circle(self) -> None:
+        needs = {}
+        for name, arm in self.study.arms.items():
+            used = (loss for loss, one in arm.losses.items() if one.weight)
+            teachers = (self._options(name, loss).get("teacher") for loss in used)
+            needs[name] = [one for one in [arm.start_from, *teachers] if isinstance(one, str)]
+        try:
+            graphlib.TopologicalSorter(needs).prepare()
+        except graphlib.CycleError as error:
+            circle = " -> ".join(error.args[1])
+            raise self.study.source.error(["arms"], f"teachers go in a circle: {circle}") from None
+
+    def _of_arm(self, arm: str) -> dict[str, PlannedLoss]:
+        losses = {}
+        for name, loss in self.study.arms[arm].losses.items():
+            is_shared = name in self.study.file.losses and not loss.model_extra
+            key = ["losses", name] if is_shared else ["arms", arm, "losses", name]
+            with self.study.source.blaming(key):
+                if name == CROSS_ENTROPY:
+                    validated(Settings, name, loss.model_extra or {})
+                    continue
+                LOSSES.check_known(name, self._options(arm, name))
+                if loss.weight:
+                    losses[name] = self._plan(arm, name, loss.weight)
+        return losses
+
+    def _plan(self, arm: str, name: str, weight: float) -> PlannedLoss:
+        options = self._options(arm, name)
+        keys = {key: options.pop(key) for key in _OwnKeys.model_fields if key in options}
+        own, built_in = validated(_OwnKeys, name, keys), None
+        if LOSSES.is_built_in(name, options):
+            built_in = BUILT_IN_LOSSES[LOSSES.function_name(name, options)]
+            if built_in.needs_teacher != bool(own.teacher):
+                needs = "give it a `teacher`: an arm, or {pretrained: NAME}"
+                raise UserError(needs if built_in.needs_teacher else "this loss takes no `teacher`")
+        arguments = {
+            "config": stand_in_config(self.study, arm),
+            "objectives": self.study.arms[arm].mix_keys,
+            "has_teacher": bool(own.teacher),
+        }
+        trial = Trial("l2tlab.training.losses.trial:try_loss", arguments) if own.trial else None
+        if (asked := repr([name, options, trial])) not in self._planned:
+            self._planned[asked] = plan_with_trial(LOSSES, name, options, trial, self.store)
+        description, local, _ = self._planned[asked]
+        version = {"behaviour": str(built_in.version)} if built_in else {}
+        settings = AddedLoss(**dict(description) | version, weight=weight)
+        return PlannedLoss(settings, local, self._teacher(own.teacher))
+
+    def _teacher(self, teacher: Any) -> str | Pretrained | None:
+        if isinstance(teacher, dict):
+            return validated(Pretrained, "teacher", teacher)
+        if teacher is not None and str(teacher) not in self.study.arms:
+            hint = " For a hub model, write `teacher: {pretrained: NAME}`."
+            raise UserError(unknown("arm", teacher, self.study.arms) + hint)
+        return None if teacher is None else str(teacher)

@@ -1,0 +1,45 @@
+"""Checks that an arm's seeds give different runs, where `init_seed` or `order_seed` is fixed."""
+
+from typing import TYPE_CHECKING
+
+from l2tlab.core.values import listed
+from l2tlab.core.yaml_source import Key
+from l2tlab.statistics.questions import TWIN
+from l2tlab.study.schema import Arm
+
+if TYPE_CHECKING:
+    from l2tlab.study.load import Study
+
+_FIXED = {
+    "init_seed": "start from the same weights, so their spread and intervals leave out the luck "
+    "of the first weights",
+    "order_seed": "read their data in one order, so their spread and intervals leave out the luck "
+    "of that order",
+}
+
+
+def check_seeds(study: "Study", keys: dict[str, Key]) -> None:
+    """Refuse runs that would be copies of one another, and would each count as evidence."""
+    if len(study.file.seeds) == 1 and TWIN not in study.controls.values():
+        return
+    trained = [name for name in keys if name in study.arms and _has_runs(study.arms[name])]
+    for name in trained:
+        if not any(_varies(study.arms[earlier]) for earlier in study.lineage(name)):
+            raise study.source.error(
+                keys[name],
+                "every seed would give this arm the same model, since `init_seed` and "
+                "`order_seed` leave nothing to chance. Set one of them to `run`, or use one seed.",
+            )
+    for key, meaning in _FIXED.items():
+        if arms := [name for name in trained if getattr(study.arms[name], key) != "run"]:
+            study.notes.append(f"With `{key}`, all runs of {listed(arms)} {meaning}.")
+
+
+def _has_runs(arm: Arm) -> bool:
+    return bool(arm.phases or arm.weights)
+
+
+def _varies(arm: Arm) -> bool:
+    draws_weights = arm.weights or (arm.phases and not (arm.start_from or arm.model.pretrained))
+    by_weights = draws_weights and arm.init_seed == "run"
+    return bool(by_weights or (arm.phases and arm.order_seed == "run"))

@@ -1,0 +1,251 @@
+"""The jobs that make each arm's text: its shards, transforms, tokenizer and streams."""
+
+import functools
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from l2tlab.core.checksums import READS
+from l2tlab.core.downloads import URLS, UrlSettings
+from l2tlab.core.job import Job, fingerprint
+from l2tlab.core.planned_functions import FUNCTIONS, PlannedFunction
+from l2tlab.core.records import format_of
+from l2tlab.core.store import Store
+from l2tlab.core.yaml_source import Key
+from l2tlab.data import stages as data
+from l2tlab.data.schema import Corpus, Sharding, named_corpora, shard_name
+from l2tlab.data.transforms.applying import TRANSFORMS, plan_transform
+from l2tlab.objectives.behaviour import describe
+from l2tlab.objectives.language import load_language
+from l2tlab.statistics.questions import SCRAMBLED
+from l2tlab.study import upgrades
+from l2tlab.study.downloads import dataset_job, fineweb2, local_files, pretrained_job
+from l2tlab.study.load import Study
+from l2tlab.study.plan import Plan
+from l2tlab.training.mix import as_raw, corpus_of, corpus_parts, mean_shares, objective_of
+from l2tlab.training.stages import STREAM_ROLE
+
+
+class TextPlanner:
+    def __init__(self, study: Study, store: Store) -> None:
+        self.study, self.store = study, store
+        file = study.file
+        self.plan = Plan(
+            study=file.study,
+            description=file.description,
+            arms={name: arm.model_dump(mode="json") for name, arm in study.arms.items()},
+            baselines=study.baselines,
+            grids=study.grids,
+            notes=list(study.notes),
+            statistics=study.statistics,
+            controls=study.controls,
+        )
+        # These are cached, since many arms and seeds ask for the same files and jobs.
+        self._local_files = functools.cache(functools.partial(local_files, store))
+        self._streams = functools.cache(self._add_streams)
+        self._transformed = functools.cache(self._add_transforms)
+        self._transforms: dict[str, PlannedFunction] = {}
+        self.tokenizer = functools.cache(self._add_tokenizer)
+        self.shards = functools.cache(self._add_shards)
+        for name, options in file.transforms.items():  # even those that no arm uses yet
+            with study.source.blaming(["transforms", name]):
+                TRANSFORMS.check_known(name, options)
+
+    def _corpus(self, arm: str | None, name: str) -> tuple[Corpus, Corpus | None]:
+        """Give an arm's corpus without its transforms, and the study's own of that name."""
+        file = self.study.file
+        own = (self.study.arms[arm] if arm else file).corpus_named(name)
+        shared = file.corpora.get(name) if name else file.corpus
+        return own.with_defaults("transforms"), shared and shared.with_defaults("transforms")
+
+    def _whose(self, arm: str | None, name: str) -> str:
+        corpus, shared = self._corpus(arm, name)
+        is_shared = shared and corpus.changed() == shared.changed()
+        return f"the corpus {name}".strip() + f" of {arm}" * (not is_shared)
+
+    def _add_shards(self, arm: str | None, corpus_name: str = "") -> str:
+        """Add the job that shards a corpus of an arm or, given None, of the study itself."""
+        (corpus, shared), whose = self._corpus(arm, corpus_name), self._whose(arm, corpus_name)
+        key = ["corpora", corpus_name] if corpus_name else ["corpus"]
+        content: data.Content | None = None
+        if corpus.files:
+            is_own = shared is None or corpus.files != shared.files
+            with self.study.source.blaming([*["arms", str(arm)] * is_own, *key, "files"]):
+                files, content = self._local_files(tuple(corpus.files))
+            name, inputs, sources = "files", {}, list(files)
+        else:
+            download = self._download(corpus, key)
+            self.plan.add(f"download {whose}", download)
+            name, inputs, files = download.name, {"source": [download.id]}, {}
+            sources = list(download.settings.files) if download.stage is URLS else []
+        is_text = [format_of(Path(source)) == "text" for source in sources]
+        has_columns = not all(is_text) if is_text else not corpus.is_generated
+        has_effect = {"text_split": any(is_text), "text_column": has_columns}
+        sharding = {key: getattr(corpus, key) for key in Sharding.model_fields}
+        settings = data.ShardSettings(**sharding, content=content)
+        kept = settings.with_defaults(*(key for key, has in has_effect.items() if not has))
+        job = data.SHARDS.job(name, kept, inputs, files=files)
+        return self.plan.add(f"shard {whose}", job, upgrades.renamed_from(settings, self.store))
+
+    def _sources(self, arm: str) -> set[str]:
+        """What an arm's corpus is made from, however it is limited and sharded."""
+        shards = self.plan.jobs[self.shards(arm)]
+        if shards.files:
+            return set(shards.files.values())
+        (download,) = (self.plan.jobs[id] for id in shards.input_ids)
+        if download.stage is URLS:
+            return set(download.settings.files.values())
+        return {fingerprint([download.kind, download.stored_settings | {"max_bytes": None}])}
+
+    def _share_text(self, arm: str, other: str) -> bool:
+        """Whether one arm's corpus holds all of the other's."""
+        ours, theirs = self._sources(arm), self._sources(other)
+        return ours <= theirs or theirs <= ours
+
+    def _download(self, corpus: Corpus, key: Key) -> Job:
+        if corpus.name:
+            return named_corpora()[corpus.name].download(corpus.name)
+        if grammar := corpus.grammar:
+            return data.GRAMMAR.job("grammar", data.GrammarSettings(documents=grammar.documents))
+        if pseudo := corpus.pseudo:
+            return data.PSEUDO.job("pseudo", data.PseudoSettings(pseudo=pseudo.part("corpus")))
+        if formal := corpus.formal:
+            return data.FORMAL.job(formal.language, formal)
+        if corpus.urls:
+            urls, checksums = {}, {}
+            for item in corpus.urls:
+                path = PurePosixPath(unquote(urlsplit(item.url).path))
+                format_of(Path(path.name))  # refuses an unknown format before any download
+                name = item.sha256[:12] + re.sub(r"[^a-z0-9.]", "", "".join(path.suffixes).lower())
+                urls[name], checksums[name] = item.url, item.sha256
+            return URLS.job("urls", UrlSettings(files=checksums), local={"urls": urls})
+        with self.study.source.blaming([*key, "fineweb2"]):
+            dataset = corpus.dataset or fineweb2(str(corpus.fineweb2))
+        return dataset_job(
+            self.store, dataset, max_bytes=corpus.max_bytes, text_column=corpus.text_column
+        )
+
+    def _add_tokenizer(self, name: str) -> str:
+        arm, role = self.study.arms[name], f"tokenizer of {name}"
+        if arm.start_from:
+            return self.tokenizer(arm.start_from)
+        if language := arm.own_language:
+            job = data.TOKENIZER.job("pseudo", data.TokenizerSettings(pseudo=language.part()))
+        elif training := arm.tokenizer.train:
+            whose, corpora = training.corpus_of or name, ["", *sorted(set(training.corpora))]
+            inputs = {"shards": [self.shards(whose, corpus) for corpus in corpora]}
+            settings = data.TokenizerSettings(**training.changed("corpus_of", "corpora"))
+            job = data.TOKENIZER.job(f"bpe{training.vocab_size}", settings, inputs)
+        else:
+            wanted = str(arm.tokenizer.pretrained), arm.tokenizer.revision
+            source = pretrained_job(self.store, *wanted, weights=False)
+            inputs = {"source": [self.plan.add(f"download the {role}", source)]}
+            job = data.TOKENIZER.job(source.name, data.TokenizerSettings(), inputs)
+        return self.plan.add(role, job)
+
+    def note_foreign_tokenizer(self, name: str) -> None:
+        arm, first = self.study.arms[name], self.study.lineage(name)[-1]
+        training, corpus = arm.tokenizer.train, self.study.arms[first].corpus
+        for other in filter(None, arm.corpora_read):
+            if training and other not in training.corpora and not arm.corpora[other].formal:
+                note = (
+                    f"The tokenizer has not learnt the corpus {other}, and may cut it into far "
+                    "more tokens. To have it learnt, list it in `tokenizer.train.corpora`."
+                )
+                self.plan.notes += [note] * (note not in self.plan.notes)
+        if not training or training.corpus_of or not corpus or not arm.corpus:
+            return
+        if not self._share_text(first, name) and not (corpus.pseudo and arm.corpus.pseudo):
+            self.plan.notes.append(
+                f"{name} reads its corpus with the tokenizer of {first}, which was made for other "
+                "text and may cut this one into far more tokens. That is unfair beside an arm with "
+                f"a fitting tokenizer. In {first}, set `tokenizer.train.corpus_of: {name}`, or "
+                f"`corpus_of: {first}` if this is what you mean."
+            )
+
+    def _add_transforms(self, name: str, corpus_name: str, data_seed: int) -> list[str]:
+        """Give the job that holds each shard of a corpus, as an arm's objectives read it."""
+        arm, shards = self.study.arms[name], self.shards(name, corpus_name)
+        corpus = arm.corpus_named(corpus_name)
+        if not (names := corpus.transforms):
+            return [shards] * corpus.shards
+        planned = {one: self._transform(name, one, corpus.language) for one in names}
+        local: dict[str, Any] = {"names": names, "language": corpus.language}
+        local[FUNCTIONS] = {one: transform.local for one, transform in planned.items()}
+        own: dict[str, Any] = {"seed": data_seed, "language": load_language(corpus.language).code}
+        own["transforms"] = [planned[one].description for one in names]
+        whose = f"{self._whose(name, corpus_name)} as {name} reads it"
+        ids = []
+        for n in range(corpus.shards):
+            settings = data.TransformSettings(shard=n, **own)
+            functions = "+".join(one.function for one in settings.transforms)
+            of_shard = local | {READS: {"shards": shard_name(n)}}
+            inputs = {"shards": [shards]}
+            job = data.TRANSFORM.job(f"{functions[:50]}-shard{n}", settings, inputs, local=of_shard)
+            seed = f" with seed{data_seed}" * (arm.data_seed == "run")
+            ids.append(self.plan.add(f"make {whose}{seed}, shard {n}", job))
+        reported = self.plan.sections["transformed"]
+        if all(about["jobs"] != ids for about in reported.values()):
+            reported.setdefault(whose, {"names": names, "jobs": ids})
+        return ids
+
+    def _transform(self, arm: str, name: str, language: str) -> PlannedFunction:
+        options = self.study.arms[arm].transforms.get(name, {})
+        if (asked := repr([name, options, language])) not in self._transforms:
+            is_shared = name in self.study.file.transforms
+            with self.study.source.blaming(["transforms", name] if is_shared else ["arms", arm]):
+                self._transforms[asked] = plan_transform(name, options, language)
+        return self._transforms[asked]
+
+    def training_text(self, name: str) -> list[str]:
+        """Give the jobs that hold an arm's text, without brackets, which are no words to count."""
+        arm = self.study.arms[name]
+        seed = self.study.seeds_of(name)[0] if arm.data_seed == "run" else int(arm.data_seed)
+        corpora = [one for one in arm.corpora_read if not arm.corpus_named(one).formal] or [""]
+        ids = (id for corpus in corpora for id in self._transformed(name, corpus, seed))
+        return list(dict.fromkeys(ids))
+
+    def _add_count(self, name: str) -> str:
+        """Count the main corpus without its transforms, so that arms keep equal tokens."""
+        language = self.study.arms[name].corpus_named("").language
+        settings = data.CountSettings(language=load_language(language).code)
+        inputs = {"shards": [self.shards(name)], "tokenizer": [self.tokenizer(name)]}
+        job = data.COUNT.job("count", settings, inputs, local={"language": language})
+        return self.plan.add(f"count the tokens of the corpus of {name}", job)
+
+    def _add_streams(self, name: str, data_seed: int) -> dict[str, list[str]]:
+        arm = self.study.arms[name]
+        shares = mean_shares(arm.phases, arm.transition)
+        if arm.encoder_objective:
+            shares = {as_raw(key): share for key, share in shares.items()}
+        parts = corpus_parts(shares, arm.scenario, arm.mix_unit).items()
+        return {STREAM_ROLE + k: self._add_stream(name, k, part, data_seed) for k, part in parts}
+
+    def _add_stream(self, name: str, key: str, part: list[float], data_seed: int) -> list[str]:
+        arm, objective, corpus_name = self.study.arms[name], objective_of(key), corpus_of(key)
+        corpus, train = arm.corpus_named(corpus_name), arm.train
+        assert train is not None
+        own: dict[str, Any] = {"objective": objective, "part": part}
+        own |= {"sequence_length": train.sequence_length, "packing": train.packing}
+        own["scrambled"] = self.study.controls.get(name) == SCRAMBLED
+        if arm.scenario == "shared" and not corpus_name:
+            own["source_tokens"] = round(train.budget[0] * train.shared_source / corpus.shards)
+        if objective != "raw" or train.packing == "whole":
+            shards = self.plan.jobs[self.shards(name, corpus_name)]
+            own |= {
+                "tasks": describe(objective, arm.objectives, arm.examples, corpus.language),
+                "examples": arm.examples,
+                "language": load_language(corpus.language).code,
+                "seed": data_seed,
+                "sentences": upgrades.sentence_rules(corpus, shards, self.store),
+            }
+        local = {"objectives": arm.objectives, "language": corpus.language}
+        whose, ids = name + f" seed{data_seed}" * (arm.data_seed == "run"), []
+        for n, source in enumerate(self._transformed(name, corpus_name, data_seed)):
+            settings = data.StreamSettings(shard=n, **own)
+            inputs = {"shards": [source], "tokenizer": [self.tokenizer(name)]}
+            of_shard = local | {READS: {"shards": shard_name(n)}}
+            job = data.STREAM.job(f"{objective}-shard{n}", settings, inputs, local=of_shard)
+            ids.append(self.plan.add(f"generate {key} for {whose}, shard {n}", job))
+        return ids

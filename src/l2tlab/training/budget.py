@@ -1,0 +1,51 @@
+"""Turns a budget in words or epochs into tokens, once a job has counted those of the corpus."""
+
+import contextlib
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.functions import validated
+from l2tlab.core.job import Job, Jobs
+from l2tlab.core.store import Store
+from l2tlab.data.stages import BYTES_PER_TOKEN, corpus_bytes
+from l2tlab.training.schema import BUDGETS, Train
+
+COUNTED = "count"  # a run's input of this role has counted its corpus
+_USUAL_TOKENS_PER_WORD = 1.35
+
+
+def is_counted(run: Job, store: Store) -> bool:
+    """Tell whether the length of a run is known."""
+    return COUNTED not in run.inputs or store.is_finished(run.input(COUNTED))
+
+
+def train_of(run: Job, store: Store) -> Train:
+    """Give a run's `train` key with its budget and checkpoints in tokens, once `is_counted`."""
+    train: Train = run.settings.train
+    if train.tokens:
+        return train
+    corpus, (budget, unit) = store.summary(run.input(COUNTED)), train.budget
+    per_unit = corpus["tokens"] / (corpus["words"] if train.words else 1)
+
+    def in_tokens(point: float) -> int:
+        # Rounded down, since a budget in words is usually a limit that must not be passed.
+        return max(1, int(point * per_unit // train.step_tokens)) * train.step_tokens
+
+    keys = train.changed(*BUDGETS) | {"tokens": in_tokens(budget)}
+    if isinstance(train.checkpoints, list):
+        keys["checkpoints"] = list(map(in_tokens, train.checkpoints))
+    if budget * per_unit < train.step_tokens:
+        keys["tokens"], keys["checkpoints"] = max(1, int(budget * per_unit)), 1  # to be refused
+    return validated(Train, f"train.{unit}", keys)
+
+
+def tokens_of(run: Job, jobs: Jobs, store: Store) -> int:
+    """Give the tokens of a run, in whole updates, or a guess until its corpus is counted."""
+    train = run.settings.train
+    if store.is_finished(run.id) and not train.tokens:
+        return int(store.summary(run.id)["tokens"])
+    if is_counted(run, store):
+        with contextlib.suppress(UserError):  # the run itself will say why it is too short
+            return train_of(run, store).steps * int(train.step_tokens)
+    if train.words:
+        return round(train.words * _USUAL_TOKENS_PER_WORD)
+    return round(train.epochs * corpus_bytes(jobs[run.input(COUNTED)], jobs) / BYTES_PER_TOKEN)

@@ -1,0 +1,1 @@
+"""Losses that an arm adds to the cross-entropy, or trains with in its place."""

@@ -1,0 +1,54 @@
+"""The keys of an arm's `losses`, and the losses that have a name. This imports no torch."""
+
+from typing import Any, NamedTuple
+
+from pydantic import ConfigDict, model_validator
+
+from l2tlab.core.functions import FunctionKind
+from l2tlab.core.keys import Revision
+from l2tlab.core.values import Number, Settings
+
+CROSS_ENTROPY = "cross_entropy"
+
+
+class BuiltInLoss(NamedTuple):
+    citation: str
+    version: int = 1  # raise it when the same settings give another result
+    needs_teacher: bool = False
+
+
+BUILT_IN_LOSSES = {
+    "multi_token": BuiltInLoss("Gloeckle et al. (2024). Multi-token prediction. arXiv:2404.19737."),
+    "z_loss": BuiltInLoss("Chowdhery et al. (2022). PaLM, with the z-loss. arXiv:2204.02311."),
+    "distillation": BuiltInLoss(
+        "Hinton, Vinyals and Dean (2015). Knowledge distillation. arXiv:1503.02531.",
+        needs_teacher=True,
+    ),
+}
+LOSSES = FunctionKind(
+    "loss",
+    "losses",
+    "l2tlab.losses",
+    {name: f"{__package__}.built_in:{name}" for name in BUILT_IN_LOSSES},
+)
+
+
+class WeightedLoss(Settings):
+    """A loss of an arm. A number will do for its weight, and any other key is a setting."""
+
+    model_config = ConfigDict(extra="allow")
+
+    weight: Number
+    """What the loss is multiplied by. With 0, it is left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"weight": data}
+
+
+class Pretrained(Settings):
+    """A teacher that is no arm of the study."""
+
+    pretrained: str
+    revision: Revision | None = None

@@ -1,0 +1,174 @@
+"""Adds an arm's losses to the cross-entropy, a few rows at a time so that the logits fit."""
+
+import contextlib
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
+
+from l2tlab.core.errors import Skip
+from l2tlab.core.functions import NamedFunction
+from l2tlab.models.batches import MicroBatch
+from l2tlab.models.devices import tensors, to_device
+from l2tlab.training.cross_entropy import CrossEntropy, plain_output_layer
+from l2tlab.training.losses.batch import Batch, Outputs
+
+ATTACHED = "added_losses"  # the model's attribute that holds their parameters while it trains
+_CHUNK_LOGITS = 2**26
+
+
+@dataclass(frozen=True)
+class Term:
+    function: NamedFunction
+    weight: float
+    call: Callable[[Batch], Any]
+    teacher: "Teacher | None" = None
+
+    @classmethod
+    def build(
+        cls, function: NamedFunction, weight: float, config: Any, seed: int, teacher: Any = None
+    ) -> "Term":
+        """A class is made once from the model's configuration, and may own parameters."""
+        settings = dict(function.settings)
+        call: Any = function.function
+        if not inspect.isclass(function.function):
+            call = functools.partial(call, **settings)
+        else:
+            with torch.random.fork_rng(devices=[]), function.running(patience=5):
+                torch.default_generator.manual_seed(
+                    Random(f"{seed} {function.name}").getrandbits(63)
+                )
+                call = call(copy.deepcopy(config), **settings)
+        return cls(function, weight, call, teacher and Teacher(teacher))
+
+    def total(self, batch: Batch) -> Tensor:
+        """Sum the loss over the scored positions. A value for a row counts at each of them."""
+        try:
+            with self.function.running(patience=0):
+                loss = self.call(batch)
+        except Skip:
+            raise self.function.error("cannot skip a batch. Return zeros instead.") from None
+        rows, positions = shape = batch.targets.shape
+        if not isinstance(loss, Tensor) or loss.shape not in (shape, (rows,), ()):
+            found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else f"{loss!r:.40}"
+            raise self.function.error(
+                "must return a tensor with a value for each position, of the shape "
+                f"({rows}, {positions}), or for each row, or one mean. It returned {found}."
+            )
+        if torch.is_grad_enabled() and not loss.requires_grad and loss.any():
+            raise self.function.error(
+                "has no gradient, so it would teach nothing. Look for `detach`, `item` or `argmax`."
+            )
+        each = loss[:, None] if loss.ndim == 1 else loss
+        return torch.where(batch.scored, each.float(), 0).sum()
+
+
+@contextlib.contextmanager
+def _without_logits(layer: Any) -> Iterator[None]:
+    """Have an output layer pass its input on, so that no logits are made before they are needed."""
+    if layer is not None:
+        layer.forward = lambda hidden: hidden
+    try:
+        yield
+    finally:
+        if layer is not None:
+            del layer.forward
+
+
+def _outputs(output: Any, layer: Any) -> Outputs:
+    """Read a pass that was made `_without_logits` of this layer, if the model has a plain one."""
+    layers = output.get("decoder_hidden_states") or output.get("hidden_states") or ()
+    if layer is None:
+        last: Any = layers[-1] if layers else None  # a teacher is asked for its logits alone
+        return Outputs(last, lambda rows: output.logits[rows], layers)
+    hidden = output.logits
+    return Outputs(hidden, lambda rows: linear(hidden[rows], layer.weight, layer.bias), layers)
+
+
+class Teacher:
+    def __init__(self, model: Any) -> None:
+        self.model = model.eval().requires_grad_(False)
+        self._layer = plain_output_layer(self.model)
+
+    @torch.no_grad()
+    def read(self, inputs: dict[str, Tensor]) -> Outputs:
+        with _without_logits(self._layer):
+            return _outputs(self.model(**inputs, use_cache=False), self._layer)
+
+
+@dataclass
+class AddedLosses:
+    terms: list[Term]
+    cross_entropy: float  # the weight of the usual loss
+    tokenizer: Any
+    objectives: list[str]  # by the number of a row's stream
+    steps: int
+
+    def attach(self, model: Any) -> None:
+        """Make their parameters the model's, so that they are optimised, spread and resumed."""
+        owners = (term.call for term in self.terms if isinstance(term.call, nn.Module))
+        modules = nn.ModuleDict({str(n): module for n, module in enumerate(owners)})
+        model.add_module(ATTACHED, modules.to(model.device))
+
+    def __call__(
+        self, usual: CrossEntropy, distributed: Any, micro_batch: MicroBatch, step: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Give the weighted sum of all losses, each row's cross-entropy, and each term's sum."""
+        model, device = usual.model, usual.model.device
+        inputs = tensors(micro_batch.inputs, device)
+        found: list[Tensor] = []
+
+        # This runs within the model's pass, since only then has FSDP gathered the parameters.
+        def add_up(_: Any, __: Any, output: Any) -> Tensor:
+            switched_off.close()  # a loss may use the output layer itself
+            total, by_row = usual.of_output(output.logits, micro_batch.targets)
+            sums = self._sums(model, _outputs(output, usual.head), inputs, micro_batch, step)
+            found.extend([by_row, torch.stack(sums).detach() if sums else total.new_zeros(0)])
+            weighted = (term.weight * one for term, one in zip(self.terms, sums, strict=True))
+            # Processes wait for the gradient of every parameter, even one that a step leaves idle.
+            idle = (0 * own.sum() for own in getattr(model, ATTACHED).parameters())
+            return sum([*weighted, *idle], self.cross_entropy * total)
+
+        with (
+            contextlib.ExitStack() as switched_off,
+            model.register_forward_hook(add_up, prepend=True),
+        ):
+            switched_off.enter_context(_without_logits(usual.head))
+            total = distributed(**inputs, use_cache=False, output_hidden_states=True)
+        return total, found[0], found[1]
+
+    def _sums(
+        self,
+        model: Any,
+        outputs: Outputs,
+        inputs: dict[str, Tensor],
+        micro_batch: MicroBatch,
+        step: int,
+    ) -> list[Tensor]:
+        ids = inputs.get("decoder_input_ids", inputs["input_ids"])
+        targets = to_device(micro_batch.targets, ids.device)
+        layer = model.get_output_embeddings() or model.classifier
+        objectives = [self.objectives[stream] for stream in micro_batch.streams]
+        size = max(1, _CHUNK_LOGITS // (ids.shape[1] * layer.out_features))
+        chunks = [slice(first, first + size) for first in range(0, len(ids), size)]
+
+        def of_rows(term: Term, taught: Outputs | None, rows: slice) -> Tensor:
+            own = ids[rows], targets[rows], objectives[rows], step, self.steps, self.tokenizer
+            return term.total(Batch(*own, layer, rows, outputs, taught))
+
+        # With several chunks, each one's logits are dropped, and made again for the gradient.
+        again = functools.partial(checkpoint, of_rows, use_reentrant=False)
+        compute, sums = again if len(chunks) > 1 else of_rows, []
+        for term in self.terms:
+            taught = term.teacher.read(inputs) if term.teacher else None
+            with set_checkpoint_early_stop(False):  # it stops by raising within the user's code
+                sums.append(torch.stack([compute(term, taught, rows) for rows in chunks]).sum())
+        return sums

@@ -1,0 +1,2 @@
+result: {tokens: 27454, words: 12021}
+version: 1

@@ -1,0 +1,40 @@
+result:
+  cosine:
+  - evaluate/typicality-raw-qwen2-2.56k-seed0-fdb3edfb4a84
+  - scores:
+    - [items, level, metric, subset, tokens, value]
+    - [null, overall, spearman, overall, 2560, 0.4285714]
+    - [null, subset, spearman, animal, 2560, 0.4285714]
+  number_magnitude:
+  - evaluate/number_magnitude-raw-qwen2-2.56k-seed0-cb6f8868e857
+  - scores:
+    - [items, level, metric, subset, tokens, value]
+    - [null, overall, distance_effect, overall, 2560, 0.192483]
+    - [null, subset, distance_effect, digits, 2560, 0.5122193]
+    - [null, subset, distance_effect, lower case, 2560, 0.0519229]
+    - [null, subset, distance_effect, capitalised, 2560, 0.01330673]
+    - [null, detail, ratio_effect, overall, 2560, 0.1778037]
+    - [null, detail, ratio_effect, digits, 2560, 0.3045349]
+    - [null, detail, ratio_effect, lower case, 2560, 0.1246536]
+    - [null, detail, ratio_effect, capitalised, 2560, 0.1042226]
+  raven:
+  - evaluate/raven-raw-qwen2-2.56k-seed0-099d0b9e6da3
+  - scores:
+    - {items: 8, level: overall, metric: accuracy, subset: overall, tokens: 2560, value: 0.125}
+  reading_times:
+  - evaluate/reading_times-raw-qwen2-2.56k-seed0-4750d3bf0370
+  - scores:
+    - {items: 93, level: overall, metric: likelihood_gain, subset: overall, tokens: 2560, value: -7.891125}
+  syntaxgym:
+  - evaluate/syntaxgym-raw-qwen2-2.56k-seed0-4cc16c964ab4
+  - scores:
+    - [items, level, metric, subset, tokens, value]
+    - [1, overall, accuracy, overall, 2560, 0.0]
+    - [1, subset, accuracy, number, 2560, 0.0]
+  typicality:
+  - evaluate/typicality-raw-qwen2-2.56k-seed0-efc67c7d62fd
+  - scores:
+    - [items, level, metric, subset, tokens, value]
+    - [null, overall, spearman, overall, 2560, 0.4285714]
+    - [null, subset, spearman, animal, 2560, 0.4285714]
+version: 1

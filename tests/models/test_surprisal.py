@@ -1,0 +1,71 @@
+"""Word surprisal, against the formulas worked out one token at a time."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import from_hub
+
+import l2tlab
+from l2tlab.core.errors import UserError
+from l2tlab.models.loading import load_tokenizer
+
+WORDS = ["Unbelievably,", "the", "naïve", "dogs", "犬", "barked."]
+
+
+def model_for(name):
+    tokenizer = load_tokenizer(from_hub(name, weights=False))
+    torch.manual_seed(0)
+    shape = {"n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 1.0}
+    config = transformers.GPT2Config(vocab_size=len(tokenizer), **shape)
+    return transformers.GPT2LMHeadModel(config).eval(), tokenizer
+
+
+@pytest.mark.parametrize(
+    ("name", "mark"), [("distilbert/distilgpt2", "Ġ"), ("google-t5/t5-small", "▁")]
+)
+@torch.no_grad()
+def test_a_word_has_the_probability_of_its_tokens_and_of_ending_there(name, mark):
+    model, tokenizer = model_for(name)
+    end, pieces = tokenizer.eos_token_id, tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+    spaces = (mark, "Ċ", "ĉ", "č", "ċ", "Č", "Âł", "Ĝ", "ĝ", "Ğ", "ğ") if mark == "Ġ" else mark
+    opens = torch.tensor([piece.startswith(spaces) for piece in pieces])
+    is_end = torch.arange(len(pieces)) == end
+
+    def after(ids):
+        return model(torch.tensor([[end, *ids]])).logits[0, -1].double().softmax(-1)
+
+    plain, corrected, before = [], [], []
+    for count in range(1, len(WORDS) + 1):
+        ids = tokenizer.encode(" ".join(WORDS[:count]), add_special_tokens=False)
+        product = math.prod(after(ids[:n])[ids[n]].item() for n in range(len(before), len(ids)))
+        first = opens if opens[ids[len(before)]] else ~opens
+        ends, began = after(ids)[opens | is_end].sum(), after(before)[first | is_end].sum()
+        plain.append(-math.log2(product))
+        corrected.append(-math.log2(product * ends / began))
+        before = ids
+    assert not np.allclose(plain, corrected, atol=0.05)
+    np.testing.assert_allclose(l2tlab.word_surprisal(model, tokenizer, WORDS), corrected, atol=2e-3)
+    found = l2tlab.word_surprisal(model, tokenizer, " ".join(WORDS), corrected=False)
+    np.testing.assert_allclose(found, plain, atol=2e-3)
+
+
+@torch.no_grad()
+def test_a_long_text_is_read_in_windows_and_many_texts_as_each_alone():
+    model, tokenizer = model_for("distilbert/distilgpt2")
+    words = "the old dog saw a cat and ran to his house at night".split()  # noqa: SIM905
+    ids, tokenizer.model_max_length = tokenizer.encode(" ".join(words)), 7
+    firsts = [0] * 7 + [3] * 3 + [6] * 3  # six tokens fit, and each window moves on by three
+    windows = ([tokenizer.bos_token_id, *ids[first:n]] for n, first in enumerate(firsts))
+    logs = [model(torch.tensor([own])).logits[0, -1].log_softmax(-1) for own in windows]
+    expected = [-own[id].item() / math.log(2) for own, id in zip(logs, ids, strict=True)]
+    found = l2tlab.word_surprisal(model, tokenizer, words, corrected=False)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+    texts = [words[:n] for n in range(len(words))]
+    for text, found in zip(texts, l2tlab.word_surprisals(model, tokenizer, texts), strict=True):
+        np.testing.assert_allclose(found, l2tlab.word_surprisal(model, tokenizer, text), atol=1e-3)
+    with pytest.raises(UserError, match="the word 'e' has no token of its own"):
+        l2tlab.word_surprisal(model, tokenizer, ["th", "e"], separator="")
