@@ -58,6 +58,65 @@ encoder.yaml:
   tokenizer: 1 de241204df85
   urls: 4 4f4a935518db
   weights: 3 dfb4e72815c0
+examples/dyck-then-text.yaml:
+  contamination: 2 e7c161467767
+  contexts: 1 9908197cf0e2
+  floors: 1 f8770c501084
+  formal: 1 12308c77a72a
+  held_out: 12 4497f29be014
+  pairs: 12 ddb79980522e
+  preference: 12 56c7db93c602
+  run: 6 8741f4625cf2
+  shards: 2 d82ee5338b03
+  stream: 2 c818fd374bdc
+  tokenizer: 1 4d6344d8ad3b
+  urls: 2 6bd3ba051fbb
+examples/filtered.yaml:
+  contamination: 4 3de81afffd71
+  contexts: 1 9908197cf0e2
+  floors: 2 4573ade07f64
+  held_out: 10 3dfdd22f7e12
+  pairs: 20 4ed2d31e6be3
+  preference: 20 0f24853ce431
+  run: 10 48dd4c88f1f7
+  shards: 1 ea115bc4e098
+  stream: 2 fef181e09aba
+  tokenizer: 1 4d6344d8ad3b
+  transform: 1 4e8446891343
+  urls: 2 6bd3ba051fbb
+examples/multi-token.yaml:
+  contamination: 2 e7c161467767
+  contexts: 1 9908197cf0e2
+  floors: 1 f8770c501084
+  held_out: 9 32863bc4faf5
+  pairs: 18 030b26537619
+  preference: 18 93c91854dec2
+  run: 9 eea35b9a58c8
+  shards: 1 ea115bc4e098
+  stream: 1 0bb3cb35d446
+  tokenizer: 1 4d6344d8ad3b
+  urls: 2 6bd3ba051fbb
+examples/own-evaluation.yaml:
+  contamination: 1 6d78303ff9d7
+  held_out: 6 65070ce40ce0
+  run: 6 08e4c07fb7ca
+  scoring_function: 6 7757988a0181
+  shards: 1 ea115bc4e098
+  stream: 3 c2b29e4d2e89
+  tokenizer: 1 4d6344d8ad3b
+  urls: 1 cb30cf70ea00
+examples/own-loss.yaml:
+  contamination: 2 e7c161467767
+  contexts: 1 9908197cf0e2
+  floors: 1 f8770c501084
+  held_out: 9 2cdbe930b791
+  pairs: 18 0e30a1906ec3
+  preference: 18 6afa31216468
+  run: 9 476accea7694
+  shards: 1 ea115bc4e098
+  stream: 1 0bb3cb35d446
+  tokenizer: 1 4d6344d8ad3b
+  urls: 2 6bd3ba051fbb
 fineweb.yaml:
   contamination: 2 5932e64c508c
   contexts: 1 7c61bbd383c0
