@@ -6,7 +6,16 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from helpers import KIND_OF_KEY, ROOT, SMALL_STUDY, needs, needs_kinds_of
+from helpers import (
+    KIND_OF_KEY,
+    ROOT,
+    SMALL_STUDY,
+    STORE,
+    needs,
+    needs_kinds_of,
+    run_stages,
+    write_study,
+)
 
 from l2tlab.study import reference
 from l2tlab.study.load import load_study
@@ -24,6 +33,7 @@ EXAMPLES = {f"{p.stem}-{n}": text for p in PAGES for n, text in enumerate(blocks
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_is_a_valid_study_or_part_of_one(name):
     Path("no_vowels.py").write_text(blocks(ROOT / "docs/objectives.md", "python")[0])
+    Path("ideas.py").write_text(blocks(ROOT / "docs/ideas.md", "python")[0])
     example = yaml.safe_load(EXAMPLES[name])
     needs_kinds_of(example)
     if "alphabet" in example:
@@ -33,6 +43,14 @@ def test_an_example_is_a_valid_study_or_part_of_one(name):
     Path("study.yaml").write_text(yaml.safe_dump(example if "study" in example else rest | example))
     assert load_study(Path("study.yaml")).arms
     jsonschema.validate({"study": "example"} | example, reference.json_schema())
+
+
+def test_the_manuals_three_ideas_run(quick_trials):
+    page = ROOT / "docs/ideas.md"
+    Path("ideas.py").write_text(blocks(page, "python")[0])
+    plan = run_stages(write_study(**yaml.safe_load(blocks(page, "yaml")[0])))
+    scores = {STORE.summary(run.evaluations["question"])["scores"][0]["value"] for run in plan.runs}
+    assert len(scores) == 3
 
 
 def test_editors_take_every_study_and_mark_a_misspelt_key():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from helpers import STORE, needs, results, run_stages
 
+from l2tlab import load
 from l2tlab.study.graph import plan_at
 
 ARCHIVES = Path(__file__).parent / "releases"
@@ -36,6 +37,13 @@ def test_a_study_that_a_release_ran_keeps_its_models_and_its_results(release, l2
     assert {plan.jobs[id].rule for id in plan.to_run(STORE)} == {"evaluate"}
     for opened in (plan.folder, study):  # the plan as it was stored, and as it is now
         assert "have not been counted yet" in Path(l2tlab("report", opened).strip()).read_text()
+    documents = (
+        load(plan.folder).items("held_out").groupby(["arm", "seed"])[["bits", "bytes"]].sum()
+    )
+    losses = (
+        before["results"].query("evaluation == 'held_out' and final").set_index(["arm", "seed"])
+    )
+    assert dict(documents.bits / documents.bytes) == pytest.approx(dict(losses.value), abs=1e-4)
     run_stages(study)
     assert {path: path.read_bytes() for path in stored} == stored
     assert "results existed" not in Path(l2tlab("report", study).strip()).read_text()

@@ -97,7 +97,7 @@ class Train(Optimisation):
     checkpoint_spacing: Annotated[Literal["even", "log"], AnyCase] = "even"
     """How a number of checkpoints is spread over the run. The last is always the final model."""
     max_passes: Positive = 4.0
-    """A run that would repeat a stream more often is refused. It is at least twice `epochs`."""
+    """A run that repeats a stream more often is refused. Unless set, it allows twice `epochs`."""
     shared_source: Annotated[Fraction, Field(gt=0)] = 0.4
     """With `scenario: shared`, the text that is read, as a share of `tokens`."""
 
