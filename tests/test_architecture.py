@@ -18,7 +18,7 @@ KINDS = [Path(*name.split(".")[1:]) for name in kind_packages()]
 SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in PACKAGE.rglob("*.py")}
 # These stages' names are ordinary words, which other files use for something else.
 OTHER_MEANINGS = {
-    "held_out": {"data/shards.py", "study/load.py", "evaluations/__init__.py"},  # the corpus's key
+    "held_out": {"data/shards.py", "study/load.py"},  # the corpus's key
     "pairs": {
         "data/grammar/stage.py",
         "statistics/correlations.py",
@@ -28,9 +28,6 @@ OTHER_MEANINGS = {
     "harness": {"models/scoring.py", "evaluations/minimal_pairs"},  # a convention of scoring
     "preference": {"statistics"},  # the view in any table of results
     "mean": {"report", "statistics", "evaluations"},  # pandas's
-    "probe": {"evaluations/finetuning/__init__.py"},  # its line of registration
-    "synonyms": {"evaluations/__init__.py"},
-    "restoration": {"evaluations/__init__.py"},
 }
 
 
@@ -46,7 +43,8 @@ def test_no_file_outside_a_kinds_folder_names_it_or_its_stages(kind):
     for path, source in SOURCES.items():
         if not path.is_relative_to(kind):
             assert package not in source, path
-            for name in stages & strings_in(source):
+            is_registration = path == kind.parent / "__init__.py"
+            for name in stages & strings_in(source) - {kind.name if is_registration else ""}:
                 assert any(map(path.is_relative_to, OTHER_MEANINGS.get(name, []))), (path, name)
 
 

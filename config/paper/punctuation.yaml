@@ -1,7 +1,7 @@
 # Min, Lee, Lee and Lee (2025), with public sets in place of their licensed and private ones.
 # docs/published-studies.md lists the differences, and docs/finetuning.md how to use your own files.
 study: paper-punctuation
-description: Does punctuation restoration, as a second stage, help T5 with structure?
+description: Does punctuation restoration, as continued training, help T5 with structure?
 
 corpus:
   dataset: {name: wikimedia/wikipedia, config: 20231101.en}

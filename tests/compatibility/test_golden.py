@@ -68,10 +68,10 @@ def test_from_the_grammar_to_a_causal_model():
     assert plan.runs[0].model == "pretrain/l2t+raw-qwen2-2.56k-seed0-daf7852ca9b8"
 
 
-def test_a_curriculum_and_a_second_stage():
-    stages = [{"at": 0, "mix": {"shuffle": 1}}, {"at": 1, **RAW}]
+def test_a_curriculum_and_a_continued_run():
+    phases = [{"at": 0, "mix": {"shuffle": 1}}, {"at": 1, **RAW}]
     arms = {
-        "fading": {"curriculum": stages, "transition": "linear"},
+        "fading": {"curriculum": phases, "transition": "linear"},
         "then": {"start_from": "fading", "mix": {"shuffle": 1}, "train": {"loss": "answer"}},
     }
     plan = run_stages(write_study(arms=arms, train={"attention": "within"}))

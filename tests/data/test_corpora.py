@@ -140,3 +140,9 @@ def test_the_tokenizer_learns_the_corpora_that_it_lists():
 def test_a_mistake_in_a_mix_of_corpora_is_named(arm, message):
     with pytest.raises(UserError, match=message):
         plan_at(write_study(corpora={"brackets": BRACKETS}, arms={"a": arm}))
+
+
+def test_a_tokenizer_cannot_learn_a_corpus_that_its_arm_lacks():
+    own = {"corpora": {"x": BRACKETS}, "tokenizer": {"train": {"corpus_of": "b", "corpora": "x"}}}
+    with pytest.raises(UserError, match="the text of b, which has no corpus 'x'"):
+        plan_at(write_study(arms={"a": RAW | own, "b": RAW}))

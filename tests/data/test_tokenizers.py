@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from l2tlab.data.encoding import Encoded, Encoder
+from l2tlab.data.encoding import Encoded, FastTokenizer
 
 
 @pytest.fixture(scope="module")
 def gpt2():
     tokenizer = Tokenizer.from_pretrained(from_hub("distilbert/distilgpt2", weights=False))
     tokenizer.encode_special_tokens = True
-    return Encoder(tokenizer)
+    return FastTokenizer(tokenizer)
 
 
 def is_fast_and_equal(encoder, text, places=(0, 0)):
@@ -65,4 +65,4 @@ def test_merges_that_tiktoken_would_read_otherwise_are_left_to_the_tokenizer():
     merges = [("b", "c"), ("a", "b"), ("ab", "c")]  # `abc` is never reached from its own letters
     tokenizer = Tokenizer(models.BPE({token: id for id, token in enumerate(tokens)}, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    assert not is_fast_and_equal(Encoder(tokenizer), "abc")
+    assert not is_fast_and_equal(FastTokenizer(tokenizer), "abc")

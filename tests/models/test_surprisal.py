@@ -64,6 +64,11 @@ def test_a_long_text_is_read_in_windows_and_many_texts_as_each_alone():
     found = l2tlab.word_surprisal(model, tokenizer, words, corrected=False)
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
+    logs = model(torch.tensor([ids[:5]])).logits[0].log_softmax(-1)
+    expected = [0, *(-logs[n, ids[n + 1]].item() / math.log(2) for n in range(4))]
+    found = l2tlab.word_surprisal(model, tokenizer, words[:5], corrected=False, start=False)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
     texts = [words[:n] for n in range(len(words))]
     for text, found in zip(texts, l2tlab.word_surprisals(model, tokenizer, texts), strict=True):
         np.testing.assert_allclose(found, l2tlab.word_surprisal(model, tokenizer, text), atol=1e-3)

@@ -10,7 +10,7 @@ from l2tlab.core.errors import UserError
 from l2tlab.objectives.registry import tasks_of
 from l2tlab.study.graph import plan_at
 
-# No text of the probe holds a zebra.
+# No text of the sample holds a zebra.
 TEXTS = [
     f"The zebra, llama, gecko and bison ran {n} miles. They were tired then." for n in range(200)
 ]

@@ -42,7 +42,7 @@ def halved(batch, *, share: float = 1):
     return share * batch.cross_entropy
 
 def norm(batch):
-    return batch.layers[1].square().mean(dim=-1)[batch.scored].mean()
+    return batch.layers[1].square().mean(dim=-1)
 """
 GEMMA = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 8}
 OWN = {name: {"file": "ideas.py"} for name in ("nothing", "halved", "norm")}
@@ -168,7 +168,11 @@ def test_a_teacher_from_a_folder_must_have_the_students_tokenizer():
         ("batch.cross_entropy[:, 1:]", r"mine.py, line 1: .* of the shape \(3, 40\)"),
         ("batch.cross_entropy.mean().item()", "must return a tensor"),
         ("batch.cross_entropy.detach()", "has no gradient"),
-        ("batch.cross_entropy.sum()", "changes with the rows that share a pass"),
+        ("batch.cross_entropy.mean()", "Leave the mean to l2tlab"),
+        (
+            "batch.cross_entropy / batch.scored.float().mean()",
+            "changes with the rows that share a pass",
+        ),
         ("(-batch.cross_entropy).log()", "is not finite"),
         ("batch.teacher_logits.sum(-1)", "give it a `teacher`"),
     ],
@@ -224,3 +228,36 @@ def test_a_run_is_named_by_its_own_losses_and_the_files_that_they_read():
     write_file("early.txt", "1"), write_file("late.txt", "2")
     with pytest.raises(UserError, match=r"late.txt has changed since the function 'late' read it"):
         check_data(plan_at(study), STORE)
+
+
+def test_random_choices_of_any_generator_repeat_in_a_rerun_and_in_a_recomputed_chunk(monkeypatch):
+    code = """
+import random, numpy
+def noisy(batch):
+    weight = random.random() + numpy.random.rand()
+    batch.tokenizer.__dict__.setdefault("drawn", []).append(weight)
+    drawn = batch.tokenizer.drawn
+    assert len(drawn) % 8 or batch.steps == 100 or sorted(drawn[-4:]) == sorted(drawn[-8:-4])
+    return weight * batch.cross_entropy
+"""
+    write_file("noisy.py", code)
+    monkeypatch.setattr(terms, "_CHUNK_LOGITS", 1)  # four chunks, each of which is computed twice
+    keys = {
+        "losses": {"noisy": {"file": "noisy.py"}},
+        "arms": {"a": RAW | {"losses": {"noisy": 1}}},
+    }
+    first = as_bytes(final_weights(STORE.folder((run := trained(**keys)).id)))
+    STORE.delete(run.id)
+    assert as_bytes(final_weights(STORE.folder(trained(**keys).id))) == first
+
+
+def test_a_teacher_must_be_able_to_teach_and_no_idea_is_silently_unused():
+    taught = RAW | {"losses": {"distillation": {"weight": 1, "teacher": 1}}}
+    with pytest.raises(UserError, match="1 cannot teach a, since it is a masked encoder"):
+        plan_at(write_study(arms={"a": taught, "1": MLM | {"model": ENCODER}}))
+    with pytest.raises(UserError, match="in a circle"):
+        plan_at(write_study(arms={"1": taught}))
+    arms = {"a": RAW | {"transforms": {"shuffle_words": {"window": 2}}}}
+    notes = plan_at(write_study(arms=arms, losses={"z_loss": {}})).notes
+    assert notes[0].startswith("a does not use the transform shuffle_words")
+    assert notes[1].startswith("No arm uses the loss z_loss")

@@ -1,7 +1,7 @@
 # The twin of ../punctuation.yaml: a smaller model, little text, and two fine-tunings with a head.
 # ../../seven-tasks.yaml has every task at this scale.
 study: laptop-punctuation
-description: Does punctuation restoration, as a second stage, help T5 with structure?
+description: Does punctuation restoration, as continued training, help T5 with structure?
 
 corpus:
   dataset: {name: wikimedia/wikipedia, config: 20231101.en}

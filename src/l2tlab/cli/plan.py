@@ -36,7 +36,7 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     reused = Counter(job.rule for id, job in plan.jobs.items() if store.is_finished(id))
     print(f"{plan.study}: {len(to_run)} job(s) to run, {reused.total()} reused\n")
     rules = dict.fromkeys(job.rule for job in plan.jobs.values())
-    print_table(["stage", "to run", "reused"], ([r, running[r], reused[r]] for r in rules))
+    print_table(["rule", "to run", "reused"], ([r, running[r], reused[r]] for r in rules))
     if to_run:
         listed = to_run if everything else to_run[:_LISTED]
         print_table(["job", "why"], ([plan.role_of[id], why[id]] for id in listed))

@@ -31,6 +31,7 @@ class NamedFunction:
     settings: Settings
     source: Path | None = None  # the file that defines it, if it is a user's own
     reads: tuple[Path, ...] = ()  # the data that the study lists for it
+    defined_as: str = ""  # its name in that file
     what: str = ""  # for messages, such as "the loss 'focal'"
 
     @property
@@ -107,6 +108,7 @@ class FunctionKind:
         if self.takes_aliases:
             settings.pop("function", None)
         source: Path | None = None
+        defined_as = own
         if "file" in settings:
             source = user_path(str(settings.pop("file"))).resolve()
             function, model = _from_file(own, source, source.read_bytes(), self.noun)
@@ -115,6 +117,7 @@ class FunctionKind:
         else:
             function, source = load_entry_point(_installed(self.entry_points)[own])
             model = _settings_model(function)
+            defined_as = _installed(self.entry_points)[own].attr or ""
 
         def pop_paths(key: str) -> list[str]:
             return as_names(settings.pop(key, None) if key not in model.model_fields else None)
@@ -124,7 +127,8 @@ class FunctionKind:
             user_path(cache).resolve() for cache in (pop_paths("caches") if source else [])
         )
         checked = validated(model, f"{self.key}.{name}", settings)
-        return NamedFunction(name, function, checked, source, reads, f"the {self.noun} '{name}'")
+        what = f"the {self.noun} '{name}'"
+        return NamedFunction(name, function, checked, source, reads, defined_as, what)
 
 
 def as_names(value: object) -> list[str]:

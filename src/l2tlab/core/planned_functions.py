@@ -14,10 +14,15 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.files import sha256_of
 from l2tlab.core.fresh_process import call_in_fresh_process
 from l2tlab.core.functions import FunctionKind, NamedFunction, as_names
-from l2tlab.core.job import Summary
+from l2tlab.core.job import Summary, fingerprint
 from l2tlab.core.records import find_files
-from l2tlab.core.store import Store
-from l2tlab.core.user_code import files_read, folders_listed, forget_files, watch_files
+from l2tlab.core.store import RESULTS, Store
+from l2tlab.core.user_code import (
+    files_read,
+    forget_files,
+    places_searched,
+    watch_files,
+)
 from l2tlab.core.user_sources import imported_files, source_hash
 from l2tlab.core.values import Settings
 from l2tlab.project import VERSION
@@ -93,20 +98,26 @@ def _describe(
     if function.source:
         code = imported_files(function.source)
         data = (files_read() - code) | {path.resolve() for path in function.reads}
-        own["source"] = _source(function.source, str(own["function"]), data)
-        read = code | data | folders_listed()
+        own["source"] = _source(function, str(own["function"]), data)
+        # Python reports no test of whether a file exists, so a new one nearby means a new trial.
+        nearby = {function.source.parent, Path.cwd()}
+        read = code | data | places_searched() | nearby
     paths = sorted(map(os.path.relpath, data))
     return {"description": own, "found": found, "data": paths, "states": _states(read)}
 
 
-def _source(source: Path, name: str, data: set[Path]) -> str:
-    return source_hash(source, imported_files(source) | data, name)
+def _source(function: NamedFunction, name: str, data: set[Path]) -> str:
+    assert function.source is not None
+    top = function.defined_as.partition(".")[0].lower()
+    code = source_hash(function.source, imported_files(function.source) | data, top)
+    return code if function.defined_as == name else fingerprint([code, function.defined_as])
 
 
 def _states(paths: Iterable[Path]) -> dict[str, Any]:
     def state(path: Path) -> Any:
         if path.is_dir():
-            return sorted(entry.name for entry in path.iterdir())
+            names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+            return sorted(names - {RESULTS.name, "__pycache__"})
         return sha256_of(path) if path.exists() else None
 
     return {os.path.relpath(path): state(path) for path in paths}
@@ -119,8 +130,7 @@ def load_planned(
     function = kind.load(name, local["options"])
     data = {Path(path).resolve() for path in local["data"]}
     if function.source and not (
-        all(map(Path.is_file, data))
-        and _source(function.source, planned.function, data) == planned.source
+        all(map(Path.is_file, data)) and _source(function, planned.function, data) == planned.source
     ):
         raise UserError(
             f"the code of '{name}' has changed since this job was planned, or a file that it reads "

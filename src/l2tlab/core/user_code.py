@@ -39,6 +39,8 @@ def is_users(path: Path) -> bool:
         return True
     if {"site-packages", "dist-packages"} & set(path.parts):
         return False
+    if any(part.endswith((".dist-info", ".egg-info")) for part in path.parts):
+        return False
     in_home = path.relative_to(Path.home()).parts if path.is_relative_to(Path.home()) else ()
     if in_home and in_home[0].startswith(".") and not any(map(path.is_relative_to, users_folders)):
         return False
@@ -159,9 +161,11 @@ def files_read() -> set[Path]:
     return {path for path in found if not any(map(path.is_relative_to, caches))}
 
 
-def folders_listed() -> set[Path]:
-    """The folders in which users' code has looked for files, so that a new one there may count."""
-    return {path.resolve() for path in map(Path, _listed) if is_users(path)}
+def places_searched() -> set[Path]:
+    """The folders that users' code has listed, and the files that it failed to find."""
+    absent = (path for path, is_input in _opened.items() if is_input and not Path(path).exists())
+    paths = (Path(path) for path in [*_listed, *absent])
+    return {path.resolve() for path in paths if path.suffix != ".pyc" and is_users(path)}
 
 
 def forget_files() -> None:

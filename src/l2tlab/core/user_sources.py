@@ -12,6 +12,8 @@ from l2tlab.core.job import fingerprint, reachable
 from l2tlab.core.user_code import is_users
 
 _NAMING_FIELDS = ("id", "attr", "value")  # of a variable, an attribute and a string
+_PURE = {"torch.no_grad", "torch.inference_mode", "re.compile", "Path", "set", "frozenset"}
+_PURE |= {prefix + name for prefix in ("", "functools.") for name in ("cache", "lru_cache")}
 _DYNAMIC = {"globals", "locals", "vars", "eval", "exec"}  # with these, any name can be reached
 
 
@@ -98,10 +100,17 @@ def _split_import(statement: ast.stmt) -> list[ast.stmt]:
     return [statement]
 
 
+def _is_pure(call: ast.expr) -> bool:
+    """Tell whether a call or a decorator is a common one that is known to change nothing else."""
+    return ast.unparse(call.func if isinstance(call, ast.Call) else call) in _PURE
+
+
 def _only_binds(statement: ast.stmt) -> str | None:
     """Give the name that a statement defines, or None if it may do anything more."""
     match statement:
-        case ast.FunctionDef(name=name, decorator_list=[]):
+        case ast.FunctionDef(name=name, decorator_list=decorators) if all(
+            map(_is_pure, decorators)
+        ):
             return name.lower()
         case ast.ClassDef(name=name, decorator_list=[], bases=bases, keywords=[]):
             # A class of another base may register itself with it.
@@ -110,8 +119,8 @@ def _only_binds(statement: ast.stmt) -> str | None:
         case ast.Import(names=[alias]) | ast.ImportFrom(names=[alias]) if alias.name != "*":
             return (alias.asname or alias.name).partition(".")[0].lower()
         case ast.Assign(targets=[ast.Name(id=name)], value=value):
-            has_call = any(isinstance(n, ast.Call | ast.NamedExpr) for n in ast.walk(value))
-            return None if has_call else name.lower()
+            calls = (n for n in ast.walk(value) if isinstance(n, ast.Call | ast.NamedExpr))
+            return name.lower() if all(map(_is_pure, calls)) else None
         case ast.Expr(value=ast.Constant()):
             return "a docstring"
     return None

@@ -46,7 +46,9 @@ class Source:
         try:
             yield
         except UserError as error:
-            raise self.error(key, error) from None
+            # An error may open with the end of the key, which need not be said twice.
+            ending = ".".join(map(str, key[-2:]))
+            raise self.error(key, str(error).removeprefix(f"{ending}: ")) from None
 
     def validate(self, model: type[_Model], data: object, under: Key = ()) -> _Model:
         try:

@@ -20,7 +20,7 @@ class Encoded(NamedTuple):
     offsets: Any = None  # the tokenizer's own `Encoding`, where it made the ids
 
 
-class Encoder:
+class FastTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._tiktoken = tokenizer, None
         if ranks := _ranks(tokenizer):

@@ -12,7 +12,7 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.files import read_json, write_json
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.data.encoding import Encoder
+from l2tlab.data.encoding import FastTokenizer
 from l2tlab.data.pseudo.language import PseudoLanguage
 from l2tlab.data.shards import training_texts, up_to
 from l2tlab.data.stages import TokenizerSettings
@@ -31,8 +31,8 @@ class Vocabulary:
     unknown_id: int | None
 
     @cached_property
-    def encoder(self) -> Encoder:
-        return Encoder(self.tokenizer)
+    def encoder(self) -> FastTokenizer:
+        return FastTokenizer(self.tokenizer)
 
 
 @dataclass(frozen=True)

@@ -25,15 +25,23 @@ _FEW_WINDOWS = 8  # for no more than these, preparing faster weights takes longe
 
 
 def word_surprisal(
-    model: Any, tokenizer: Any, words: Words, *, corrected: bool = True, separator: str = " "
+    model: Any,
+    tokenizer: Any,
+    words: Words,
+    *,
+    corrected: bool = True,
+    separator: str = " ",
+    start: bool = True,
 ) -> np.ndarray:
     """Give the surprisal of each word of a text in bits, after the start token.
 
     `words` is a list, or a text that is split at white space. Without `corrected`, a word's
     surprisal is the sum over its tokens. For a script without spaces, set `separator=""`. A text
-    that is longer than the model's context is read in windows that overlap by half.
+    that is longer than the model's context is read in windows that overlap by half. Without
+    `start`, no start token is read, and the text's first token counts as certain.
     """
-    return word_surprisals(model, tokenizer, [words], corrected=corrected, separator=separator)[0]
+    options: dict[str, Any] = {"corrected": corrected, "separator": separator, "start": start}
+    return word_surprisals(model, tokenizer, [words], **options)[0]
 
 
 def word_surprisals(
@@ -43,6 +51,7 @@ def word_surprisals(
     *,
     corrected: bool = True,
     separator: str = " ",
+    start: bool = True,
 ) -> list[np.ndarray]:
     """Do as `word_surprisal` does for each of many texts, which is quicker than one by one."""
     if isinstance(texts, str):
@@ -50,7 +59,11 @@ def word_surprisals(
     split = [text.split() if isinstance(text, str) else list(text) for text in texts]
     encoded = [_tokens(tokenizer, words, separator) for words in split]
     opens = _opens_a_word(tokenizer) if corrected and separator else None
-    read = _log_probabilities(model, tokenizer, [ids for ids, _ in encoded], opens)
+    start |= not writing_family(model.config).continues_text  # a decoder cannot do without it
+    whole = [[start_token(tokenizer)] * (start or not ids) + ids for ids, _ in encoded]
+    read = _log_probabilities(model, tokenizer, whole, opens)
+    if not start:
+        read = [np.pad(own, ((0, 0), (1, 0))) for own in read]
     found = []
     for (ids, firsts), (of_token, of_opening, of_rest) in zip(encoded, read, strict=True):
         logps = np.add.reduceat(of_token[:-1], firsts) if ids else np.zeros(0)
@@ -94,12 +107,13 @@ def _opens_a_word(tokenizer: Any) -> np.ndarray:
 def _log_probabilities(
     model: Any, tokenizer: Any, texts: list[list[int]], opens: np.ndarray | None
 ) -> list[np.ndarray]:
-    """Give three log-probabilities at each token and after the last one.
+    """Give three log-probabilities at each token but the first, and after the last one.
 
     They are those of the token itself, of any that opens a word or ends the text, and of any that
     goes on with a word or ends the text.
     """
     family, start = writing_family(model.config), start_token(tokenizer)
+    firsts, texts = [ids[0] for ids in texts], [ids[1:] for ids in texts]
     width = min(context_length(model), tokenizer.model_max_length) - 1
     windows = [(n, *span) for n, ids in enumerate(texts) for span in _windows(len(ids), width)]
     found = [np.zeros((3, len(ids) + 1)) for ids in texts]
@@ -108,7 +122,13 @@ def _log_probabilities(
     with inferring(model) if len(windows) > _FEW_WINDOWS else torch.inference_mode():
         for batch in by_length(sizes, model.device, copies=math.ceil(vocabulary / 2**15)):
             some = [windows[number] for number in batch]
-            rows = padded([[start, *texts[n][first:end]] for n, first, _, end in some], start)
+            rows = padded(
+                [
+                    [start if first else firsts[n], *texts[n][first:end]]
+                    for n, first, _, end in some
+                ],
+                start,
+            )
             inputs = family.text_inputs(to_device(rows, model.device))
             logits = model(**inputs, use_cache=False).logits
             for own, (n, first, new, end) in zip(logits, some, strict=True):

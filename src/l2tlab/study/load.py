@@ -1,6 +1,7 @@
 """From a study file to checked arms, each with all its settings and its baseline."""
 
 import graphlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,7 @@ def check_study(source: Source) -> Study:
     for name, (kind, baseline) in controls.items():
         arms[name], baselines[name], study.controls[name] = arms[baseline], baseline, kind
     _check_named_arms(study)
+    study.notes.extend(_unused_ideas(study))
     check_seeds(study, {name: key for name, (key, _) in written.items()})
     return study
 
@@ -121,6 +123,34 @@ def _check_named_arms(study: Study) -> None:
             is_shared = file.tokenizer.train and file.tokenizer.train.corpus_of == other
             key = [] if is_shared else ["arms", name]
             raise source.error([*key, "tokenizer", "train", "corpus_of"], problem)
+        if other and arm.tokenizer.train:
+            for corpus in sorted(set(arm.tokenizer.train.corpora) - arms[other].corpora.keys()):
+                problem = (
+                    f"the tokenizer learns the text of {other}, which has no corpus '{corpus}'"
+                )
+                raise source.error(["arms", name, "tokenizer"], problem)
+
+
+def _unused_ideas(study: Study) -> Iterator[str]:
+    """Note the transforms and losses that look as if they were in use, but change no run."""
+    file, used = study.file, set()
+    for name, arm in study.arms.items():
+        read = {one for corpus in arm.corpora_read for one in arm.corpus_named(corpus).transforms}
+        own = {
+            one for one, options in arm.transforms.items() if options != file.transforms.get(one)
+        }
+        own |= set(arm.corpus.transforms if arm.corpus else [])
+        own -= set(file.corpus.transforms if file.corpus else [])
+        for transform in sorted(own - read):
+            yield (
+                f"{name} does not use the transform {transform}, since no corpus that its mix "
+                "reads lists it under `transforms`."
+            )
+        used |= read
+    for transform in sorted(file.transforms.keys() - used):
+        yield f"No arm uses the transform {transform}. To use it, list it in `corpus.transforms`."
+    for loss in sorted(file.losses.keys() - {n for arm in study.arms.values() for n in arm.losses}):
+        yield f"No arm uses the loss {loss}. To use it, give it a weight in an arm's `losses`."
 
 
 def _check_shared_objectives(study: Study) -> None:

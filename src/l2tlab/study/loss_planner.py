@@ -50,7 +50,7 @@ class LossPlanner:
         for name, arm in self.study.arms.items():
             used = (loss for loss, one in arm.losses.items() if one.weight)
             teachers = (self._options(name, loss).get("teacher") for loss in used)
-            needs[name] = [one for one in [arm.start_from, *teachers] if isinstance(one, str)]
+            needs[name] = [str(one) for one in [arm.start_from, *teachers] if one is not None]
         try:
             graphlib.TopologicalSorter(needs).prepare()
         except graphlib.CycleError as error:
@@ -77,13 +77,13 @@ class LossPlanner:
         own, built_in = validated(_OwnKeys, name, keys), None
         if LOSSES.is_built_in(name, options):
             built_in = BUILT_IN_LOSSES[LOSSES.function_name(name, options)]
-            if built_in.needs_teacher != bool(own.teacher):
+            if built_in.needs_teacher == (own.teacher is None):
                 needs = "give it a `teacher`: an arm, or {pretrained: NAME}"
                 raise UserError(needs if built_in.needs_teacher else "this loss takes no `teacher`")
         arguments = {
             "config": stand_in_config(self.study, arm),
             "objectives": self.study.arms[arm].mix_keys,
-            "has_teacher": bool(own.teacher),
+            "has_teacher": own.teacher is not None,
         }
         trial = Trial("l2tlab.training.losses.trial:try_loss", arguments) if own.trial else None
         if (asked := repr([name, options, trial])) not in self._planned:

@@ -21,10 +21,10 @@ REPORT_VERSION = 2  # raise it when the same artifacts give another report
 
 
 class ResultKey(NamedTuple):
-    """One of many scores under one name. As text, it is a key of `Run.evaluations`."""
+    """Tells apart the jobs of an evaluation that has many for each run, as `pos/ewt/seed0` does."""
 
     evaluation: str
-    test: str  # the subset in the results; if it starts with "_", the scores name their own
+    test: str  # its subset in the results, unless it starts with "_" and the job gives subsets
     seed: int  # the fine-tuning seed
     size: int | None = None  # the size of the training set, where the study varies it
 
@@ -40,7 +40,7 @@ class ResultKey(NamedTuple):
         return cls(match[1], match[2], int(match[4]), int(match[3]) if match[3] else None)
 
 
-class Former(NamedTuple):
+class EarlierSettings(NamedTuple):
     """The settings under which an earlier release stored a job, and whether that result stands."""
 
     settings: Settings
@@ -93,7 +93,7 @@ class Plan:
     # What the evaluations keep for their reports. Each key is a top-level key of plan.json too.
     sections: defaultdict[str, Any] = field(default_factory=lambda: defaultdict(dict))
 
-    def add(self, role: str, job: Job, former: Former | None = None) -> str:
+    def add(self, role: str, job: Job, former: EarlierSettings | None = None) -> str:
         if former and (settings := former.settings.changed()) != job.stored_settings:
             earlier = replace(job, stored_settings=settings)
             job = earlier if former.stands(earlier) else job

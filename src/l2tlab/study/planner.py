@@ -106,6 +106,11 @@ class Planner(TextPlanner):
             model = self.plan.add(f"download the teacher {teacher.pretrained}", download)
             tokenizer, mend = None, f"Set `tokenizer: {{pretrained: {teacher.pretrained}}}`."
         else:
+            arms = self.study.arms
+            if (ability := arms[teacher].ability(arms)) not in (None, arms[name].ability(arms)):
+                assert ability is not None
+                problem = f"{teacher} cannot teach {name}, since it is {ability.value}"
+                raise self.study.source.error(["arms", name, "losses"], problem)
             model, tokenizer = self.model(teacher, seed), self.tokenizer(teacher)
             mend = "Give both arms the same `tokenizer` and `corpus`."
         # Two pretrained tokenizers may be equal under other names, which the run itself checks.

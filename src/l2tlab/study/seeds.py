@@ -6,6 +6,7 @@ from l2tlab.core.values import listed
 from l2tlab.core.yaml_source import Key
 from l2tlab.statistics.questions import TWIN
 from l2tlab.study.schema import Arm
+from l2tlab.training.mix import objective_of
 
 if TYPE_CHECKING:
     from l2tlab.study.load import Study
@@ -42,4 +43,6 @@ def _has_runs(arm: Arm) -> bool:
 def _varies(arm: Arm) -> bool:
     draws_weights = arm.weights or (arm.phases and not (arm.start_from or arm.model.pretrained))
     by_weights = draws_weights and arm.init_seed == "run"
-    return bool(by_weights or (arm.phases and arm.order_seed == "run"))
+    is_raw = all(objective_of(key) == "raw" for key in arm.mix_keys) or arm.encoder_objective
+    by_tasks = arm.data_seed == "run" and not is_raw
+    return bool(by_weights or by_tasks or (arm.phases and arm.order_seed == "run"))

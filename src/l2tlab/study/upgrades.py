@@ -2,7 +2,7 @@
 
 Raising a stage's version renames all its jobs. Most corrections change the result of only a few,
 and those get a further setting instead. Where only an artifact can tell whether it is one of them,
-its job keeps its `Former` name if that artifact stands. Both names then mean the same result.
+its job keeps its `EarlierSettings` if that artifact stands. Both names then mean the same result.
 """
 
 from collections.abc import Collection, Iterator
@@ -17,13 +17,15 @@ from l2tlab.data.schema import Corpus
 from l2tlab.models.abilities import has_own_decoder
 from l2tlab.objectives.dialogue import QUOTATION_MARK
 from l2tlab.objectives.language import load_language
-from l2tlab.study.plan import Former
+from l2tlab.study.plan import EarlierSettings
 from l2tlab.training.stages import STREAM_ROLE, RunSettings
 
 
-def renamed_from(settings: Settings, store: Store) -> Former:
+def renamed_from(settings: Settings, store: Store) -> EarlierSettings:
     """Keep a job's old name if the store has its folder or log. The results must be the same."""
-    return Former(settings, lambda j: store.folder(j.id).exists() or store.log_file(j.id).exists())
+    return EarlierSettings(
+        settings, lambda j: store.folder(j.id).exists() or store.log_file(j.id).exists()
+    )
 
 
 def format_as_read(path: Path, digest: str, store: Store) -> str:
@@ -54,7 +56,7 @@ def sentence_rules(corpus: Corpus, shards: Job, store: Store) -> int:
 
 def corrected_run(
     settings: RunSettings, language: str, streams: Collection[str], store: Store
-) -> tuple[RunSettings, Former]:
+) -> tuple[RunSettings, EarlierSettings]:
     """A run's settings, and those that an earlier release gave it."""
     if settings.encoder:
         former = settings.model_copy(update={"encoder": settings.encoder | {"language": language}})
@@ -64,4 +66,4 @@ def corrected_run(
         return settings.model_copy(update={"train": train}), renamed_from(settings, store)
     # A model with a decoder of its own has always ended its answers with a stop token.
     corrected = settings.model_copy(update={"stop_token": settings.train.loss == "answer"})
-    return corrected, Former(settings, lambda job: has_own_decoder(job.id, store))
+    return corrected, EarlierSettings(settings, lambda job: has_own_decoder(job.id, store))

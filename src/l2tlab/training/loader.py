@@ -19,7 +19,7 @@ from l2tlab.training.stages import RunSettings, streams_of
 
 
 @dataclass(frozen=True)
-class Batch:
+class PackedRows:
     ids: np.ndarray
     targets: np.ndarray  # the next token at each position, or IGNORE
     positions: np.ndarray | None  # restart at each example when attention stays within it
@@ -69,7 +69,7 @@ class Loader:
             for draw in range(before[name], after[name])
         ]
 
-    def batch(self, step: int, rank: int = 0, processes: int = 1) -> Batch:
+    def batch(self, step: int, rank: int = 0, processes: int = 1) -> PackedRows:
         """Give one process's share of a step's global batch."""
         chosen = self.rows(step)[rank::processes]
         rows = [self.streams[name][number] for name, number in chosen]
@@ -92,7 +92,7 @@ class Loader:
             places = np.arange(ids.shape[1])
             positions = places - np.maximum.accumulate(np.where(flags & START, places, 0), axis=1)
         streams = np.array([self.names.index(name) for name, _ in chosen])
-        return Batch(ids, targets, positions, streams, is_text.sum(axis=1))
+        return PackedRows(ids, targets, positions, streams, is_text.sum(axis=1))
 
     def examples(self, step: int, rank: int = 0, processes: int = 1) -> list[Unpacked]:
         """Give the rows of `batch` as separate examples, without the lead-ins to their answers."""

@@ -30,7 +30,8 @@ class RunSettings(Settings):
     transition: str = "steps"
     mix_unit: str = "tokens"
     encoder: dict[str, Any] | None = None  # the objective that corrupts its rows, if any
-    stop_token: bool = False  # tells a run with `loss: answer` from those of the first release
+    # With `loss: answer`, each answer ends in a stop token. The first release's runs lacked one.
+    stop_token: bool = False
     init_seed: int | None = None  # these two are set only where they differ from `seed`
     order_seed: int | None = None
     losses: dict[str, AddedLoss] = {}

@@ -88,6 +88,7 @@ def test_gpt2_scores_as_published_and_its_surprisal_predicts_reading_times(data)
         pd.DataFrame(syntaxgym.syntaxgym(model, tokenizer, files)).groupby("subset").value.mean()
     )
     assert len(scores) == 31 and scores.mean() == pytest.approx(reference.mean(), abs=0.02)
+    assert ((scores - reference).abs() < 1e-4).sum() >= 30
     stories = [data / "natural_stories/processed_wordinfo.tsv.gz"]
     gains = pd.DataFrame(reading_times.reading_times(model, tokenizer, stories))
     assert (

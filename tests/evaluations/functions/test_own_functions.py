@@ -1,5 +1,7 @@
 """An evaluation of the user's own gets all that a built-in one does."""
 
+import json
+import shutil
 from pathlib import Path
 
 import mlflow
@@ -13,12 +15,14 @@ from helpers import (
     needs,
     results,
     run_stages,
+    trained,
     write_file,
     write_study,
 )
 
 import l2tlab as interface
 from l2tlab.core.errors import UserError
+from l2tlab.models.loading import final_model
 from l2tlab.study.graph import plan_at
 
 pytestmark = pytest.mark.usefixtures("quick_trials")
@@ -82,6 +86,10 @@ def test_it_gets_checkpoints_statistics_curves_items_and_mlflow(l2tlab):
         ("yield dict(metric='a', value=1, subest='b')", "Did you mean 'subset'"),
         ("yield dict(metric='accuracy', value=70)", "Divide a percentage by 100"),
         ("yield dict(metric='roc_auc', value=1)", "does not end in `_auc`"),
+        (
+            "return [dict(metric='a', value=1, item=s, subset=s) for s in ('b', '')]",
+            "Give every item a subset, or none",
+        ),
         ("return [dict(metric='a', value=1)] * 2", "more than once"),
     ],
 )
@@ -124,3 +132,17 @@ def test_each_family_is_tried_and_scored():
     plan = run_stages(write_study(arms=arms, evaluate={"mine": {"file": "mine.py"}}))
     summaries = (STORE.summary(run.evaluations["mine"]) for run in plan.runs)
     assert [summary["scores"][0]["value"] for summary in summaries] == [0, 1]
+
+
+def test_a_continued_model_is_read_with_the_tokenizer_of_the_model_that_it_began_as():
+    shutil.copytree(final_model(trained().id, STORE), "hub")
+    plain = json.loads(Path("hub/tokenizer.json").read_text()) | {"post_processor": None}
+    write_file("hub/tokenizer.json", json.dumps(plain))  # as GPT-2's, it adds no start token
+    write_file(
+        "mine.py", "def mine(m, t):\n    return dict(metric='n', value=len(t.encode('a')))\n"
+    )
+    hub = {"model": {"pretrained": "hub"}}
+    arms = {"hub": hub, "continued": RAW | hub, "new": RAW}
+    plan = run_stages(write_study(model=None, arms=arms, evaluate={"mine": {"file": "mine.py"}}))
+    summaries = (STORE.summary(run.evaluations["mine"]) for run in plan.runs)
+    assert [summary["scores"][0]["value"] for summary in summaries] == [1, 1, 2]

@@ -1,7 +1,7 @@
 """Golden tests of punctuation restoration."""
 
 from golden import Golden, defaults, rows_in
-from helpers import STORE, T5, run_stages, write_jsonl, write_study
+from helpers import STORE, T5, needs, run_stages, write_jsonl, write_study
 
 from l2tlab.evaluations.restoration.spec import Restoration
 
@@ -30,6 +30,7 @@ def test_a_causal_model_and_the_tables():
     arms = {"whole": PUNCTUATION, "answer": PUNCTUATION | {"train": {"loss": "answer"}}}
     plan = run_stages(study(arms=arms, baseline="whole", seeds=[0, 1], restoration={"examples": 4}))
     golden.check("restoration", restored(plan.runs[0]), "causal")
+    needs("held_out")  # without it, restoration would decide
     golden.check_tables(plan, "restoration")
 
 

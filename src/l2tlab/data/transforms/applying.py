@@ -78,7 +78,7 @@ def behaviour_of(function: NamedFunction, language: str) -> str:
     """Hash what a transform makes of a fixed text. This is also the trial of a user's own."""
     known = load_language(language)
     transform, texts = Transform(function, known), sample_texts(known)
-    # Wrapped lines, so that the hash sees how they are treated.
+    # The sample is also given with hard line breaks, which real corpora have and it lacks.
     texts = [*texts, *(textwrap.fill(text, 60, replace_whitespace=False) for text in texts)]
     first, second = ([transformed("", text, [transform], 0) for text in texts] for _ in range(2))
     if first != second:

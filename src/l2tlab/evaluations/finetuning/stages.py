@@ -18,7 +18,7 @@ from l2tlab.evaluations.finetuning.labelled.stages import (
 )
 from l2tlab.evaluations.finetuning.schema import Tuning
 from l2tlab.models.abilities import reads_segments
-from l2tlab.study.plan import Former
+from l2tlab.study.plan import EarlierSettings
 from l2tlab.training.stages import model_bytes
 
 PAIRS_CUT = "longer sentence first"  # the first release cut a pair of sentences at its end
@@ -73,7 +73,7 @@ TEST = Stage(
 )
 
 
-def same_items(settings: SetSettings, store: Store) -> Former:
+def same_items(settings: SetSettings, store: Store) -> EarlierSettings:
     """Keep a set that the first release stored, if today's reader makes the same items."""
 
     def is_same(job: Job) -> bool:
@@ -86,10 +86,10 @@ def same_items(settings: SetSettings, store: Store) -> Former:
         can_tell = all(map(store.is_finished, [job.id, *job.input_ids]))
         return can_tell and store.remembered([{"reader": READER}, job.id], lambda: is_same(job))
 
-    return Former(settings.with_defaults("reader"), stands)
+    return EarlierSettings(settings.with_defaults("reader"), stands)
 
 
-def no_pair_cut(settings: Settings, parts: Sequence[str], store: Store) -> Former:
+def no_pair_cut(settings: Settings, parts: Sequence[str], store: Store) -> EarlierSettings:
     """Keep a first-release result if no sentence pair was cut, or if an encoder read the pairs."""
 
     def stands(job: Job) -> bool:
@@ -100,4 +100,4 @@ def no_pair_cut(settings: Settings, parts: Sequence[str], store: Store) -> Forme
         lost = store.summary(job.id)["lost"]
         return not any(lost.get(part, lost)["inputs_cut"] for part in parts)
 
-    return Former(settings.with_defaults("pairs_cut"), stands)
+    return EarlierSettings(settings.with_defaults("pairs_cut"), stands)

@@ -75,6 +75,11 @@ def scores_of(function: NamedFunction, rows: list[ItemResult]) -> list[dict[str,
         groups.setdefault(row["metric"], {}).setdefault(row["subset"], []).append(row)
     scores = []
     for number, (metric, subsets) in enumerate(groups.items()):
+        if len(subsets) > 1 and all("item" in row for row in subsets.get(OVERALL, [{}])):
+            raise function.error(
+                f"yields items of {metric} both with a `subset` and without one, such as "
+                f"{subsets[OVERALL][0]['item']!r:.60}. Give every item a subset, or none."
+            )
         means = {name: _mean(function, own) for name, own in subsets.items()}
         overall = fmean(value for value, _ in means.values()), sum(n for _, n in means.values())
         for subset, (value, items) in ({OVERALL: overall} | means).items():

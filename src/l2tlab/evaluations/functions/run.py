@@ -1,6 +1,7 @@
 """The stage that calls a function on each checkpoint of a model, and a function's trial."""
 
 import random
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from l2tlab.evaluations.functions.rows import collect, scores_of
 from l2tlab.evaluations.functions.schema import EVALUATIONS, FunctionSettings
 from l2tlab.models.devices import choose_device
 from l2tlab.models.families import saved_family
-from l2tlab.models.loading import checkpoints_of, load_tokenizer, quieten
+from l2tlab.models.loading import checkpoints_of, final_model, load_tokenizer, quieten, start_token
 from l2tlab.training.stand_in import stand_in
 
 
@@ -36,14 +37,25 @@ def _evaluate(job: Job[FunctionSettings], store: Store) -> Summary:
     scores, items = [], []
     for tokens, folder in checkpoints_of(job.input("model"), store, job.settings.checkpoints):
         model = saved_family(folder).load(folder).to(choose_device(job.resources["device"]))
-        tokenizer = load_tokenizer(folder)
-        tokenizer.model_max_length = job.settings.context or tokenizer.model_max_length
+        tokenizer = _tokenizer(job, store, folder)
         with as_permanent():
             rows = _call(function, model, tokenizer, *files)
             scores += [{"tokens": tokens} | score for score in scores_of(function, rows)]
         items += [{"tokens": tokens} | row for row in rows if "item" in row]
     write_item_results(store.folder(job.id), items)
     return {"scores": scores} | unlisted_files(job.local)
+
+
+def _tokenizer(job: Job[FunctionSettings], store: Store, checkpoint: Path) -> Any:
+    family = saved_family(checkpoint)
+    if "tokenizer" in job.inputs and not family.fills_masks:
+        return load_tokenizer(final_model(job.input("tokenizer"), store))
+    tokenizer = load_tokenizer(checkpoint)
+    if family.continues_text:  # an earlier release saved tokenizers that add no start token
+        start = tokenizer.convert_ids_to_tokens(start_token(tokenizer))
+        family.open_texts_with(start, tokenizer.backend_tokenizer)
+    tokenizer.model_max_length = job.settings.context or tokenizer.model_max_length
+    return tokenizer
 
 
 def _call(

@@ -31,12 +31,18 @@ class Suite(NamedTuple):
     items: dict[int, dict[str, Regions]]  # by number and condition
 
 
-def syntaxgym(model: Any, tokenizer: Any, files: list[Path]) -> Iterator[ItemResult]:
+def syntaxgym(
+    model: Any, tokenizer: Any, files: list[Path], *, start_token: bool | None = None
+) -> Iterator[ItemResult]:
     """An item is right if all its predictions hold. As published, tokens are simply summed."""
+    if start_token is None:  # the published scores of GPT-2, whose tokenizer adds none, have none
+        start_token = tokenizer.encode("a")[0] in tokenizer.all_special_ids
     for suite in read(files):
         conditions = [regions for item in suite.items.values() for regions in item.values()]
         texts = [[text for text in regions.values() if text] for regions in conditions]
-        scored = iter(l2tlab.word_surprisals(model, tokenizer, texts, corrected=False))
+        scored = iter(
+            l2tlab.word_surprisals(model, tokenizer, texts, corrected=False, start=start_token)
+        )
         for number, item in suite.items.items():
             surprisals = {name: _by_region(own, next(scored)) for name, own in item.items()}
             is_right = all(holds(formula, surprisals) for formula in suite.predictions)

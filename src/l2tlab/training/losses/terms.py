@@ -4,11 +4,13 @@ import contextlib
 import copy
 import functools
 import inspect
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -57,11 +59,13 @@ class Term:
         except Skip:
             raise self.function.error("cannot skip a batch. Return zeros instead.") from None
         rows, positions = shape = batch.targets.shape
-        if not isinstance(loss, Tensor) or loss.shape not in (shape, (rows,), ()):
+        # A single mean is refused, since its meaning would change with the rows that share a pass.
+        if not isinstance(loss, Tensor) or loss.shape not in (shape, (rows,)):
             found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else f"{loss!r:.40}"
             raise self.function.error(
                 "must return a tensor with a value for each position, of the shape "
-                f"({rows}, {positions}), or for each row, or one mean. It returned {found}."
+                f"({rows}, {positions}), or for each row. It returned {found}. Leave the mean to "
+                "l2tlab, which takes it over the whole update."
             )
         if torch.is_grad_enabled() and not loss.requires_grad and loss.any():
             raise self.function.error(
@@ -161,6 +165,12 @@ class AddedLosses:
         chunks = [slice(first, first + size) for first in range(0, len(ids), size)]
 
         def of_rows(term: Term, taught: Outputs | None, rows: slice) -> Tensor:
+            # The loop seeds torch for each step. Python's and NumPy's generators follow from that,
+            # and draw the same numbers when a chunk is computed again.
+            random.seed(
+                f"{torch.initial_seed()} {term.function.name} {micro_batch.targets[rows].sum()}"
+            )
+            np.random.seed(random.getrandbits(32))
             own = ids[rows], targets[rows], objectives[rows], step, self.steps, self.tokenizer
             return term.total(Batch(*own, layer, rows, outputs, taught))
 

@@ -1,6 +1,5 @@
 """Tries a loss on a stand-in model, so that its mistakes are found before any training."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -28,23 +27,33 @@ def try_loss(
     losses, usual = AddedLosses([term], 0, tokenizer, objectives, 100), CrossEntropy(model)
     losses.attach(model)
 
-    def total(rows: slice) -> Tensor:
-        return losses(usual, model, _micro_batch(model, tokenizer, len(objectives), rows), 1)[0]
+    def gradient(*passes: slice) -> Tensor:
+        """Give the loss and the gradient that some passes add up to, as one vector."""
+        model.zero_grad()
+        total = torch.zeros(1)
+        for rows in passes:
+            micro_batch = _micro_batch(model, tokenizer, len(objectives), rows)
+            loss = losses(usual, model, micro_batch, 1)[0]
+            with function.running():
+                loss.backward()
+            total += loss.detach()
+        return torch.cat(
+            [total, *(p.grad.flatten() for p in model.parameters() if p.grad is not None)]
+        )
 
-    together = total(slice(None))
-    with function.running():
-        together.backward()
-    gradients = [one.grad for one in model.parameters() if one.grad is not None]
-    if not all(one.isfinite().all() for one in [together, *gradients]):
+    def are_equal(one: Tensor, other: Tensor) -> bool:
+        return one.shape == other.shape and bool((one - other).norm() <= 1e-3 * one.norm() + 1e-5)
+
+    together = gradient(slice(None))
+    if not together.isfinite().all():
         raise function.error("is not finite on a model with random weights, or its gradient is not")
-    with torch.no_grad():
-        is_random = not torch.allclose(total(slice(None)), together)
-        apart = sum(total(slice(row, row + 1)) for row in range(_ROWS))
-    if not is_random and not math.isclose(apart, together.item(), rel_tol=1e-3, abs_tol=1e-4):
+    torch.manual_seed(torch.initial_seed() + 1)
+    is_random = not are_equal(together, gradient(slice(None)))
+    apart = gradient(*(slice(row, row + 1) for row in range(_ROWS)))
+    if not is_random and not are_equal(together, apart):
         raise function.error(
             "changes with the rows that share a pass, and so would change with `micro_batch` and "
-            "the number of devices. Let each row's value depend on that row alone, and return "
-            "those values or their mean, not their sum."
+            "the number of devices. Let each row's values depend on that row alone."
         )
 
 
@@ -53,7 +62,8 @@ def _micro_batch(model: Any, tokenizer: Any, streams: int, rows: slice) -> Micro
     ids = tokenizer.encode(text, add_special_tokens=False)[: _ROWS * (_LENGTH + 1)]
     tokens, family = np.reshape(ids, (_ROWS, -1))[rows], family_of(model.config)
     targets = tokens[:, :-1].copy() if family.fills_masks else tokens[:, 1:].copy()
-    targets[:, -1] = IGNORE
+    # Rows differ in how many of their positions are scored, as real ones do.
+    targets[np.arange(_LENGTH) < 15 * np.arange(_ROWS)[rows, None]] = IGNORE
     inputs = family.text_inputs(torch.from_numpy(tokens[:, :-1].copy()))
     arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
     return MicroBatch(arrays, targets, np.arange(_ROWS)[rows] % streams, np.zeros(len(tokens)))

@@ -7,14 +7,14 @@ from dataclasses import astuple
 import numpy as np
 import torch
 
-from l2tlab.core.errors import UserError
+from l2tlab.core.errors import PermanentError, UserError
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.evaluations.finetuning.probe import table
 from l2tlab.evaluations.finetuning.probe.classifier import Classifier
 from l2tlab.evaluations.finetuning.probe.schema import DISTANCES_FILE, ProbeSettings
 from l2tlab.evaluations.finetuning.probe.table import PAIRS_FILE, PROBES, Replacement
-from l2tlab.models.families import saved_family
+from l2tlab.models.families import load_scorer, saved_family
 from l2tlab.models.loading import final_model
 from l2tlab.models.masked_scoring import MaskedScorer
 from l2tlab.statistics.correlations import correlations
@@ -49,7 +49,9 @@ def evaluate_probe(job: Job[ProbeSettings], store: Store) -> Summary:
     settings, source = job.settings, final_model(job.input("start"), store)
     paths = job.paths or [store.input_folder(job, "pairs") / PAIRS_FILE]
     given, classifier = table.read_table(paths, settings.is_pair), Classifier(job, store)
-    masked = MaskedScorer(saved_family(source), source, job.resources["device"])
+    if not saved_family(source).fills_masks:
+        raise PermanentError("the probe needs a model with a head that fills in a mask")
+    masked = load_scorer(source, job.resources["device"])
     masked.tokenizer = classifier.tokenizer
     pairs = [p for p in given if all(classifier.can_read(*p.texts(w)) for w in p.wordings)]
     rows, found = [], {}
