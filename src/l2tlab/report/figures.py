@@ -33,9 +33,8 @@ def learning_curves(
     if len(by_arm) <= len(COLOURS):
         figure = plots.new_figure(3.2)
         axes = figure.subplots()
-        others = iter(zip(COLOURS, MARKERS, strict=True))
-        for arm, scores in by_arm.items():
-            _curve(axes, scores, *((GREY, "x") if {arm} == baselines else next(others)), short(arm))
+        for arm, style in plots.styles_of(by_arm, baselines).items():
+            _curve(axes, by_arm[arm], *style, short(arm))
         _floor(axes, floor)
         figure.legend(loc="outside right upper")
         caption = ""
@@ -66,7 +65,7 @@ def learning_curves(
             axes.tick_params(axis="x", which="minor", labelbottom=False)
     figure.supxlabel("Training tokens", fontsize=9)
     figure.supylabel(plots.axis_label(short(" ".join(names)), metric), fontsize=9)
-    caption += " The dotted line is the floor, which word counts reach." * (not math.isnan(floor))
+    caption += " The dotted line is the floor, which takes no model." * (not math.isnan(floor))
     opening = f"{' '.join(names)}: the mean over seeds, in a band from the lowest to the highest."
     yield Plot(file_name("curves", *names), opening + caption, figure)
 

@@ -3,6 +3,7 @@
 import functools
 import sys
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +76,12 @@ def _say_once_that_a_font_is_missing() -> None:
 
 def new_figure(height: float) -> Figure:
     return _FigureOfAnyScript(figsize=(_WIDTH, height), layout="constrained")
+
+
+def styles_of(arms: Iterable[str], baselines: set[str]) -> dict[str, tuple[str, str]]:
+    """Give each of up to five arms a colour and a marker. A study's only baseline is grey."""
+    others = iter(zip(COLOURS, MARKERS, strict=True))
+    return {arm: (GREY, "x") if {arm} == baselines else next(others) for arm in arms}
 
 
 def scale_of(metric: str) -> int:

@@ -59,7 +59,9 @@ def _triples(record: Record, column: str, count: int) -> list[str]:
 
 
 def _size(triple: object) -> int:
-    return len(triple) if isinstance(triple, list) else 0
+    """Count a cell's values, of which a missing one is none."""
+    values = triple if isinstance(triple, list) else []
+    return sum(_written(value) not in ("None", "nan", "inf", "") for value in values)
 
 
 def _written(value: object) -> str:

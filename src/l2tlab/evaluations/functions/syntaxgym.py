@@ -90,7 +90,14 @@ def read(files: list[Path]) -> list[Suite]:
     for path in files:
         try:
             suite = _suite(json.loads("".join(read_lines(path, None))))
-        except (KeyError, TypeError, ValueError, SyntaxError, AttributeError) as error:
+        except (
+            KeyError,
+            TypeError,
+            ValueError,
+            SyntaxError,
+            AttributeError,
+            OverflowError,
+        ) as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise UserError(f"{path} is no SyntaxGym suite that can be scored: {problem}") from None
         if suites.setdefault(suite.name, suite) is not suite:
@@ -106,7 +113,7 @@ def _suite(content: dict[str, Any]) -> Suite:
     predictions = [one for one in formulas if not re.search(r"(?<![<>])=", _REGION.sub("", one))]
     items = {}
     for item in content["items"]:
-        items[item["item_number"]] = conditions = {
+        items[int(item["item_number"])] = conditions = {
             condition["condition_name"]: {
                 int(region["region_number"]): " ".join(region["content"].split())
                 for region in sorted(condition["regions"], key=lambda r: int(r["region_number"]))

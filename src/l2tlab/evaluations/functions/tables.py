@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import unicodedata
 from collections.abc import Sequence
 
 from l2tlab.core.cells import stripped
@@ -25,4 +26,4 @@ def words_in(record: Record, names: Sequence[str]) -> str:
     """Give the text in the first of `names` that a row has, which may not be empty."""
     if not (text := " ".join(stripped(column_value(record, names)).split())):
         raise UserError(f"{record[0]}: the {names[0]} is empty")
-    return text
+    return unicodedata.normalize("NFC", text)  # macOS may save an accent apart from its letter

@@ -31,7 +31,8 @@ class LinearProbeReport(Report):
         rows = found.finals(name).query("level == 'layer'")
         arms = list(rows["arm"].unique())[: plots.MOST_ARMS]
         for number, first in enumerate(range(0, len(arms), len(plots.COLOURS)), start=1):
-            figure = _by_layer(rows, arms[first : first + len(plots.COLOURS)], name)
+            some, baselines = arms[first : first + len(plots.COLOURS)], self.plan.baselines.values()
+            figure = _by_layer(rows, plots.styles_of(some, set(baselines)), name)
             caption = (
                 f"{name}: the test score of a linear classifier on each layer of the frozen final "
                 "model, as the mean and the range over seeds. Layer 0 is the embeddings."
@@ -58,11 +59,11 @@ class LinearProbeReport(Report):
             yield from (cited(labelled_sets()[name]) for name in about["catalogue"])
 
 
-def _by_layer(rows: pd.DataFrame, arms: list[str], name: str) -> Figure:
+def _by_layer(rows: pd.DataFrame, styles: dict[str, tuple[str, str]], name: str) -> Figure:
     figure = plots.new_figure(3.0)
     axes = figure.subplots()
     layers = rows["subset"].str.removeprefix("layer ").astype(int)
-    for arm, colour, marker in zip(arms, plots.COLOURS, plots.MARKERS, strict=False):
+    for arm, (colour, marker) in styles.items():
         own = 100 * rows[rows["arm"] == arm].groupby(layers)["value"].agg(["mean", "min", "max"])
         axes.plot(own.index, own["mean"], color=colour, marker=marker, label=plots.short(arm))
         axes.fill_between(own.index, own["min"], own["max"], color=colour, alpha=0.18, lw=0)
