@@ -48,7 +48,7 @@ def summarised(ids):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_a_shipped_study_keeps_its_job_ids(name):
+def test_a_shipped_study_keeps_its_job_ids(name, quick_trials):
     records = yaml.safe_load(RECORD.read_text())
     needs_kinds_of(CONFIG / name)
     # No key of a study asks for these three.

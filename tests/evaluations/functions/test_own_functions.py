@@ -22,6 +22,7 @@ from helpers import (
 
 import l2tlab as interface
 from l2tlab.core.errors import UserError
+from l2tlab.core.fresh_process import call_in_fresh_process
 from l2tlab.models.loading import final_model
 from l2tlab.study.graph import plan_at
 
@@ -118,7 +119,9 @@ def test_a_mistake_in_its_keys_is_named(entry, message):
         plan_at(write_study(evaluate={"mine": entry}))
 
 
-def test_an_undefined_score_of_a_real_model_is_refused():
+def test_in_a_process_of_its_own_an_undefined_score_passes_the_trial_alone(monkeypatch):
+    for module in ("core.planned_functions", "evaluations.functions.run"):
+        monkeypatch.setattr(f"l2tlab.{module}.call_in_fresh_process", call_in_fresh_process)
     write_file("mine.py", "def mine(m, t):\n    yield dict(metric='loss', value=float('nan'))\n")
     with pytest.raises(UserError, match="yields nan as the loss of 'overall'"):
         run_stages(write_study(evaluate={"mine": {"file": "mine.py"}}))
