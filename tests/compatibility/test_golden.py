@@ -19,6 +19,7 @@ from l2tlab.data.pseudo_schema import Pseudo
 from l2tlab.data.schema import Corpus, Dataset, Formal, TokenizerTraining
 from l2tlab.data.shards import held_out_texts, training_texts
 from l2tlab.objectives.examples import ExampleSettings
+from l2tlab.project import PACKAGE
 from l2tlab.training.losses.schema import BUILT_IN_LOSSES
 from l2tlab.training.schema import Train
 
@@ -47,7 +48,10 @@ def copies(id, folder):
 
 def test_every_kind_of_job_has_a_golden_test():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_golden.py"))
-    assert not all_stages().keys() - set(re.findall(r'golden\.check\(\s*"(\w+)"', tests))
+    # The search for contamination does nothing but what some kind of evaluation gives it to do.
+    kinds = "".join(path.read_text() for path in (PACKAGE / "evaluations").rglob("spec.py"))
+    stages = all_stages().keys() - (set() if "add_search" in kinds else {"contamination"})
+    assert not stages - set(re.findall(r'golden\.check\(\s*"(\w+)"', tests))
 
 
 def test_from_the_grammar_to_a_causal_model():
