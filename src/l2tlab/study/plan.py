@@ -1,5 +1,6 @@
 """A plan: the jobs of a study, and which arm each artifact belongs to."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -158,8 +159,9 @@ class Plan:
 
     def missing(self, store: Store, ids: Iterable[str]) -> set[str]:
         """The unfinished jobs that these need. A finished run does not need its streams back."""
-        needed = reachable(ids, lambda id: [] if store.is_finished(id) else self.jobs[id].input_ids)
-        return {id for id in needed if not store.is_finished(id)}
+        is_finished = functools.cache(store.is_finished)  # a cluster's file system is slow to ask
+        needed = reachable(ids, lambda id: [] if is_finished(id) else self.jobs[id].input_ids)
+        return {id for id in needed if not is_finished(id)}
 
     def to_run(self, store: Store) -> list[str]:
         missing = self.missing(store, self.targets)
