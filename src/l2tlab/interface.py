@@ -87,14 +87,16 @@ class StudyResults:
         """Give every run's result for each item of an evaluation, at its `final` model or `all`."""
         if checkpoints not in ("final", "all"):
             raise UserError(unknown("choice of checkpoints", checkpoints, ["final", "all"]))
-        scored = [(run, key, id) for run in self._plan.runs for key, id in run.evaluations.items()]
-        named: dict[str, list[tuple[Run, str, str]]] = {}
-        for one in (one for one in scored if self._plan.jobs[one[2]].stage.items):
-            key = ResultKey.of(one[1])
-            named.setdefault(key.evaluation if key else one[1], []).append(one)
+        named: dict[str, list[tuple[Run, str]]] = {}
+        for run in self._plan.runs:
+            for name, id in run.evaluations.items():
+                if self._plan.jobs[id].stage.items:
+                    key = ResultKey.of(name)
+                    named.setdefault(key.evaluation if key else name, []).append((run, name))
         if evaluation not in named:
             raise UserError(unknown("evaluation with items", evaluation, named))
-        finished = [one for one in named[evaluation] if self._store.is_finished(one[2])]
+        is_finished = self._store.is_finished
+        finished = [(run, n) for run, n in named[evaluation] if is_finished(run.evaluations[n])]
         frames = [frame for one in finished if len(frame := self._items_of(*one))]
         if not frames:
             reason = "its function yields no `item`" if finished else "it has not been scored yet"
@@ -102,7 +104,8 @@ class StudyResults:
         table = pd.concat(frames, ignore_index=True).astype({"seed": "Int64"})
         return table if checkpoints == "all" else table[table["final"]].reset_index(drop=True)
 
-    def _items_of(self, run: Run, name: str, id: str) -> pd.DataFrame:
+    def _items_of(self, run: Run, name: str) -> pd.DataFrame:
+        id = run.evaluations[name]
         self._require_files(id)
         job, project = self._plan.jobs[id], self.folder.parents[1]
         job = replace(job, files={str(project / path): sha for path, sha in job.files.items()})

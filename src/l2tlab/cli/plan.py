@@ -46,8 +46,8 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     hours, timed_on = cost.device_hours(plan, store)
     _show_arms(plan, store, hours)
     runs = [plan.jobs[id] for id in to_run if plan.jobs[id].stage is RUN]
-    tokens = sum(cost.cost_of(run, plan, store).tokens for run in runs)
     costs = {id: cost.cost_of(plan.jobs[id], plan, store) for id in to_run}
+    tokens = sum(costs[run.id].tokens for run in runs)
     disk = sum(one.disk_bytes for one in costs.values())
     on_gpus = any(cost.uses_gpu(job) for job in plan.jobs.values())
     unit = "GPU-hours" if on_gpus and timed_on != {"CPU"} else "CPU-hours"

@@ -4,7 +4,8 @@ import itertools
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.fresh_process import call_in_fresh_process
+from l2tlab.core.functions import NamedFunction
 from l2tlab.core.records import find_files
 from l2tlab.data.schema import Corpus
 from l2tlab.data.sources import read_documents
@@ -29,6 +31,36 @@ _SHOWN = 3
 _SEQUENCE_LENGTH = 2048
 
 
+@dataclass(frozen=True)
+class _Preview:
+    name: str  # of an objective or a transform
+    files: list[str]
+    seed: int
+    limit: int | None
+    language_name: str | None
+    setup: Setup
+    jsonl: bool
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.setup.corpus or Corpus(files=self.files)
+
+    @cached_property
+    def language(self) -> Language:
+        language = load_language(self.language_name or self.corpus.language)
+        language.require_segmenter()
+        return language
+
+    def function(self, transform: str) -> NamedFunction:
+        return TRANSFORMS.load(transform, self.setup.transforms.get(transform, {}))
+
+    def documents(self, paths: list[Path]) -> Iterator[str]:
+        column, split = self.corpus.text_column, self.corpus.text_split
+        return filter(
+            None, (text for path in paths for text in read_documents(path, column, split))
+        )
+
+
 def show_examples(
     objective: str,
     files: list[str],
@@ -38,32 +70,20 @@ def show_examples(
     study: Path | None,
     jsonl: bool,
 ) -> None:
-    objective = objective.lower()
+    name = objective.lower()
     file = load_study(study).file if study else Setup()
     setup = Setup.model_construct(**{key: getattr(file, key) for key in Setup.model_fields})
-    arguments = (objective, files, seed, limit, language, setup, jsonl)
-    objectives, transforms = (
-        objective_names(setup.objectives),
-        [*setup.transforms, *TRANSFORMS.names()],
-    )
-    if objective not in [*objectives, *transforms]:
-        raise UserError(unknown("objective", objective, [*objectives, *transforms]))
-    show = _show if objective in objectives else _show_transform
-    tasks = tasks_of(objective, setup.objectives) if show is _show else []
+    objectives = objective_names(setup.objectives)
+    if name not in (known := [*objectives, *setup.transforms, *TRANSFORMS.names()]):
+        raise UserError(unknown("objective", name, known))
+    limit = _SHOWN if limit is None and not jsonl else limit
+    preview = _Preview(name, files, seed, limit, language, setup, jsonl)
+    show = _show_objective if name in objectives else _show_transform
+    tasks = tasks_of(name, setup.objectives) if name in objectives else []
     if any(task.source for task in tasks) or any("file" in t for t in setup.transforms.values()):
-        call_in_fresh_process(show, *arguments)  # as in a real run, so that the examples match
+        call_in_fresh_process(show, preview)  # as in a real run, so that the examples match
     else:
-        show(*arguments)
-
-
-def _transforms(names: list[str], setup: Setup, language: Language) -> list[Transform]:
-    functions = (TRANSFORMS.load(name, setup.transforms.get(name, {})) for name in names)
-    return [Transform(function, language) for function in functions]
-
-
-def _documents(paths: list[Path], corpus: Corpus) -> Iterator[str]:
-    texts = (t for p in paths for t in read_documents(p, corpus.text_column, corpus.text_split))
-    return filter(None, texts)
+        show(preview)
 
 
 class _ShownTransform(Transform):
@@ -77,32 +97,23 @@ class _ShownTransform(Transform):
         return new
 
 
-def _show_transform(
-    name: str,
-    files: list[str],
-    seed: int,
-    limit: int | None,
-    language: str | None,
-    setup: Setup,
-    jsonl: bool,
-) -> None:
+def _show_transform(preview: _Preview) -> None:
     """Show each text that a transform edits after a minus sign, and its new form after a plus."""
-    corpus = setup.corpus or Corpus(files=files)
-    known = load_language(language or corpus.language)
-    known.require_segmenter()
-    transform = _ShownTransform(TRANSFORMS.load(name, setup.transforms.get(name, {})), known)
-    left = _SHOWN if limit is None and not jsonl else limit
-    for text in _documents(find_files(files), corpus):
-        if left == 0:
-            break
-        transform.changes.clear()
-        id, new = text_id(text), transformed(text_id(text), text, [transform], seed)
-        if jsonl:
-            print(json.dumps({"document": id, "source": text, "text": new or None}))
-        elif transform.changes:
-            print(f"--- {name}, document {id[:8]}", *transform.changes, "", sep="\n")
-        if left and (jsonl or transform.changes):
-            left -= 1
+    transform = _ShownTransform(preview.function(preview.name), preview.language)
+    documents = preview.documents(find_files(preview.files))
+
+    def shown() -> Iterator[str]:
+        for text in documents:
+            transform.changes.clear()
+            id = text_id(text)
+            new = transformed(id, text, [transform], preview.seed)
+            if preview.jsonl:
+                yield json.dumps({"document": id, "source": text, "text": new or None})
+            elif transform.changes:
+                yield "\n".join([f"--- {preview.name}, document {id[:8]}", *transform.changes, ""])
+
+    for document in itertools.islice(shown(), preview.limit):
+        print(document)
     counts = transform.counts
     print(
         f"Of the {counts['read']:,} {transform.unit}(s) read, {counts['changed']:,} were changed "
@@ -111,35 +122,26 @@ def _show_transform(
     )
 
 
-def _show(
-    objective: str,
-    files: list[str],
-    seed: int,
-    limit: int | None,
-    language: str | None,
-    setup: Setup,
-    jsonl: bool,
-) -> None:
-    corpus = setup.corpus or Corpus(files=files)
-    known = load_language(language or corpus.language)
-    known.require_segmenter()
-    tasks = tasks_of(objective, setup.objectives, known)
+def _show_objective(preview: _Preview) -> None:
+    objective, setup, language, seed = preview.name, preview.setup, preview.language, preview.seed
+    tasks = tasks_of(objective, setup.objectives, language)
     length = setup.train.sequence_length if setup.train else _SEQUENCE_LENGTH
-    maker = maker_without_tokenizer(tasks, setup.examples, known, seed, length)
-    for note in language_notes(objective, setup.objectives, known):
+    maker = maker_without_tokenizer(tasks, setup.examples, language, seed, length)
+    for note in language_notes(objective, setup.objectives, language):
         print(note, file=sys.stderr)
-    paths, transforms = find_files(files), _transforms(corpus.transforms, setup, known)
-    texts = (transformed(text_id(t), t, transforms, seed) for t in _documents(paths, corpus))
+    paths = find_files(preview.files)
+    transforms = [Transform(preview.function(one), language) for one in preview.corpus.transforms]
+    texts = (transformed(text_id(t), t, transforms, seed) for t in preview.documents(paths))
     examples = (e for block in in_blocks(filter(None, texts)) for e in maker.examples(block))
     if objective in ENCODER_OBJECTIVES:
         corruption = encoder_objective(objective, setup.objectives)
         examples = (_corrupted(e, objective, corruption, maker) for e in examples)
-    for example in itertools.islice(examples, _SHOWN if limit is None and not jsonl else limit):
-        if jsonl:
+    for example in itertools.islice(examples, preview.limit):
+        if preview.jsonl:
             print(json.dumps({part.name: getattr(example, part.name) for part in fields(Example)}))
         else:
             print(f"--- {example.objective}, document {example.document[:8]}\n{example.text}\n")
-    if limit != 0 and not maker.counts["documents"]:
+    if preview.limit != 0 and not maker.counts["documents"]:
         raise UserError(f"{', '.join(map(str, paths[:3]))} hold(s) no text")
     for key, count in sorted(maker.counts.items()):
         what, _, reason = key.partition("_skipped/")

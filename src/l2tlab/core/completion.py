@@ -83,10 +83,8 @@ def _check_unchanged(job: Job, store: Store) -> None:
     for id in job.input_ids:
         if not store.is_finished(id):
             raise UserError(f"its input {store.folder(id)} is not finished. {again}")
-    digests = store.digests(path for path in map(Path, job.files) if path.exists())
-    for path, digest in job.files.items():
-        if digests.get(path) != digest:
-            raise UserError(f"{path} has changed or gone since the job was planned. {again}")
+    for path in store.changed_files(job):
+        raise UserError(f"{path} has changed or gone since the job was planned. {again}")
 
 
 def _clear(folder: Path) -> None:

@@ -147,7 +147,11 @@ def start_watching() -> None:
 
 
 def unlisted_files(local: Mapping[str, Any]) -> Summary:
-    """Give the part of a summary that lets a later plan notice a change to an unlisted file."""
     listed = {Path(path).resolve() for one in local[FUNCTIONS].values() for path in one["read"]}
-    found = {os.path.relpath(path): sha256_of(path) for path in sorted(files_read() - listed)}
+    return as_unlisted(files_read() - listed)
+
+
+def as_unlisted(paths: set[Path]) -> Summary:
+    """Give the part of a summary that lets a later plan notice a change to an unlisted file."""
+    found = {os.path.relpath(path): sha256_of(path) for path in sorted(paths)}
     return {UNLISTED: found} if found else {}

@@ -89,6 +89,11 @@ class Store:
     def digests(self, paths: Iterable[Path]) -> dict[str, str]:
         return cached_digests(paths, self.root / "digests.json")
 
+    def changed_files(self, job: Job) -> list[str]:
+        """Give those of a job's own files that have changed or gone since it was planned."""
+        digests = self.digests(path for path in map(Path, job.files) if path.exists())
+        return [path for path, digest in job.files.items() if digests.get(path) != digest]
+
     def remembered(
         self,
         question: object,

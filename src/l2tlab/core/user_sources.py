@@ -89,8 +89,9 @@ def _reachable_part(tree: ast.Module, function: str) -> ast.Module:
     body = [part for statement in tree.body for part in _split_import(statement)]
     bound = {statement: _only_binds(statement) for statement in body}
     start = [s for s, name in bound.items() if name is None or name == function]
-    kept = reachable(start, lambda s: [x for x in body if bound[x] in names_in(s)])
-    is_whole = function not in bound.values() and not any(function in names_in(s) for s in kept)
+    named = {statement: names_in(statement) for statement in body}
+    kept = reachable(start, lambda s: [x for x in body if bound[x] in named[s]])
+    is_whole = function not in bound.values() and not any(function in named[s] for s in kept)
     return tree if is_whole else ast.Module([s for s in body if s in kept], [])
 
 

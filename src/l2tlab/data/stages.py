@@ -155,10 +155,14 @@ def _shard_bytes(job: Job, jobs: Jobs) -> float:
     return corpus_bytes(job, jobs) / (source.settings.shards if source.stage is SHARDS else 1)
 
 
+def _bytes_per_hour(job: Job[TransformSettings] | Job[StreamSettings]) -> float:
+    is_segmented = job.settings.language and load_language(job.local["language"]).segmenter
+    return 2e8 if is_segmented else 2e9
+
+
 def _transform_cost(job: Job[TransformSettings], jobs: Jobs, store: Store) -> Cost:
     size = _shard_bytes(job, jobs)
-    speed = 2e8 if load_language(job.local["language"]).segmenter else 2e9
-    hours = len(job.settings.transforms) * size / speed
+    hours = len(job.settings.transforms) * size / _bytes_per_hour(job)
     if store.is_finished(job.id):  # what it kept, for the estimates of the jobs that read it
         size = store.summary(job.id)["training_bytes"]
     return Cost(text_bytes=size, hours=hours, disk_bytes=size / _COMPRESSION)
@@ -168,8 +172,7 @@ def _stream_cost(job: Job[StreamSettings], jobs: Jobs, store: Store) -> Cost:
     (low, high), limit = job.settings.part, job.settings.source_tokens
     size = _shard_bytes(job, jobs) * (high - low)
     size = size if limit is None else min(size, BYTES_PER_TOKEN * limit)
-    is_segmented = job.settings.language and load_language(job.local["language"]).segmenter
-    hours = size / (2e8 if is_segmented else 2e9)
+    hours = size / _bytes_per_hour(job)
     return Cost(text_bytes=size, hours=hours, disk_bytes=3 * stream_tokens(job, size))
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,10 +10,10 @@ import joblib
 import numpy as np
 
 from l2tlab.core.errors import UserError
-from l2tlab.core.files import sha256_of, write_json
+from l2tlab.core.files import write_json
 from l2tlab.core.fresh_process import call_in_fresh_process
 from l2tlab.core.job import Job, Summary
-from l2tlab.core.planned_functions import UNLISTED
+from l2tlab.core.planned_functions import as_unlisted
 from l2tlab.core.store import Store
 from l2tlab.core.user_code import files_read, watch_files
 from l2tlab.data.encoding import Encoded
@@ -66,9 +65,7 @@ def _generate(job: Job[StreamSettings], store: Store, listed: set[Path]) -> Summ
     rows = pack(sequences(), job.settings.sequence_length, vocabulary.start_id)
     summary = write_rows(store.folder(job.id), rows, vocabulary.size)
     write_json(store.folder(job.id) / SAMPLES_FILE, samples)
-    if unlisted := sorted(opened - listed):
-        summary[UNLISTED] = {os.path.relpath(path): sha256_of(path) for path in unlisted}
-    return summary | {"counts": dict(sorted(counts.items()))}
+    return summary | as_unlisted(opened - listed) | {"counts": dict(sorted(counts.items()))}
 
 
 def source_texts(job: Job[StreamSettings], store: Store, vocabulary: Vocabulary) -> Iterator[str]:

@@ -119,6 +119,11 @@ def _log_probabilities(
     found = [np.zeros((3, len(ids) + 1)) for ids in texts]
     vocabulary = model.get_input_embeddings().num_embeddings
     sizes = [1 + end - first for _, first, _, end in windows]
+    token_sets = []
+    if opens is not None:
+        goes_on = ~opens
+        goes_on[start] = True
+        token_sets = [to_device(np.flatnonzero(one), model.device) for one in (opens, goes_on)]
     with inferring(model) if len(windows) > _FEW_WINDOWS else torch.inference_mode():
         for batch in by_length(sizes, model.device, copies=math.ceil(vocabulary / 2**15)):
             some = [windows[number] for number in batch]
@@ -135,12 +140,8 @@ def _log_probabilities(
                 logs = own[new - first : end - first + 1].float().log_softmax(dim=-1)
                 wanted = torch.tensor([*texts[n], start][new : end + 1], device=logs.device)
                 found[n][0, new : end + 1] = logs.gather(1, wanted[:, None])[:, 0].cpu().numpy()
-                if opens is not None:
-                    goes_on = ~opens
-                    goes_on[start] = True
-                    for line, chosen in ((1, opens), (2, goes_on)):
-                        among = logs[:, to_device(np.flatnonzero(chosen), logs.device)]
-                        found[n][line, new : end + 1] = among.logsumexp(dim=-1).cpu().numpy()
+                for line, among in enumerate(token_sets, start=1):
+                    found[n][line, new : end + 1] = logs[:, among].logsumexp(dim=-1).cpu().numpy()
     return found
 
 

@@ -77,9 +77,7 @@ def token_table(plan: Plan, store: Store) -> Table:
             passes += elsewhere[name].passes
             unique = seen * new / max(1, read) * elsewhere[name].unread
             counts = map(abbreviate, (seen, supervised, unique))
-            encoder = runs[0].settings.encoder
-            objective = name.replace("raw", encoder["objective"], 1) if encoder else name
-            rows.append([arm, objective, *counts, f"{passes:.2f}"])
+            rows.append([arm, runs[0].settings.mix_key(name), *counts, f"{passes:.2f}"])
     caption = (
         "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
         "each row of a stream once. With `start_from`, passes include those of earlier runs "

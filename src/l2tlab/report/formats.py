@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from l2tlab.core.job import fingerprint
-from l2tlab.statistics.metrics import Metric, guess_metric
+from l2tlab.statistics.metrics import Metric
 from l2tlab.statistics.questions import OVERALL
 from l2tlab.statistics.scores import AREA
-from l2tlab.study.evaluation import declared_metrics
+from l2tlab.study.evaluation import metric_of
 
 MISSING = "–"
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -31,8 +31,8 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 
 def metric_named(name: str) -> Metric:
-    """Find a declared metric, or else guess it. The area under a curve has its metric's unit."""
-    return declared_metrics().get(name.removesuffix(AREA)) or guess_metric(name)
+    """The area under a curve has its metric's unit."""
+    return metric_of(name.removesuffix(AREA))
 
 
 def is_percent(metric: str) -> bool:

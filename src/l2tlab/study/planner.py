@@ -8,7 +8,6 @@ from l2tlab.core.errors import require_extra
 from l2tlab.core.job import Inputs
 from l2tlab.core.planned_functions import FUNCTIONS
 from l2tlab.core.store import Store
-from l2tlab.core.values import abbreviate
 from l2tlab.models.presets import model_config
 from l2tlab.objectives.behaviour import describe_encoder
 from l2tlab.study import upgrades
@@ -44,12 +43,17 @@ class Planner(TextPlanner):
         if arm.start_from:
             start = self.model(arm.start_from, seed)
         elif arm.model.pretrained:
-            download = pretrained_job(self.store, arm.model.pretrained, arm.model.revision)
-            start = self.plan.add(f"download the model of {name}", download)
+            start = self.download_model(name)
         if seed is None or not (arm.weights or arm.phases):
             return str(start)  # the arm takes an existing model as it is
         inputs = {"start": [start]} if start else {}
         return (self._add_weights if arm.weights else self._add_run)(name, seed, inputs)
+
+    def download_model(self, name: str) -> str:
+        """Add the job that fetches the existing model which an arm names."""
+        model = self.study.arms[name].model
+        download = pretrained_job(self.store, str(model.pretrained), model.revision)
+        return self.plan.add(f"download the model of {name}", download)
 
     def _add_run(self, name: str, seed: int, start: Inputs) -> str:
         arm = self.study.arms[name]
@@ -80,9 +84,7 @@ class Planner(TextPlanner):
         objectives = objective or "+".join(r.removeprefix(STREAM_ROLE) for r in sorted(streams))
         size = "continued"
         if settings.model:
-            budget, unit = arm.train.budget
-            size = f"{settings.model['model_type']}-{abbreviate(budget)}"
-            size += f"-{unit}" * (unit != "tokens")
+            size = f"{settings.model['model_type']}-{arm.train.budget_label}"
         label = f"{name} seed{seed}"
         inputs = {"tokenizer": [self.tokenizer(name)], **streams, **start}
         if not arm.train.tokens:

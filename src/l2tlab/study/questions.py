@@ -3,7 +3,6 @@
 from typing import Any
 
 from l2tlab.core.job import fingerprint, flatten
-from l2tlab.core.values import abbreviate
 from l2tlab.statistics.questions import SCRAMBLED, Endpoint, Questions, Statistics
 from l2tlab.study.evaluation import declared_metrics
 from l2tlab.study.plan import Plan
@@ -83,9 +82,9 @@ def designs_of(plan: Plan) -> dict[str, str]:
         designs[arm] = f"{arm} alone"
         if job.stage is RUN and arm not in alone:
             start = plan.arms[arm]["start_from"] or job.settings.model or job.inputs["start"]
-            budget, unit = job.settings.train.budget
+            train = job.settings.train
             # An arm that fixes one of its two seeds has less noise than one that varies both.
             fixed = [key for key in SEED_KEYS if plan.arms[arm].get(key, "run") != "run"]
-            size = abbreviate(budget) + f"-{unit}" * (unit != "tokens")
-            designs[arm] = f"{size}-{fingerprint([start, budget, *fixed])[:6]}"
+            design = fingerprint([start, train.budget[0], *fixed])
+            designs[arm] = f"{train.budget_label}-{design[:6]}"
     return designs

@@ -47,7 +47,7 @@ class TextPlanner:
         self._transformed = functools.cache(self._add_transforms)
         self._transforms: dict[str, PlannedFunction] = {}
         self.tokenizer = functools.cache(self._add_tokenizer)
-        self.shards = functools.cache(self._add_shards)
+        self._shards = functools.cache(self._add_shards)
         for name, options in file.transforms.items():  # even those that no arm uses yet
             with study.source.blaming(["transforms", name]):
                 TRANSFORMS.check_known(name, options)
@@ -64,8 +64,11 @@ class TextPlanner:
         is_shared = shared and corpus.changed() == shared.changed()
         return f"the corpus {name}".strip() + f" of {arm}" * (not is_shared)
 
-    def _add_shards(self, arm: str | None, corpus_name: str = "") -> str:
+    def shards(self, arm: str | None, corpus_name: str = "") -> str:
         """Add the job that shards a corpus of an arm or, given None, of the study itself."""
+        return self._shards(arm, corpus_name)  # the cache would take a default for another call
+
+    def _add_shards(self, arm: str | None, corpus_name: str) -> str:
         (corpus, shared), whose = self._corpus(arm, corpus_name), self._whose(arm, corpus_name)
         key = ["corpora", corpus_name] if corpus_name else ["corpus"]
         content: data.Content | None = None

@@ -1,5 +1,7 @@
 """Computes a cross-entropy that skips unscored positions and never holds all logits at once."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -73,6 +75,16 @@ def plain_output_layer(model: Any) -> Any:
     return head if torch.equal(logits, planted) else None
 
 
+@contextlib.contextmanager
+def computing_instead(layer: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """Have an output layer compute something other than its logits for a while."""
+    layer.forward = forward
+    try:
+        yield
+    finally:
+        del layer.forward
+
+
 class CrossEntropy:
     """Computes the loss inside the model's output layer, if nothing follows that layer."""
 
@@ -94,11 +106,8 @@ class CrossEntropy:
             by_row.append(each)
             return total
 
-        self.head.forward = in_place_of_logits
-        try:
+        with computing_instead(self.head, in_place_of_logits):
             return distributed(**inputs, use_cache=False).logits, by_row[0]
-        finally:
-            del self.head.forward
 
     def of_output(self, output: Tensor, targets: np.ndarray) -> tuple[Tensor, Tensor]:
         """`output` is what the `head` would read or, if there is none, the logits."""

@@ -25,6 +25,7 @@ from l2tlab.training.stages import RunSettings
 
 CLASSES_FILE = "classes.json"
 _ENTROPY_TOKENS = 2_000_000
+_Chosen = list[tuple[int, tuple[str, int]]]  # each row's place in the batch, its stream and number
 
 
 def lexicon_of(tokenizer: Any) -> Lexicon:
@@ -107,8 +108,14 @@ class EncoderBatches:
 
     def rows(self, step: int, rank: int = 0, processes: int = 1) -> list[tuple[np.ndarray, ...]]:
         """Give the clean tokens, shown tokens and labels of each of a process's rows in a step."""
+        return self._corrupted(step, self._chosen(step, rank, processes))
+
+    def _chosen(self, step: int, rank: int, processes: int) -> _Chosen:
+        return list(enumerate(self.loader.rows(step)))[rank::processes]
+
+    def _corrupted(self, step: int, chosen: _Chosen) -> list[tuple[np.ndarray, ...]]:
         rows: list[tuple[np.ndarray, ...]] = []
-        for place, (name, number) in list(enumerate(self.loader.rows(step)))[rank::processes]:
+        for place, (name, number) in chosen:
             stored, flags = self.loader.streams[name][number]
             text = stored[flags & PADDING == 0].tolist()
             opening = [] if text[: len(self.opening)] == self.opening else self.opening
@@ -118,9 +125,9 @@ class EncoderBatches:
         return rows
 
     def micro_batches(self, step: int, rank: int, processes: int, count: int) -> list[MicroBatch]:
-        rows, micro_batches = self.rows(step, rank, processes), []
-        names = [name for name, _ in self.loader.rows(step)[rank::processes]]
-        streams = np.array([*map(self.loader.names.index, names)])
+        chosen = self._chosen(step, rank, processes)
+        rows, micro_batches = self._corrupted(step, chosen), []
+        streams = np.array([self.loader.names.index(name) for _, (name, _) in chosen])
         for numbers in np.array_split(np.arange(len(rows)), count):
             clean, shown, labels = zip(*(rows[number] for number in numbers), strict=True)
             # As in a causal run, the count leaves out padding and the special tokens round a row.

@@ -14,7 +14,17 @@ from pydantic import (
     model_validator,
 )
 
-from l2tlab.core.values import AnyCase, Bytes, Count, Fraction, Number, Positive, Settings, Whole
+from l2tlab.core.values import (
+    AnyCase,
+    Bytes,
+    Count,
+    Fraction,
+    Number,
+    Positive,
+    Settings,
+    Whole,
+    abbreviate,
+)
 
 Decay = Annotated[Literal["cosine", "linear", "wsd", "none"], AnyCase]
 
@@ -114,6 +124,12 @@ class Train(Optimisation):
     def budget(self) -> tuple[float, str]:
         """The budget as the study gives it, with its unit."""
         return next((getattr(self, unit), unit) for unit in BUDGETS if getattr(self, unit))
+
+    @property
+    def budget_label(self) -> str:
+        """Such as `2M` for tokens, or `10M-words`. It is part of the names of runs and designs."""
+        budget, unit = self.budget
+        return abbreviate(budget) + f"-{unit}" * (unit != "tokens")
 
     @property
     def allowed_passes(self) -> float:

@@ -37,6 +37,10 @@ class RunSettings(Settings):
     losses: dict[str, AddedLoss] = {}
     cross_entropy: float = 1  # the weight of the usual loss
 
+    def mix_key(self, stream: str) -> str:
+        """Name a stream as the study's mix does. An encoder's objective reads a raw stream."""
+        return stream.replace("raw", self.encoder["objective"], 1) if self.encoder else stream
+
     @property
     def seed_of_weights(self) -> int:
         return self.seed if self.init_seed is None else self.init_seed
@@ -60,9 +64,10 @@ def _run_cost(job: Job[RunSettings], jobs: Jobs, store: Store) -> Cost:
     own = job.resources["parameters"]
     teachers = (jobs[job.input(role)] for role in job.inputs if role.startswith(TEACHER_ROLE))
     taught = sum(teacher.resources.get("parameters", own) / own for teacher in teachers)
-    tokens, train = tokens_of(job, jobs, store), job.settings.train
+    train = job.settings.train
+    tokens = train.tokens or tokens_of(job, jobs, store)
     disk = train.most_checkpoints * model_bytes(job)
-    return Cost(train.tokens or tokens, TRAINING + SCORING * taught, disk_bytes=disk)
+    return Cost(tokens, TRAINING + SCORING * taught, disk_bytes=disk)
 
 
 def _weights_cost(job: Job[WeightSettings], jobs: Jobs, store: Store) -> Cost:

@@ -22,7 +22,7 @@ from l2tlab.evaluations.functions.schema import (
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric
 from l2tlab.statistics.questions import OVERALL, Endpoint
-from l2tlab.study.downloads import local_files, pretrained_job
+from l2tlab.study.downloads import local_files
 from l2tlab.study.evaluation import Evaluation, accepting, declared_metrics, metric_of
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
@@ -118,12 +118,9 @@ class Functions(Evaluation):
         context = None if lineage[0].model.pretrained else max(lengths, default=None)
         keys = dict(planned.description) | own | {"context": context}
         settings = FunctionSettings(**keys, checkpoints=entry.checkpoints)
-        inputs, first = {}, lineage[-1].model
-        if first.pretrained:  # a continued model is then read just as the one that it began as
-            download = pretrained_job(self.store, first.pretrained, first.revision)
-            inputs["tokenizer"] = [
-                self.plan.add(f"download the model of {self.study.lineage(arm)[-1]}", download)
-            ]
+        inputs = {}
+        if lineage[-1].model.pretrained:  # a continued model is read as the one that it began as
+            inputs["tokenizer"] = [self.planner.download_model(self.study.lineage(arm)[-1])]
         local = {FUNCTIONS: {name: planned.local}}
         return SCORE.job(settings.function[:20], settings, inputs, local=local)
 

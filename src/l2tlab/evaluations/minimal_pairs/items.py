@@ -31,8 +31,7 @@ def scored_pairs(job: Job[ScoringSettings], store: Store) -> Iterator[ItemResult
 
 
 def _other_columns(job: Job[ScoringSettings], store: Store) -> list[dict[str, Any]]:
-    digests = store.digests(path for path in job.paths if path.is_file())
-    for path in (path for path, digest in job.files.items() if digests.get(path) != digest):
+    for path in store.changed_files(job):
         warnings.warn(
             f"{path} has changed or gone since it was scored, so its other columns are left out",
             stacklevel=2,

@@ -33,8 +33,7 @@ def added_losses(
         if job.resources["fsdp"] and any(parameter.ndim == 0 for parameter in owned):
             raise function.error("has a parameter with no dimension, which FSDP cannot slice")
         terms.append(term)
-    objective = (settings.encoder or {}).get("objective")
-    keys = [name.replace("raw", objective, 1) if objective else name for name in loader.names]
+    keys = list(map(settings.mix_key, loader.names))
     return AddedLosses(terms, settings.cross_entropy, tokenizer, keys, loader.train.steps)
 
 

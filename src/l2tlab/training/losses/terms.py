@@ -5,7 +5,7 @@ import copy
 import functools
 import inspect
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -20,7 +20,7 @@ from l2tlab.core.errors import Skip
 from l2tlab.core.functions import NamedFunction
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import tensors, to_device
-from l2tlab.training.cross_entropy import CrossEntropy, plain_output_layer
+from l2tlab.training.cross_entropy import CrossEntropy, computing_instead, plain_output_layer
 from l2tlab.training.losses.batch import Batch, Outputs
 
 ATTACHED = "added_losses"  # the model's attribute that holds their parameters while it trains
@@ -75,16 +75,9 @@ class Term:
         return torch.where(batch.scored, each.float(), 0).sum()
 
 
-@contextlib.contextmanager
-def _without_logits(layer: Any) -> Iterator[None]:
+def _without_logits(layer: Any) -> contextlib.AbstractContextManager[None]:
     """Have an output layer pass its input on, so that no logits are made before they are needed."""
-    if layer is not None:
-        layer.forward = lambda hidden: hidden
-    try:
-        yield
-    finally:
-        if layer is not None:
-            del layer.forward
+    return contextlib.nullcontext() if layer is None else computing_instead(layer, lambda x: x)
 
 
 def _outputs(output: Any, layer: Any) -> Outputs:
