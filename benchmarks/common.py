@@ -30,10 +30,24 @@ def scratch_project():
         yield
 
 
+def _plan_of(study):
+    Path("study.yaml").write_text(yaml.safe_dump({"study": "bench", **study}, sort_keys=False))
+    return plan_at(Path("study.yaml"))
+
+
+def planned(until=None, **study):
+    """Run a study's jobs, except those of the rule `until`. Gives its plan, and each one's time."""
+    plan, seconds = _plan_of(study), {}
+    for id in plan.to_run(STORE):
+        if plan.jobs[id].rule != until:
+            STORE.write_job(plan.jobs[id])
+            seconds[id], _ = timed(run_stage, STORE.folder(id), Placement(), 1)
+    return plan, seconds
+
+
 def prepared(kind, **study):
     """The study's first job of a kind, with its inputs made."""
-    Path("study.yaml").write_text(yaml.safe_dump({"study": "bench", **study}))
-    plan = plan_at(Path("study.yaml"))
+    plan = _plan_of(study)
     job = next(job for job in plan.jobs.values() if job.kind == kind)
     STORE.write_job(job)
     needed = plan.missing(STORE, job.input_ids)

@@ -12,13 +12,16 @@ import gc
 from concurrent.futures import ProcessPoolExecutor
 
 import torch
-from common import STORE, data_folder, prepared, scratch_project, timed
+from common import STORE, data_folder, planned, prepared, scratch_project, timed
+from studies import BOOKS, budgets, demo, new_recipe, recipe
 from trainers import finetune, pretrain
 
 from l2tlab.data.streams import generate, source_texts
 from l2tlab.data.tokenizer import load_vocabulary
 from l2tlab.evaluations.minimal_pairs.pairs import read_pairs
+from l2tlab.models.devices import choose_device
 from l2tlab.models.families import load_scorer
+from l2tlab.models.loading import final_model
 
 DATA = data_folder()
 BLIMP_PARADIGMS = int(os.environ.get("BENCH_PARADIGMS", 3))
@@ -27,7 +30,7 @@ BLIMP_PARADIGMS = int(os.environ.get("BENCH_PARADIGMS", 3))
 def text_to_tokens():
     for name, tokenizer, size in [
         ("GPT-2", "distilbert/distilgpt2", "25MB"),
-        ("SentencePiece", "google-t5/t5-small", "5MB"),
+        ("SentencePiece", "google-t5/t5-small", "25MB"),
     ]:
         job = prepared(
             "stream",
@@ -46,13 +49,23 @@ def text_to_tokens():
 
 
 def blimp():
+    """All of BLiMP with a `tiny` model, and a few paradigms with the far slower distilgpt2."""
+    train = new_recipe(tokens="20k")
+    plan, _ = planned(**BOOKS, train=train, arms={"raw": {"mix": {"raw": 1}}}, until="evaluate")
+    files = sorted(DATA.glob("blimp/data/*"))
+    yield minimal_pairs("`tiny`", str(final_model(plan.runs[0].model, STORE)), files)
+    # Whole paradigms, evenly spaced. A sample within each would have fewer prefixes to share.
+    step = len(files) / BLIMP_PARADIGMS
+    some = [files[int((n + 0.5) * step)] for n in range(BLIMP_PARADIGMS)]
+    yield minimal_pairs("distilgpt2", "distilbert/distilgpt2", some)
+
+
+def minimal_pairs(label, name, files):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    name, files = "distilbert/distilgpt2", sorted(DATA.glob("blimp/data/*"))
-    # Whole paradigms, evenly spaced. A sample within each would have fewer prefixes to share.
-    step = len(files) / BLIMP_PARADIGMS
-    pairs = read_pairs(files[int((n + 0.5) * step)] for n in range(BLIMP_PARADIGMS))
+    choose_device("cpu")  # which tunes the allocator, for both sides alike
+    pairs = read_pairs(files)
     sentences = [sentence for pair in pairs for sentence in (pair.good, pair.bad)]
     requests = [Instance("loglikelihood", {}, ("", f" {text}"), 0) for text in sentences]
     harness = HFLM(name, dtype="float32", device="cpu")
@@ -70,8 +83,8 @@ def blimp():
         lambda: scorer.log_probabilities(scorer.encode_sentences(sentences, "harness"))
     )
     assert max(abs(a - b) for a, (b, _) in zip(found, expected, strict=True)) < 1e-3
-    yield (
-        f"BLiMP, {len(pairs):,} pairs (peer's batch: {best})",
+    return (
+        f"BLiMP with {label}, {len(pairs):,} pairs (peer's batch: {best})",
         "pairs/s",
         len(pairs) / ours,
         len(pairs) / theirs,
@@ -84,6 +97,9 @@ BENCHMARKS = {
     "tiny": lambda: pretrain(DATA, "tiny", "cpu", steps=40),
     "small": lambda: pretrain(DATA, "small", "cpu", steps=6),
     "finetune": lambda: finetune(DATA),
+    "recipe": recipe,
+    "budgets": budgets,
+    "demo": demo,
     "500m": lambda: pretrain(DATA, "500m", "cuda", steps=10),
     "1b": lambda: pretrain(DATA, "1b", "cuda", steps=10),
 }
@@ -91,7 +107,7 @@ ON_A_GPU = ("500m", "1b")
 
 
 def measure(name):
-    """In a process of its own, the peer first: l2tlab tunes the memory allocator for good."""
+    """In a process of its own, so that no benchmark warms the caches of another."""
     gc.set_threshold(100_000)  # as the command line does
     with scratch_project():
         return list(BENCHMARKS[name]())
@@ -106,6 +122,6 @@ if __name__ == "__main__":
     lines = ["| Stage | Unit | l2tlab | Peer | Ratio |", "|---|---|---|---|---|"]
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for stage, unit, ours, peer in (row for rows in pool.map(measure, names) for row in rows):
-            lines.append(f"| {stage} | {unit} | {ours:,.2f} | {peer:,.2f} | {ours / peer:.2f} |")
+            lines.append(f"| {stage} | {unit} | {ours:,.3f} | {peer:,.3f} | {ours / peer:.2f} |")
             print(lines[-1], file=sys.stderr, flush=True)
     print("", *lines, sep="\n")

@@ -1,8 +1,11 @@
 """Pre-training and fine-tuning, beside the trainers of transformers."""
 
 import dataclasses
+import itertools
+import statistics
 import threading
 import time
+from copy import deepcopy
 from unittest import mock
 
 import torch
@@ -37,7 +40,7 @@ class Stopwatch(transformers.TrainerCallback):
 
     @property
     def seconds_per_step(self):
-        return (self.times[-1] - self.times[WARM_STEPS]) / (len(self.times) - 1 - WARM_STEPS)
+        return statistics.median(b - a for a, b in itertools.pairwise(self.times[WARM_STEPS:]))
 
     def time_our(self, training):
         step = Trainer._step
@@ -78,27 +81,45 @@ def pretrain(data, preset, device_name, steps):
         **QUIET,
         **(published if on_gpu else {}),
     )
-    examples, peer = [{"input_ids": row, "labels": row} for row in rows], Stopwatch(device)
-    model = model.bfloat16() if on_gpu else model
-    transformers.Trainer(model, arguments, train_dataset=examples, callbacks=[peer]).train()
-    del model
-    device = choose_device(device_name)
-    for compile in (False, True):
+    examples = [{"input_ids": row, "labels": row} for row in rows]
+    device = choose_device(device_name)  # which tunes the allocator, for both sides alike
+
+    def theirs(compile):
+        copy = deepcopy(model.bfloat16() if on_gpu else model)
+        own, clock = dataclasses.replace(arguments, torch_compile=compile), Stopwatch(device)
+        transformers.Trainer(copy, own, train_dataset=examples, callbacks=[clock]).train()
+        return clock
+
+    def ours(compile):
         own = dataclasses.replace(job, resources=job.resources | {"compile": compile})
-        started, ours = time.monotonic(), Stopwatch(device)
-        ours.time_our(Pretraining(own, STORE, ProcessGroup(device)))
-        tokens = length * batch / ours.seconds_per_step
-        name = f"Pre-training `{preset}`, {precision}"
-        if compile:
-            seconds = time.monotonic() - started - steps * ours.seconds_per_step
-            name += f", ours compiled (in {seconds:.0f} s, not counted)"
-        if peak := speed.peak_operations(device):
-            name += f", MFU {tokens * operations / peak:.0%}"
-        yield name, "tokens/s", tokens, length * batch / peer.seconds_per_step
+        return Stopwatch(device).time_our(Pretraining(own, STORE, ProcessGroup(device)))
+
+    speeds = {}
+    for compile in (False, True):
+        speeds[compile] = [
+            length * batch / side(compile).seconds_per_step for side in (ours, theirs)
+        ]
+        name = f"Pre-training `{preset}`, {precision}, both {'not ' * (not compile)}compiled"
+        yield name, "tokens/s", *speeds[compile]
+    best, peer = map(max, zip(*speeds.values(), strict=True))
+    yield f"Pre-training `{preset}`, each at its best", "tokens/s", best, peer
+    rate = speed.peak_operations(device) or matrix_product_rate(precision)
+    yield (
+        f"`{preset}` against the rate of matrix products",
+        "GFLOPS",
+        best * operations / 1e9,
+        rate / 1e9,
+    )
+
+
+def matrix_product_rate(precision, side=1024):
+    """The operations a second of torch's own product of two large square matrices."""
+    matrix = torch.randn(side, side, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
+    return 2 * side**3 / statistics.median(timed(torch.mm, matrix, matrix)[0] for _ in range(40))
 
 
 def finetune(data, items=192, batch=16, longest=128):
-    device = torch.device("cpu")
+    device = choose_device("cpu")  # which tunes the allocator, for both sides alike
     file = {"files": f"{data}/structure/wnut17/wnut17train.conll.gz"}
     sets = {"train": file | {"limit": items}, "test": {"test": file | {"limit": 96}}}
     tuning = {"epochs": 1, "batch_size": batch, "max_length": longest, "learning_rate": 2e-3}
@@ -125,7 +146,6 @@ def finetune(data, items=192, batch=16, longest=128):
     model, tokenizer = load_model(training.source), training.learner.tokenizer
     padding = transformers.DataCollatorForSeq2Seq(tokenizer, model)
     theirs, _ = timed(transformers.Seq2SeqTrainer(model, arguments, padding, examples).train)
-    choose_device("cpu")
     clock = Stopwatch(device).time_our(training)
     ours = clock.times[-1] - clock.times[0]  # like theirs, without saving the model
     yield "Fine-tuning t5-small", "items/s", items / ours, items / theirs

@@ -13,8 +13,15 @@ model:
 train:
   tokens: 6M
   sequence_length: 256
-  batch_size: 16
-  learning_rate: 3e-3
+  batch_size: 8
+  packing: whole
+  optimizer: muon
+  learning_rate: 1e-2
+  momentum: 0.8
+  adamw_factor: 3
+  betas: [0.8, 0.95]
+  decay: wsd
+  cooldown: 0.6
   checkpoints: 4
 seeds: [0, 1, 2]
 baseline: raw

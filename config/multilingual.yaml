@@ -6,7 +6,19 @@ corpus:
   max_bytes: 25MB
   citation: "Penedo et al. (2025). FineWeb2. arXiv:2506.20920. Licence: ODC-By 1.0."
 model: {preset: tiny}
-train: {tokens: 3M, sequence_length: 256, batch_size: 8, learning_rate: 3e-3, checkpoints: 3}
+train:
+  tokens: 3M
+  sequence_length: 256
+  batch_size: 8
+  packing: whole
+  optimizer: muon
+  learning_rate: 1e-2
+  momentum: 0.8
+  adamw_factor: 3
+  betas: [0.8, 0.95]
+  decay: wsd
+  cooldown: 0.6
+  checkpoints: 3
 seeds: [0, 1, 2]
 baseline: raw
 arms:

@@ -33,6 +33,7 @@ rule finetune:
     threads: study.threads("finetune")
     resources:
         **study.resources("finetune"),
+    priority: 1  # as for `evaluate`
     conda:
         "../envs/l2tlab.yaml"
     message:

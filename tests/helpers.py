@@ -180,7 +180,7 @@ def forked(command):
 
 def start(*arguments):
     """A command of l2tlab, running in a process of its own that takes any signal."""
-    return forking.Process("l2tlab", *arguments)
+    return forking.process("l2tlab", *arguments)
 
 
 def snakemake(*options, study="study.yaml", check=True):

@@ -13,8 +13,10 @@ train:
   batch_size: 8
   packing: whole
   optimizer: muon
-  learning_rate: 6e-3
-  betas: [0.9, 0.95]
+  learning_rate: 1e-2
+  momentum: 0.8
+  adamw_factor: 3
+  betas: [0.8, 0.95]
   decay: wsd
   cooldown: 0.6
 seeds: [31, 32, 33, 34, 35]

@@ -19,7 +19,7 @@ from l2tlab.core.records import user_path
 from l2tlab.core.store import MANIFEST, RESULTS, Store
 from l2tlab.core.values import listed
 from l2tlab.report.folder import with_records
-from l2tlab.report.results import gather_results, trained_tokens
+from l2tlab.report.results import gather_results, of_scored_runs, trained_tokens
 from l2tlab.statistics.comparisons import compare
 from l2tlab.study.graph import plan_at
 from l2tlab.study.load import load_study
@@ -81,14 +81,14 @@ class StudyResults:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return compare(self.results, questions_of(self._plan))
+        return compare(of_scored_runs(self.results), questions_of(self._plan))
 
     def items(self, evaluation: str, checkpoints: str = "final") -> pd.DataFrame:
         """Give every run's result for each item of an evaluation, at its `final` model or `all`."""
         if checkpoints not in ("final", "all"):
             raise UserError(unknown("choice of checkpoints", checkpoints, ["final", "all"]))
         named: dict[str, list[tuple[Run, str]]] = {}
-        for run in self._plan.runs:
+        for run in self._plan.all_runs:
             for name, id in run.evaluations.items():
                 if self._plan.jobs[id].stage.items:
                     key = ResultKey.of(name)
@@ -115,7 +115,7 @@ class StudyResults:
         tokens = table.pop("tokens") if "tokens" in table else pd.Series(0, table.index)
         before = trained_tokens(run.model, self._plan, self._store) - tokens.max()
         known = {"arm": run.arm, "seed": run.seed, "tokens": before + tokens}
-        known["final"] = tokens == tokens.max()
+        known["final"] = (tokens == tokens.max()) & (not run.budget)
         if key := ResultKey.of(name):
             known |= {"test": key.test, "finetune_seed": key.seed, "train_size": key.size}
         if "item" not in table:
@@ -151,15 +151,17 @@ class StudyResults:
 
     def _checkpoint(self, arm: str, seed: int | None, tokens: int | None = None) -> Path:
         run = self._run(arm, seed)
-        self._require_files(run.model)
-        saved = self._store.summary(run.model)["checkpoints"]
-        before = trained_tokens(run.model, self._plan, self._store) - saved[-1]["tokens"]
-        folders = {before + checkpoint["tokens"]: checkpoint["folder"] for checkpoint in saved}
-        if tokens is not None and tokens not in folders:
-            raise UserError(f"{run.label} has checkpoints at these tokens: {list(folders)}")
-        return check_intact(
-            self._store, run.model, folders[max(folders) if tokens is None else tokens]
-        )
+        self._require_files(run.model if tokens is None else run.curve[0].model)
+        saved: dict[int, tuple[str, str]] = {}
+        for model in filter(self._store.is_finished, (one.model for one in run.curve)):
+            own = self._store.summary(model)["checkpoints"]
+            before = trained_tokens(model, self._plan, self._store) - own[-1]["tokens"]
+            saved |= {before + one["tokens"]: (model, one["folder"]) for one in own}
+        if tokens is not None and tokens not in saved:
+            raise UserError(f"{run.label} has checkpoints at these tokens: {list(saved)}")
+        model, folder = saved[max(saved) if tokens is None else tokens]
+        self._require_files(model)
+        return check_intact(self._store, model, folder)
 
     def _require_files(self, id: str) -> None:
         if not (self._store.folder(id) / MANIFEST).exists():

@@ -82,6 +82,23 @@ def test_a_curriculum_and_a_continued_run():
     golden.check("run", {run.arm: training(run.model) for run in plan.runs}, "stages")
 
 
+def test_a_sweep_and_a_trunk():
+    train = {"budgets": [1280, 2560], "decay": "wsd", "optimizer": "muon", "adamw_factor": 2}
+    study = {"corpus": {"held_out": 0.05}, "tune": {"learning_rate": [1e-3, 1e-2]}}
+    plan = run_stages(write_study(arms={"a": MIXED}, train=train, **study))
+
+    def text(kind):
+        id = only(plan, kind)
+        return {"id": id, "texts": fingerprint(held_out_texts(STORE.folder(id), 10**6))}
+
+    golden.check("test_text", text("test_text"))
+    golden.check("validation_text", text("validation_text"))
+    golden.check("trial", {id: training(id) for id in ids_of(plan, "trial")})
+    golden.check("choice", {"id": plan.choices["a"]} | STORE.summary(plan.choices["a"]))
+    golden.check("trunk", {id: training(id) for id in ids_of(plan, "trunk")})
+    golden.check("run", {run.model: training(run.model) for run in plan.all_runs}, "budgets")
+
+
 def test_a_masked_model():
     arms = {"mlm": MLM, "tagging": {"mix": {"first_char": 1}}}
     plan = run_stages(write_study(**FAMILIES["masked"] | {"arms": arms}))

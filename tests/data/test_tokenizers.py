@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 from helpers import from_hub
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -33,13 +33,31 @@ def is_fast_and_equal(encoder, text, places=(0, 0)):
     return found.offsets is None
 
 
-def test_real_text_gets_the_tokenizers_own_ids(data, gpt2):
-    rng, fast = Random(0), []
+@pytest.fixture(scope="module")
+def t5():
+    tokenizer = Tokenizer.from_pretrained(from_hub("google-t5/t5-small", weights=False))
+    tokenizer.encode_special_tokens = True
+    return FastTokenizer(tokenizer)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.sampled_from([*"  \n\r\t\xa0\u0301\u0600\u200d▁ﬁ¨é中.😀", "</s>", "the", "qzx"])),
+    st.lists(st.floats(0, 1), min_size=2, max_size=2),
+)
+def test_sentencepiece_word_by_word_gives_its_own_ids(t5, pieces, shares):
+    text = "".join(pieces)
+    assert is_fast_and_equal(t5, text, sorted(round(share * len(text)) for share in shares))
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5"])
+def test_real_text_gets_the_tokenizers_own_ids(data, name, request):
+    rng, fast, encoder = Random(0), [], request.getfixturevalue(name)
     for path in sorted((data / "corpus").rglob("*.jsonl.gz")):
         with gzip.open(path, "rt") as file:
             for text in [json.loads(line)["text"][:3000] for line in file][:15]:
                 places = sorted(rng.randrange(len(text) + 1) for _ in range(2))
-                fast.append(is_fast_and_equal(gpt2, text, places))
+                fast.append(is_fast_and_equal(encoder, text, places))
     assert np.mean(fast) > 0.95
 
 

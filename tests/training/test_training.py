@@ -68,10 +68,11 @@ def test_wsd_holds_the_rate_until_the_cool_down():
     assert rates == pytest.approx([0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25])
 
 
-def test_muon_moves_the_weights_as_torchs_does(monkeypatch):
+@pytest.mark.parametrize(("momentum", "factor"), [(0.95, 1), (0.6, 3)])
+def test_muon_moves_the_weights_as_torchs_does(monkeypatch, momentum, factor):
     monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # theirs rounds otherwise
     train = {"optimizer": "muon", "decay": "none", "warmup": 0, "clip": None, "tokens": 768}
-    run = trained(train=train)
+    run = trained(train=train | {"momentum": momentum, "adamw_factor": factor})
     model, start, loader = initial_model(run), initial_model(run).state_dict(), Loader(run, STORE)
     named = dict(model.named_parameters())
     matrices = [p for name, p in named.items() if name.endswith("proj.weight")]
@@ -80,8 +81,10 @@ def test_muon_moves_the_weights_as_torchs_does(monkeypatch):
         {"params": [p for p in named.values() if p.ndim == 1], "weight_decay": 0},
     ]
     optimizers = [
-        torch.optim.Muon(matrices, lr=0.005, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, lr=0.005),
+        torch.optim.Muon(
+            matrices, lr=0.005, weight_decay=0.1, momentum=momentum, adjust_lr_fn="match_rms_adamw"
+        ),
+        torch.optim.AdamW(others, lr=0.005 * factor),
     ]
     for step in range(3):
         batch = loader.batch(step)

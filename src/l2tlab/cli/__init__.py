@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from enum import StrEnum
-from gc import set_threshold
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from l2tlab.core.errors import UserError
+from l2tlab.core.interpreter import tune_interpreter
 from l2tlab.core.registry import kind_packages
 from l2tlab.project import VERSION
 
@@ -214,8 +214,7 @@ for package in kind_packages():
 
 
 def main() -> None:
-    set_threshold(100_000)  # at its usual pace, the collector adds seconds to importing torch
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large CPU tensors
+    tune_interpreter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not take all of Unicode
     try:

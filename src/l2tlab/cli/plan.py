@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from l2tlab.core.errors import UserError
+from l2tlab.core.job import HEAD_START, reachable
 from l2tlab.core.store import Store
 from l2tlab.core.terminal import print_table
 from l2tlab.core.values import abbreviate, abbreviate_bytes
@@ -16,7 +17,7 @@ from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
 from l2tlab.training.budget import is_counted, tokens_of
 from l2tlab.training.repetition import stream_sizes, tokens_needed
-from l2tlab.training.stages import RUN
+from l2tlab.training.stages import RUN, is_pretraining
 from l2tlab.workflow.gpus import visible_gpus
 
 _LISTED = 200
@@ -45,20 +46,25 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
 
     hours, timed_on = cost.device_hours(plan, store)
     _show_arms(plan, store, hours)
-    runs = [plan.jobs[id] for id in to_run if plan.jobs[id].stage is RUN]
+    runs = [plan.jobs[id] for id in to_run if is_pretraining(plan.jobs[id])]
     costs = {id: cost.cost_of(plan.jobs[id], plan, store) for id in to_run}
     tokens = sum(costs[run.id].tokens for run in runs)
     disk = sum(one.disk_bytes for one in costs.values())
     on_gpus = any(cost.uses_gpu(job) for job in plan.jobs.values())
     unit = "GPU-hours" if on_gpus and timed_on != {"CPU"} else "CPU-hours"
-    basis = f"as timed on {', '.join(sorted(timed_on))}" if timed_on else "from resources.tflops"
+    basis = "from resources.tflops"
+    if timed_on:
+        basis = f"as timed on {', '.join(sorted(timed_on))}"
+    elif not on_gpus and not any(job.resources.get("tflops") for job in plan.jobs.values()):
+        basis = "from this CPU's rate of matrix products"
+    of_models, rest = sum(hours[id] for id in to_run), cost.hours_beside_models(plan, store, to_run)
+    total = of_models + rest * (unit == "CPU-hours")
     print(
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
-        f"and about {_hours(sum(hours[id] for id in to_run))} {unit} ({basis})."
+        f"and about {_hours(total)} {unit} ({basis})."
     )
     if runs and unit == "GPU-hours" and not visible_gpus():
-        on_cpu = (cost.guessed_device_hours(plan.jobs[id], costs[id], on_cpu=True) for id in to_run)
-        slow = _hours(sum(on_cpu))
+        slow = _hours(cost.hours_on_this_cpu(plan, store, to_run) + rest)
         print(f"This machine shows no NVIDIA GPU. On a CPU, expect about {slow} core-hours.")
     if any(one.is_guess for one in costs.values()):
         print("Some sizes are guesses until `l2tlab fetch` has downloaded the corpus or model.")
@@ -84,10 +90,11 @@ def _show_arms(plan: Plan, store: Store, hours: dict[str, float]) -> None:
             f"{name} {'~' * (name not in known)}{n:.2f}" for name, n in passes.items()
         )
         left = sum(not store.is_finished(run.model) for run in runs)
-        tokens = "~" * (not is_counted(job, store)) + abbreviate(
-            cost.cost_of(job, plan, store).tokens
-        )
-        rows.append([arm, f"{left} of {len(runs)}", tokens, shown, _hours(hours[job.id])])
+        tokens = "~" * (not is_counted(job, store)) + abbreviate(tokens_of(job, plan.jobs, store))
+        models = [run.model for run in runs[0].curve]
+        trained = reachable(models, lambda id: plan.jobs[id].inputs.get(HEAD_START, []))
+        each = sum(hours[id] for id in trained)
+        rows.append([arm, f"{left} of {len(runs)}", tokens, shown, _hours(each)])
         if left and max(passes.values()) > job.local["max_passes"]:
             warnings.append(arm)
     print_table(["arm", "runs to do", "tokens each", "passes (~ estimated)", "hours each"], rows)
@@ -102,7 +109,7 @@ def _show_choice(plan: Plan, store: Store, hours: dict[str, float], budget: floa
     if not runs:
         print(f"\nNo comparison with two seeds fits in {budget:g} hours.")
         return
-    needed = plan.missing(store, (id for r in runs for id in (r.model, *r.evaluations.values())))
+    needed = plan.missing(store, (id for run in runs for id in run.ids))
     print(
         f"\nWithin {budget:g} hours: {len(runs)} of {len(plan.runs)} runs, for about "
         f"{_hours(sum(hours[id] for id in needed))}. To run these alone, add to the study:\n"

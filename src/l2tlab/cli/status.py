@@ -10,6 +10,7 @@ from l2tlab.core.training_log import read_metrics
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
 from l2tlab.training.budget import tokens_of
+from l2tlab.training.stages import RUN, is_pretraining
 
 
 def show_status(study: Path) -> None:
@@ -17,7 +18,12 @@ def show_status(study: Path) -> None:
     to_run = plan.to_run(store)
     print(f"{plan.study}: {len(plan.jobs) - len(to_run)} of {len(plan.jobs)} jobs finished\n")
     rows = []
-    for run in plan.runs:
+    for id, job in plan.jobs.items():
+        if is_pretraining(job) and job.stage is not RUN and id in to_run:
+            state, log = state_of(id, store), store.log_file(id)
+            progress = _progress(id, state, plan, store)
+            rows.append([job.local["label"], state, progress, "", log if log.exists() else ""])
+    for run in plan.all_runs:
         state, log = state_of(run.model, store), store.log_file(run.model)
         evaluated = sum(map(store.is_finished, run.evaluations.values()))
         progress = _progress(run.model, state, plan, store)

@@ -36,6 +36,10 @@ def state_of(id: str, store: Store) -> str:
     return "stopped" if failure or read_metrics(store.folder(id)) else "waiting"
 
 
+def model_folder(run: Path, step: int) -> Path:
+    return run / "checkpoints" / f"step{step:08}"
+
+
 def saved_step(run: Path) -> int:
     """The step from which a run would resume."""
     return max((int(path.name[4:]) for path in (run / "resume").glob("step*")), default=0)

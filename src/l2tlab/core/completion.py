@@ -55,8 +55,9 @@ def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = N
             check_inputs(job, store)
             if not job.stage.resumes:
                 _clear(folder)
-            started = time.time()
-            summary = pkgutil.resolve_name(job.stage.function)(job, store)
+            function = pkgutil.resolve_name(job.stage.function)
+            started, used = time.time(), time.process_time()
+            summary = function(job, store)
             _check_unchanged(job, store)
             flush_to_disk(folder)
             manifest = {
@@ -64,6 +65,7 @@ def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = N
                 "summary": summary,
                 "started": started,
                 "finished": time.time(),
+                "processor_seconds": round(time.process_time() - used, 2),  # of this process
                 "bytes": sum(path.stat().st_size for path in files_under(folder)),
                 "sha256": checksums_of(folder),
                 "provenance": _provenance(),

@@ -14,6 +14,10 @@ class PermanentError(UserError):
     """Another attempt would fail in the same way, so the job is not tried again."""
 
 
+class NotFinite(PermanentError):
+    """A model's loss or output has overflowed, as it does when training diverges."""
+
+
 class Interrupted(UserError):
     """The run was told to stop, and has saved its state."""
 

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 RULES = ("download", "shard", "tokenizer", "generate", "pretrain", "finetune", "evaluate")
 BUNDLED = "bundled"  # this key of `Job.local` lists the jobs that run first, in the same process
+# An input of this role is work that the job would otherwise do itself, to the same result. It is no
+# part of the fingerprint, so sharing that work renames nothing.
+HEAD_START = "trunk"
 SCORING, TRAINING = 2, 6  # floating-point operations for each token and parameter
 DECODING = 10  # more than scoring, since one token at a time leaves a device partly idle
 
@@ -110,6 +113,7 @@ class Job(Generic[_Settings]):
     def id(self) -> str:
         """The artifact's folder within the store."""
         inputs = {role: [id[-12:] for id in ids] for role, ids in self.inputs.items()}
+        inputs.pop(HEAD_START, None)
         digest = fingerprint([self.kind, self.version, self.stored_settings, inputs])
         return f"{self.rule}/{self.name}-{digest}"
 

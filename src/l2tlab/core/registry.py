@@ -6,7 +6,13 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 _Declared = TypeVar("_Declared")
-_STAGE_MODULES = ("core.downloads", "core.hub", "data.stages", "training.stages")
+_STAGE_MODULES = (
+    "core.downloads",
+    "core.hub",
+    "data.stages",
+    "training.stages",
+    "training.tuning.stages",
+)
 
 
 def kind_packages(package: str = "l2tlab.evaluations") -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from l2tlab.core.files import write_text
 
+LOG_EVERY = 10  # updates; each checkpoint is logged too
 _FILE = "metrics.jsonl"
 
 
@@ -27,5 +28,8 @@ def append_metrics(run: Path, record: dict[str, Any]) -> None:
 
 def roll_back_metrics(run: Path, step: int) -> None:
     """Forget the steps after `step`, which are about to be trained again."""
-    kept = [record for record in read_metrics(run) if record["step"] <= step]
-    write_text(run / _FILE, "".join(json.dumps(record) + "\n" for record in kept))
+    write_metrics(run, [record for record in read_metrics(run) if record["step"] <= step])
+
+
+def write_metrics(run: Path, records: list[dict[str, Any]]) -> None:
+    write_text(run / _FILE, "".join(json.dumps(record) + "\n" for record in records))

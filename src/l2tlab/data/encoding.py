@@ -1,5 +1,6 @@
-"""Encodes text with tiktoken, which is faster, wherever it must give the tokenizer's own ids."""
+"""Encodes text with tiktoken, or word by word, wherever that must give the tokenizer's own ids."""
 
+import array
 import bisect
 import functools
 import json
@@ -13,17 +14,35 @@ from tokenizers import Tokenizer
 
 _GPT2_PIECES = r"""'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
 _WINDOW, _WORD_END = 100_000, re.compile(r"\S[ \n]")
+_MOST_WORDS, _LONGEST_WORD = 400_000, 40  # these bound the memory of the remembered words
 
 
 class Encoded(NamedTuple):
     ids: np.ndarray
     offsets: Any = None  # the tokenizer's own `Encoding`, where it made the ids
+    words: list[bytes] | None = None  # the ids between each two spaces, if it went word by word
+
+
+class _Words(dict[str, bytes]):
+    """Remembers the ids of each word, as it is encoded after a space."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+
+    def __missing__(self, word: str) -> bytes:
+        ids = _ids_as_bytes(self._tokenizer, f" {word}")
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_WORD:
+            self[word] = ids
+        return ids
 
 
 class FastTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer, self._tiktoken = tokenizer, None
-        if ranks := _ranks(tokenizer):
+        self.tokenizer, self._tiktoken, spec = tokenizer, None, json.loads(tokenizer.to_str())
+        self._words = _Words(tokenizer) if _reads_words_apart(spec) else None
+        if ranks := _ranks(tokenizer, spec):
             self._tiktoken = tiktoken.Encoding(
                 "own", pat_str=_GPT2_PIECES, mergeable_ranks=ranks, special_tokens={}
             )
@@ -33,18 +52,50 @@ class FastTokenizer:
     def __call__(self, text: str) -> Encoded:
         if self._tiktoken and _has_no_long_run(text) and _has_no_new_characters(text):
             return Encoded(self._tiktoken.encode_to_numpy(text, disallowed_special=()))
+        if self._words is not None:
+            first, *others = text.split(" ")
+            words = [_ids_as_bytes(self.tokenizer, first), *map(self._words.__getitem__, others)]
+            return Encoded(np.frombuffer(b"".join(words), np.uint32), words=words)
         encoding = self.tokenizer.encode(text, add_special_tokens=False)
         return Encoded(np.array(encoding.ids, np.uint32), encoding)
 
     def boundaries(self, text: str, encoded: Encoded, end: int, start: int) -> tuple[int, int]:
         """Count the tokens that begin before the character `end`, and those that end by `start`."""
         if encoded.offsets is not None:
-            spans = encoded.offsets.offsets
-            begun = bisect.bisect_left(spans, end, key=lambda span: span[0])
-            return begun, bisect.bisect_right(spans, start, key=lambda span: span[1])
+            return _boundaries_in(encoded.offsets.offsets, end, start)
+        if encoded.words is not None:  # then only the words around the two places need offsets
+            first, last = max(0, text.rfind(" ", 0, end)), text.find(" ", start + 1)
+            near = self.tokenizer.encode(
+                text[first : last if last > 0 else None], add_special_tokens=False
+            )
+            earlier = encoded.words[: text.count(" ", 0, first) + (first > 0)]
+            count = sum(map(len, earlier)) // encoded.ids.itemsize
+            begun, before = _boundaries_in(near.offsets, end - first, start - first)
+            return count + begun, count + before
         ends = self._token_bytes[encoded.ids].cumsum()
         end, start = len(text[:end].encode()), len(text[:start].encode())
         return int(ends.searchsorted(end)) + (end > 0), int(ends.searchsorted(start, "right"))
+
+
+def _ids_as_bytes(tokenizer: Tokenizer, text: str) -> bytes:
+    return array.array("I", tokenizer.encode(text, add_special_tokens=False).ids).tobytes()
+
+
+def _boundaries_in(spans: list[tuple[int, int]], end: int, start: int) -> tuple[int, int]:
+    begun = bisect.bisect_left(spans, end, key=lambda span: span[0])
+    return begun, bisect.bisect_right(spans, start, key=lambda span: span[1])
+
+
+def _reads_words_apart(spec: dict[str, Any]) -> bool:
+    """Tell whether a word's tokens never depend on its neighbours, as in T5's SentencePiece."""
+    first, *others = (spec["pre_tokenizer"] or {}).get("pretokenizers") or [{}]
+    return (
+        first.get("type") == "WhitespaceSplit"
+        and all((s["type"], s.get("prepend_scheme")) == ("Metaspace", "always") for s in others)
+        and (spec["normalizer"] or {}).get("type") in (None, "Precompiled")
+        and spec["model"]["type"] == "Unigram"
+        and all(token["special"] for token in spec["added_tokens"])
+    )
 
 
 def _has_no_long_run(text: str) -> bool:
@@ -68,13 +119,12 @@ def _new_characters() -> Any:
     return re.compile(f"[^{re.escape(stable)}]")
 
 
-def _ranks(tokenizer: Tokenizer) -> dict[bytes, int] | None:
+def _ranks(tokenizer: Tokenizer, spec: dict[str, Any]) -> dict[bytes, int] | None:
     """Give each token's id by its bytes, if the tokenizer is plain byte-level BPE like GPT-2's.
 
     tiktoken joins the two neighbours whose join has the lowest id, and not the first listed pair.
     The two are the same if ids follow the merges, and each token's own bytes become that token.
     """
-    spec = json.loads(tokenizer.to_str())
     model, splitter = spec["model"], spec["pre_tokenizer"] or {}
     extras = ("dropout", "continuing_subword_prefix", "end_of_word_suffix")
     is_plain = (

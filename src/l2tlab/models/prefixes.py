@@ -1,5 +1,6 @@
 """Sentences that begin alike share a row as a tree, so that each prefix is computed once."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -15,12 +16,14 @@ class Tree:
 
     def arrays(self, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the nodes' tokens, their positions, and a mask that lets each see its ancestors."""
-        ids, positions = np.zeros((2, width), np.int64)
-        ids[: len(self.ids)], sees = self.ids, np.eye(width, dtype=bool)
-        for path in self.paths.values():
-            positions[path] = np.arange(len(path))
-            sees[np.ix_(path, path)] |= np.tri(len(path), dtype=bool)
-        return ids, positions, sees
+        ids, nodes = np.zeros(width, np.int64), np.arange(width)
+        ids[: len(self.ids)] = self.ids
+        # Nodes are numbered depth first, so those below a node run from it to its last descendant.
+        paths, last = list(self.paths.values()), nodes.copy()
+        ends = np.repeat([path[-1] for path in paths], list(map(len, paths)))
+        np.maximum.at(last, list(itertools.chain(*paths)), ends)
+        sees = (nodes <= nodes[:, None]) & (nodes[:, None] <= last)
+        return ids, sees.sum(axis=1) - 1, sees
 
 
 def trees(sequences: set[Tokens], start: int, width: int) -> Iterator[Tree]:

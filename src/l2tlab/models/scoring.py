@@ -11,8 +11,8 @@ import numpy as np
 import regex
 import torch
 
-from l2tlab.core.errors import UserError
-from l2tlab.models.devices import choose_device
+from l2tlab.core.errors import NotFinite, UserError
+from l2tlab.models.devices import choose_device, to_device
 from l2tlab.models.inference import inferring
 from l2tlab.models.loading import context_length, load_tokenizer, quieten, start_token
 from l2tlab.models.prefixes import Tokens, Tree, trees
@@ -42,8 +42,7 @@ class Sentences:
 
 def _log_softmax_at(logits: torch.Tensor, rows: Any, places: Any, tokens: Any) -> torch.Tensor:
     """Give the log-probabilities of some tokens, and overwrite the logits to avoid a large copy."""
-    chosen = logits.sub_(logits.amax(dim=-1, keepdim=True))[rows, places, tokens]
-    return (chosen - logits.exp_().sum(dim=-1).log()[rows, places]).cpu().double()
+    return torch.log_softmax(logits, dim=-1, out=logits)[rows, places, tokens].cpu().double()
 
 
 class Scorer:
@@ -62,6 +61,11 @@ class Scorer:
 
     def lengths(self, texts: list[str]) -> list[int]:
         return list(map(len, self.encode(texts)))
+
+    def windows(self, encoded: list[list[int]], positions: int) -> list[list[list[int]]]:
+        """Cut each text into windows that leave room for the start token, and do not overlap."""
+        length = min(positions, self.context) - 1
+        return [[ids[n : n + length] for n in range(0, len(ids), length)] for ids in encoded]
 
     def convention(self, sentences: Sentences) -> str:
         return sentences.convention
@@ -102,7 +106,7 @@ class Scorer:
             scores = self._by_trees(forest) if uses_trees else {}
             scores |= self._by_rows(distinct - scores.keys())
         if not all(map(math.isfinite, scores.values())):
-            raise UserError("the model's output is not finite, so it cannot be scored")
+            raise NotFinite("the model's output is not finite, so it cannot be scored")
         return [scores[tuple(sequence)] if sequence else 0.0 for sequence in sequences]
 
     def _can_read_tree(self, tree: Tree) -> bool:
@@ -126,11 +130,16 @@ class Scorer:
             mask = torch.where(sees[:, None], 0.0, torch.finfo(torch.float32).min)
             inputs = {"input_ids": ids, "position_ids": positions, "attention_mask": mask}
             logits = self.model(**inputs, use_cache=False).logits
-            paths = [(n, *item) for n, tree in enumerate(some) for item in tree.paths.items()]
-            wanted = [(n, *pair) for n, s, path in paths for pair in zip(path, s, strict=True)]
-            each = _log_softmax_at(logits, *torch.tensor(wanted, device=device).T)
-            sums = (part.sum().item() for part in each.split([len(path) for _, _, path in paths]))
-            scores.update(zip((sequence for _, sequence, _ in paths), sums, strict=True))
+            rows, sequences, paths = zip(
+                *((n, *item) for n, tree in enumerate(some) for item in tree.paths.items()),
+                strict=True,
+            )
+            lengths = np.array(list(map(len, paths)))
+            places, tokens = (list(itertools.chain(*parts)) for parts in (paths, sequences))
+            wanted = to_device(np.array([np.repeat(rows, lengths), places, tokens]), device)
+            each = _log_softmax_at(logits, *wanted).numpy()
+            sums = np.add.reduceat(each, lengths.cumsum() - lengths).tolist()
+            scores.update(zip(sequences, sums, strict=True))
         return scores
 
     def _by_rows(self, sequences: set[Tokens]) -> dict[Tokens, float]:

@@ -7,7 +7,7 @@ inch mark joins half a paragraph. It is therefore shown the text without them.
 import regex
 
 _MARKS = "\"'“”„‟‘’‚«»‹›"
-QUOTATION_MARK = regex.compile(rf"(?<![\p{{L}}\p{{N}}])[{_MARKS}]|[{_MARKS}](?![\p{{L}}\p{{N}}])")
+QUOTATION_MARK = regex.compile(rf"[{_MARKS}](?:(?<![\p{{L}}\p{{N}}].)|(?![\p{{L}}\p{{N}}]))")
 # French puts a space before its closing mark.
 _CLOSING = regex.compile(rf"(?:[{_MARKS})\]]|[^\S\n][»›](?!\S))*")
 _SPEECH = (
@@ -31,13 +31,15 @@ def without_quotation_marks(text: str) -> str:
 
 
 def after_closing_marks(text: str, position: int) -> int:
+    if text[position : position + 1].isspace() and text[position + 1 : position + 2] not in "»›":
+        return position  # the usual case, which is quicker to tell than to match
     closing = _CLOSING.match(text, position)
     return closing.end() if closing else position
 
 
 def sentence_goes_on(text: str, position: int) -> bool:
     """Tell whether a proposed end is false, as in `"Oh! dear me."` and `"Who?" Mara asked.`"""
-    if _INTERJECTION.match(text, position):
+    if text[position - 1] in "!?" and _INTERJECTION.match(text, position):
         return not text.islower()  # with no capitals at all, a small letter says nothing
     if text[position - 1] not in _MARKS or text.startswith("\n\n", position):
         return False

@@ -46,7 +46,7 @@ def notices(plan: Plan, store: Store) -> list[str]:
     text = []
     if missing := missing_table(plan, store).rows:
         text.append(
-            f"The study is not finished: {len(missing)} of {len(plan.runs)} runs lack results "
+            f"The study is not finished: {len(missing)} of {len(plan.all_runs)} runs lack results "
             "(listed below), so the verdict is provisional."
         )
     if GRAMMAR.among(plan.jobs):
@@ -107,7 +107,7 @@ def question_notices(plan: Plan, store: Store, results: pd.DataFrame) -> Iterato
 
 def missing_table(plan: Plan, store: Store) -> Table:
     rows = []
-    for run in plan.runs:
+    for run in plan.all_runs:
         parts = {"training": run.model, **run.evaluations}
         lacking = [name for name, id in parts.items() if not store.is_finished(id)]
         if lacking:

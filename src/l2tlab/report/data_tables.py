@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from l2tlab.core.job import Job, flatten
+from l2tlab.core.job import HEAD_START, Job, flatten
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate, abbreviate_bytes
 from l2tlab.data.stages import SHARDS
@@ -14,7 +14,8 @@ from l2tlab.report.results import trained_tokens
 from l2tlab.statistics.questions import SCRAMBLED, TWIN
 from l2tlab.study.plan import Plan
 from l2tlab.training.repetition import read_in_other_streams
-from l2tlab.training.stages import RUN, streams_of
+from l2tlab.training.stages import RUN, TRUNK, streams_of
+from l2tlab.training.tuning.schema import TUNABLE
 
 _KNOWN_AFTER_RUNNING = ("parameters", "precision", "device")
 _CONTROLS = {SCRAMBLED: "the words of each document are shuffled", TWIN: "other seeds"}
@@ -140,6 +141,9 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
     facts["tokens with earlier runs"] = f"{trained_tokens(job.id, plan, store):,}"
     # A tokenizer with equal settings is still another one if its corpus is.
     facts["tokenizer"] = job.input("tokenizer").removeprefix("tokenizer/")
+    for key in (key for key in TUNABLE if (plan.arms[arm].get("tune") or {}).get(key)):
+        chosen = f" to {store.summary(runs[0].id)['tuned'][key]:g}" if runs else ""
+        facts[f"train.{key}"] = f"tuned{chosen}"
     for key in _KNOWN_AFTER_RUNNING if runs else []:
         facts[key] = " and ".join(sorted({str(store.summary(run.id)[key]) for run in runs}))
     return facts
@@ -213,11 +217,17 @@ def compute_table(plan: Plan, store: Store) -> Table:
         manifest, stage = store.manifest(id), plan.jobs[id].stage
         if stage.trainer:
             spent[stage.rule] += manifest["summary"]["device_seconds"]
+            for trunk in manifest["job"]["inputs"].get(HEAD_START, []):
+                if trunk in plan.jobs and store.is_finished(trunk):  # which is then counted itself
+                    spent[stage.rule] -= store.summary(trunk)["device_seconds"]
         else:
             spent[""] += manifest["finished"] - manifest["started"]
     training, tuning, rest = spent["pretrain"], spent["finetune"], spent[""]
     caption = (
         f"Training took {duration(training)} of device time, without steps lost to interruptions. "
+        + "That includes the trials of tuning. " * bool(plan.choices)
+        + "It counts shared updates once, whereas each row counts all of its own. "
+        * bool(TRUNK.among(plan.jobs))
         + f"Fine-tuning took {duration(tuning)}. " * bool(tuning)
         + f"Data and scoring took {duration(rest)}. Reused artifacts are included."
     )

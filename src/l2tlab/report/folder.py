@@ -17,7 +17,7 @@ from l2tlab.core.store import MANIFEST, RESULTS, Store, read_versioned, write_ve
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 
 _RECORDS, _PAGE = "records.json", "report.html"
-_REPORT = (_PAGE, "results.csv", "comparisons.csv", "signal.csv", "tables", "figures")
+_REPORT = (_PAGE, "results.csv", "comparisons.csv", "signal.csv", "ladder.csv", "tables", "figures")
 _WARNING = re.compile(r'<body>(\n<p class="notice" id="outdated">.*</p>)?')
 _EMPTY_PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>l2tlab report</title>\n<body>\n'
 
@@ -92,7 +92,7 @@ def _reported(folder: Path) -> set[tuple[str, str]]:
 
 def set_aside(plan: Plan) -> Path | None:
     """Move a report that holds results of another version of the study into `earlier/`."""
-    planned = {(run.arm, id) for run in plan.runs for id in run.evaluations.values()}
+    planned = {(run.arm, id) for run in plan.all_runs for id in run.evaluations.values()}
     if _reported(plan.folder) <= planned:
         return None
     return _move_report(plan.folder, "the study has been changed since.")
@@ -139,8 +139,9 @@ def _stamp_outdated(page: Path, reason: str) -> None:
 def link_artifacts(plan: Plan, store: Store) -> None:
     """Link each run's artifacts into the folder, by relative paths that survive a move."""
     links: dict[Path, Path | None] = {}  # None for what is not finished
-    for run in plan.runs:
-        place = Path(run.arm, "pretrained" if run.seed is None else f"seed{run.seed}")
+    for run in plan.all_runs:
+        name = "pretrained" if run.seed is None else f"seed{run.seed}"
+        place = Path(run.arm, name + f"-{run.budget}tokens" * bool(run.budget))
         ids = {Path("evaluations", name): id for name, id in run.evaluations.items()}
         for part, id in {Path("training"): run.model, **ids}.items():
             links["runs" / place / part] = store.folder(id) if store.is_finished(id) else None

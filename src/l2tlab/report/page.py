@@ -17,8 +17,10 @@ from l2tlab.report.folder import keep_records, link_artifacts, set_aside, with_r
 from l2tlab.report.forest import forests
 from l2tlab.report.formats import Table
 from l2tlab.report.general import Findings, Part, Report
+from l2tlab.report.ladder.section import Ladder
 from l2tlab.report.plots import STYLE, Plot
-from l2tlab.report.results import as_csv, gather_results, reports_of
+from l2tlab.report.results import as_csv, gather_results, of_scored_runs, reports_of
+from l2tlab.report.sweeps import sweep_notices, sweep_parts
 from l2tlab.report.verdict import verdict
 from l2tlab.statistics.comparisons import compare
 from l2tlab.statistics.signal import signal_table
@@ -29,8 +31,8 @@ from l2tlab.study.questions import questions_of
 log = logging.getLogger(__name__)
 
 # The sections that kinds of evaluation add come between these two lists.
-_OPENING = ["Differences", "Missing", "Signal", "Scores"]
-_CLOSING = ["Learning", "Mixing ratios", "Arms", "Data", "Contamination", "Compute"]
+_OPENING = ["Differences", "Ladder", "Missing", "Signal", "Scores"]
+_CLOSING = ["Learning", "Mixing ratios", "Tuning", "Arms", "Data", "Contamination", "Compute"]
 
 
 def write_report(plan: Plan, store: Store) -> Path:
@@ -45,7 +47,8 @@ def write_report(plan: Plan, store: Store) -> Path:
                 "running the study makes them again."
             )
     results, questions = gather_results(plan, store), questions_of(plan)
-    comparisons, signal = compare(results, questions), signal_table(results, questions)
+    scored = of_scored_runs(results)
+    comparisons, signal = compare(scored, questions), signal_table(scored, questions)
     found, reports = Findings(questions, results, comparisons, signal), reports_of(plan, store)
     plan.folder.mkdir(parents=True, exist_ok=True)
     keep_records(plan, store)
@@ -56,18 +59,24 @@ def write_report(plan: Plan, store: Store) -> Path:
             marker.unlink()
     for name, table in {"results": results, "comparisons": comparisons, "signal": signal}.items():
         write_text(plan.folder / f"{name}.csv", as_csv(table))
+    ladder, answer = Ladder(plan, store, found), verdict(comparisons, questions)
+    answer.details.extend(ladder.sentences())
+    (plan.folder / "ladder.csv").unlink(missing_ok=True)
+    if plan.ladder:
+        write_text(plan.folder / "ladder.csv", as_csv(ladder.frame()))
     link_artifacts(plan, store)
     with matplotlib.rc_context(STYLE):
-        sections = _sections(plan, store, found, reports)
+        sections = _sections(plan, store, found, reports, ladder)
         images = _save(sections, plan.folder)
     pages = jinja2.Environment(loader=jinja2.PackageLoader("l2tlab.report", "."), autoescape=True)
     page = pages.get_template("report.html").render(
         plan=plan,
-        verdict=verdict(comparisons, questions),
+        verdict=answer,
         notices=[
             *failure,
             *changes_after_results(plan, record_declaration(plan, store)),
             *context.question_notices(plan, store, results),
+            *sweep_notices(plan, store),
             *plan.notes,
             *context.notices(plan, store),
             *(notice for report in reports for notice in report.notices(found)),
@@ -83,14 +92,18 @@ def write_report(plan: Plan, store: Store) -> Path:
 
 
 def _sections(
-    plan: Plan, store: Store, found: Findings, reports: list[Report]
+    plan: Plan, store: Store, found: Findings, reports: list[Report], ladder: Ladder
 ) -> dict[str, list[Part]]:
     questions, comparisons = found.questions, found.comparisons
     unranked = [row for report in reports for row in report.unranked(found.signal)]
-    speed = score_tables.acceleration_table(found.results, comparisons, plan, questions)
+    speed = score_tables.acceleration_table(
+        of_scored_runs(found.results), comparisons, plan, questions
+    )
     every: list[tuple[str, Iterable[Part]]] = [
         ("Differences", forests(comparisons, questions)),
         ("Differences", [score_tables.comparison_table(comparisons, questions)]),
+        ("Ladder", ladder.parts()),
+        ("Tuning", sweep_parts(plan, store)),
         ("Missing", [context.missing_table(plan, store)]),
         *(section for report in reports for section in report.sections(found)),
         ("Signal", [score_tables.signal_ranking(found.signal.drop(unranked))]),

@@ -25,7 +25,7 @@ COLUMNS = [
 def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
     rows, designs = [], designs_of(plan)
     owners = {name: report for report in reports_of(plan, store) for name in report.names}
-    for run in plan.runs:
+    for run in plan.all_runs:
         for evaluation, id in run.evaluations.items():
             if not store.is_finished(id):
                 continue
@@ -41,11 +41,20 @@ def gather_results(plan: Plan, store: Store) -> pd.DataFrame:
                 known |= {} if key.test.startswith("_") else {"subset": key.test}
             for score in summary["scores"]:
                 row = score | known
-                row |= {"tokens": before + score["tokens"], "final": score["tokens"] == last}
+                row |= {
+                    "tokens": before + score["tokens"],
+                    "final": score["tokens"] == last and not run.budget,
+                }
                 rows.append(row | {"floor": owners[viewed(evaluation)].floor(row)})
     whole = dict.fromkeys(["seed", "finetune_seed", "train_size"], "Int64")
     table = pd.DataFrame(rows, columns=COLUMNS).astype(whole | {"final": bool, "floor": float})
     return with_means(table, endpoints_of(plan))
+
+
+def of_scored_runs(results: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the curves that lack their largest budget, lest a smaller one pass as final."""
+    curves = results.groupby(["arm", "seed", "evaluation"], dropna=False)
+    return results[curves["final"].transform("any").astype(bool)]
 
 
 def reports_of(plan: Plan, store: Store) -> list[Report]:

@@ -20,7 +20,7 @@ def choose_runs(plan: Plan, store: Store, hours: dict[str, float], budget: float
     by_arm: dict[str, dict[int | None, pulp.LpVariable]] = {}
     for run in plan.runs:
         by_arm.setdefault(run.arm, {})[run.seed] = chosen[run.label]
-        for id in plan.missing(store, [run.model, *run.evaluations.values()]):
+        for id in plan.missing(store, run.ids):
             if hours[id]:
                 if id not in paid:
                     paid[id] = problem.add_variable(f"job{len(paid)}", 0, 1)

@@ -1,6 +1,8 @@
 """Why a job is to run: what differs from the job that had its role when the study last ran."""
 
-from l2tlab.core.job import Job, flatten
+from dataclasses import replace
+
+from l2tlab.core.job import HEAD_START, Job, flatten
 from l2tlab.data.stages import STREAM, TRANSFORM
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import Plan, ResultKey
@@ -24,13 +26,16 @@ def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]
 
 def _additions(plan: Plan, previous: Plan) -> dict[str, str]:
     """What was added to the study, for each job that the addition needs."""
-    labels = {run.label for run in previous.runs}
+    labels = {run.label for run in previous.all_runs}
     causes: dict[str, str] = {}
-    for run in plan.runs:
+    for run in plan.all_runs:
         if run.label in labels:
             added = {id: _new_evaluation(name, previous) for name, id in run.evaluations.items()}
         else:
             cause = f"new seed {run.seed}" if run.arm in previous.arms else f"new arm {run.arm}"
+            cause = (
+                "new budget" if run.budget and replace(run, budget=None).label in labels else cause
+            )
             added = dict.fromkeys([run.model, *run.evaluations.values()], cause)
         for id, cause in added.items():
             for needed in plan.needed_by([id]):
@@ -93,7 +98,8 @@ def _stream_changes(job: Job, old: Job, by_key: dict[str, str]) -> list[str]:
 
 
 def _input_changes(job: Job, old: Job, plan: Plan, causes: dict[str, list[str]]) -> list[str]:
-    changed = [id for id in job.input_ids if id not in old.input_ids]
+    known = {*old.input_ids, *job.inputs.get(HEAD_START, [])}
+    changed = [id for id in job.input_ids if id not in known]
     inherited = [cause for id in changed for cause in causes.get(id, [])]
     other = [f"its input is now {plan.role_of[id]}" for id in changed[:1]]
     return list(dict.fromkeys(inherited)) or other or ["it has fewer inputs"]

@@ -9,12 +9,15 @@ from l2tlab.core.job import Cost, Job, fingerprint
 from l2tlab.core.store import Store
 from l2tlab.data.stages import stream_tokens
 from l2tlab.models.presets import estimate_parameters
+from l2tlab.study.cpu_speed import USUAL_RATE, cpu_seconds, measured_rate
 from l2tlab.study.plan import Plan
 from l2tlab.study.schema import Arm
 from l2tlab.training.repetition import stream_sizes
-from l2tlab.training.stages import RUN, RunSettings, streams_of
+from l2tlab.training.stages import RunSettings, is_pretraining, streams_of
 
-_GPU_TFLOPS, _CPU_TFLOPS = 150.0, 0.04
+_GPU_TFLOPS = 150.0
+_SECONDS_A_STUDY, _SECONDS_A_JOB = 30, 0.5
+_OF_TIME_LIMIT = 0.6  # the stages state their hours generously, since time limits follow from them
 _MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
 _USUAL_VOCABULARY = 32_768  # assumed for a tokenizer that is not trained here
 
@@ -36,7 +39,7 @@ def add_sizes(plan: Plan, store: Store) -> None:
         if "parameters" in own:
             own["parameters"] = _pretrained_parameters(job, plan, store) or own["parameters"]
         cost = cost_of(job, plan, store)
-        devices = max(1, own["gpus"]) * own["nodes"] if job.stage is RUN else 1
+        devices = max(1, own["gpus"]) * own["nodes"] if is_pretraining(job) else 1
         own["text_bytes"] = round(cost.text_bytes)
         own["hours"] = cost.hours + guessed_device_hours(job, cost) / devices
 
@@ -65,13 +68,27 @@ def uses_gpu(job: Job) -> bool:
     return bool(job.resources.get("gpus")) and job.resources["device"] != "cpu"
 
 
-def guessed_device_hours(job: Job, cost: Cost, on_cpu: bool = False) -> float:
+def guessed_device_hours(job: Job, cost: Cost, cpu_rate: float = USUAL_RATE) -> float:
     if not cost.tokens:
         return 0.0
-    tflops = job.resources["tflops"] or (_GPU_TFLOPS if uses_gpu(job) else _CPU_TFLOPS)
-    flops = 1e12 * (_CPU_TFLOPS if on_cpu else tflops)
+    if not (uses_gpu(job) or job.resources["tflops"]):
+        return cpu_seconds(job, cost, cpu_rate) / 3600
+    flops = 1e12 * (job.resources["tflops"] or _GPU_TFLOPS)
     speed = flops / (cost.operations * job.resources["parameters"])
     return float(cost.tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
+
+
+def hours_on_this_cpu(plan: Plan, store: Store, ids: list[str]) -> float:
+    """Give the core-hours of these jobs' models, whichever device the study asks for."""
+    costs, rate = {id: cost_of(plan.jobs[id], plan, store) for id in ids}, measured_rate(store)
+    return sum(cpu_seconds(plan.jobs[id], c, rate) for id, c in costs.items() if c.tokens) / 3600
+
+
+def hours_beside_models(plan: Plan, store: Store, ids: list[str]) -> float:
+    """Give the core-hours of preparing text, of starting each job, and of the report."""
+    of_text = sum(cost_of(plan.jobs[id], plan, store).hours for id in ids) * _OF_TIME_LIMIT
+    seconds = (_SECONDS_A_STUDY + _SECONDS_A_JOB * len(ids)) * bool(ids)
+    return (of_text + seconds / 3600) * USUAL_RATE / measured_rate(store)
 
 
 def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
@@ -81,9 +98,14 @@ def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
         length, losses = run.settings.train.sequence_length, sorted(run.settings.losses)
         return fingerprint([run.settings.model, run.resources["parameters"], length, losses])
 
-    runs, devices = RUN.among(plan.jobs), set()
-    timed = {shape(run): store.summary(run.id) for run in runs if store.is_finished(run.id)}
-    hours = {id: guessed_device_hours(j, cost_of(j, plan, store)) for id, j in plan.jobs.items()}
+    runs, devices = list(filter(is_pretraining, plan.jobs.values())), set()
+    finished = ((run, store.summary(run.id)) for run in runs if store.is_finished(run.id))
+    timed = {shape(run): own for run, own in finished if "tokens" in own}  # not if it diverged
+    rate = measured_rate(store)
+    hours = {
+        id: guessed_device_hours(job, cost_of(job, plan, store), rate)
+        for id, job in plan.jobs.items()
+    }
     for run in runs:
         if not run.resources["tflops"] and (like := timed.get(shape(run))):
             seconds_per_token = like["device_seconds"] / like["tokens"]

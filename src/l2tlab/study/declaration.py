@@ -98,7 +98,7 @@ def _record(plan: Plan) -> dict[str, Any]:
 
 
 def _has_results(plan: Plan, store: Store) -> bool:
-    trained = (run for run in plan.runs if run.seed is not None)
+    trained = (run for run in plan.all_runs if run.seed is not None)
     return any(store.is_finished(id) for run in trained for id in run.evaluations.values())
 
 

@@ -39,6 +39,7 @@ class Evaluation:
     metrics: ClassVar[Sequence[Metric]] = ()  # the first is the one that arms are compared by
     decides: ClassVar[bool] = True  # whether it can be an endpoint
     is_last_resort: ClassVar[bool] = False  # then it decides by default only if no other does
+    draws_curves: ClassVar[bool] = False  # whether it also scores the runs of smaller budgets
     report: ClassVar[str] = "l2tlab.report.general:Report"
 
     def __init__(self, planner: Planner) -> None:
@@ -96,8 +97,9 @@ class Evaluation:
     ) -> list[str]:
         """The arms whose models suit it. Any other is an error if `chosen`, and else a note."""
         arms, plan = self.study.arms, self.plan
-        for arm in set(chosen or []) - arms.keys():
-            raise UserError(unknown("arm", arm, arms))
+        chosen = [arm for one in chosen or [] for arm in self.study.ladder.get(one, [one])]
+        for arm in set(chosen) - arms.keys():
+            raise UserError(unknown("arm", arm, self.study.ladder or arms))
         if chosen:  # a control goes wherever its baseline does
             among = [*chosen, *(arm for arm in plan.controls if plan.baselines[arm] in chosen)]
         able: list[str] = []

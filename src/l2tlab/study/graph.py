@@ -9,9 +9,11 @@ from l2tlab.core.store import Store
 from l2tlab.models.abilities import Ability
 from l2tlab.study.cost import add_sizes
 from l2tlab.study.endpoints import check_endpoints
+from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.load import Study, load_study
 from l2tlab.study.plan import PLAN_FILE, Plan, Run, read_plan
 from l2tlab.study.planner import Planner
+from l2tlab.study.trunks import add_trunks
 
 
 def plan_study(study: Study, store: Store) -> Plan:
@@ -40,17 +42,28 @@ def _build(study: Study, store: Store) -> Plan:
             continue
         seeds = [seed for seed in study.seeds_of(name) if not only or seed in only[name]]
         for seed in seeds if arm.phases or arm.weights else [None]:
-            plan.runs.append(Run(name, seed, planner.model(name, seed), {}))
-            for evaluation in evaluations:
-                evaluation.add_to_run(plan.runs[-1])
+            plan.runs.append(_add_run(planner, evaluations, name, seed))
         if arm.phases:
             planner.note_foreign_tokenizer(name)
             for evaluation in evaluations:
                 evaluation.add_to_corpus(name)
     plan.contamination = list(dict.fromkeys(plan.contamination))
     check_endpoints(study, plan, evaluations)
+    add_trunks(plan, store)
     add_sizes(plan, store)
     return plan
+
+
+def _add_run(planner: Planner, evaluations: list[Evaluation], name: str, seed: int | None) -> Run:
+    arm, smaller = planner.study.arms[name], []
+    if arm.phases and arm.train and seed is not None:
+        for budget in (arm.train.budgets or [])[:-1]:
+            smaller.append(Run(name, seed, planner.add_run(name, seed, budget), {}, budget))
+    run = Run(name, seed, planner.model(name, seed), {}, smaller=smaller)
+    for one in run.curve:
+        for evaluation in (e for e in evaluations if one is run or e.draws_curves):
+            evaluation.add_to_run(one)
+    return run
 
 
 def _check_objectives_suit_models(study: Study) -> None:

@@ -15,13 +15,15 @@ from l2tlab.data.schema import Corpus, Tokenizer
 from l2tlab.models.schema import Model
 from l2tlab.objectives.registry import LEVELS, TASKS, Mixture
 from l2tlab.study.schema import Arm, Grid, Overrides
-from l2tlab.training.schema import BUDGETS
+from l2tlab.training.schema import BUDGETS, GOES_WITH
+from l2tlab.training.tuning.schema import TUNABLE
 
 MAX_ARMS = 5000
 
 # Applied in this order, and after the plain keys, since `task` renames what `task_share` weighs.
 _AXES = ("task_share", "level", "without", "task")
 _ALL_VALUES = {"task": list(TASKS), "without": list(TASKS), "level": list(LEVELS)}
+_ALTERNATIVES = [BUDGETS, ("warmup", "warmup_tokens")]
 _ONE_OF: dict[str, type[OneOf]] = {"corpus": Corpus, "tokenizer": Tokenizer, "model": Model}
 
 
@@ -35,18 +37,32 @@ def merge(base: Overrides, overrides: Overrides) -> Overrides:
         if key in _ONE_OF and isinstance(value, dict) and isinstance(inherited, dict):
             inherited = _without_other_choice(key, inherited, value)
         if key == "train" and isinstance(value, dict) and isinstance(inherited, dict):
-            replaced = BUDGETS if value.keys() & set(BUDGETS) else ()
-            inherited = {name: own for name, own in inherited.items() if name not in replaced}
+            inherited = _without_replaced(inherited, value)
         if key == "corpora" and isinstance(value, dict) and isinstance(inherited, dict):
             both = (name for name in inherited if isinstance(value.get(name), dict))
             inherited = inherited | {
                 name: _without_other_choice("corpus", inherited[name], value[name]) for name in both
             }
-        decay = value.get("decay", "wsd") if key == "train" and isinstance(value, dict) else "wsd"
-        if isinstance(inherited, dict) and str(decay).strip().lower() != "wsd":
-            inherited = {name: own for name, own in inherited.items() if name != "cooldown"}
         merged[key] = _deep_merge(inherited, value)
-    return merged
+    return _without_tuning_of_fixed(merged, overrides)
+
+
+def _without_replaced(train: Overrides, own: Overrides) -> Overrides:
+    """Drop the study's keys for which an arm gives an alternative, or which it leaves no use."""
+    replaced = [name for keys in _ALTERNATIVES if own.keys() & set(keys) for name in keys]
+    for name, (other, value) in GOES_WITH.items():
+        replaced += [name] * (str(own.get(other, value)).strip().lower() != value)
+    return {name: setting for name, setting in train.items() if name not in replaced}
+
+
+def _without_tuning_of_fixed(merged: Overrides, overrides: Overrides) -> Overrides:
+    """A value that an arm sets for itself outranks the study's sweep over it."""
+    tune, train, own = merged.get("tune"), overrides.get("train"), overrides.get("tune") or {}
+    if not (isinstance(tune, dict) and isinstance(train, dict) and isinstance(own, dict)):
+        return merged
+    fixed = train.keys() & set(TUNABLE) - own.keys()
+    left = {key: values for key, values in tune.items() if key not in fixed}
+    return merged | {"tune": left if left.keys() & set(TUNABLE) else None} if fixed else merged
 
 
 def _without_other_choice(key: str, inherited: Overrides, value: Overrides) -> Overrides:

@@ -3,6 +3,7 @@
 import graphlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from l2tlab.core.yaml_source import Key, Source, read_source
 from l2tlab.objectives.language import load_language
 from l2tlab.objectives.registry import language_notes, senseless_tasks, tasks_of
 from l2tlab.statistics.questions import TWIN
+from l2tlab.study import ladder
 from l2tlab.study.controls import name_controls, twin_seeds
 from l2tlab.study.grids import MAX_ARMS, expand, merge
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile, whole_schema
@@ -31,6 +33,15 @@ class Study:
     grids: dict[str, list[str]] = field(default_factory=dict)  # grid -> its arms
     notes: list[str] = field(default_factory=list)  # tell the user how the file was understood
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
+    ladder: dict[str, list[str]] = field(default_factory=dict)  # each arm's name on every rung
+
+    @cached_property
+    def is_tuned(self) -> bool:
+        return any(arm.tune and arm.phases for arm in self.arms.values())
+
+    def beside(self, arm: str, other: str) -> str:
+        """Name another arm as it is on this arm's rung of the ladder, if there is one."""
+        return other + arm[arm.rindex(ladder.RUNG) :] if other in self.ladder else other
 
     def seeds_of(self, arm: str) -> list[int]:
         return twin_seeds(self.file.seeds) if self.controls.get(arm) == TWIN else self.file.seeds
@@ -45,9 +56,16 @@ class Study:
         """The keys that the study gives, with each grid replaced by its arms."""
         stated = self.file.statistics.changed()
         if "arms" in stated:
-            named = ([name] if name in self.arms else self.grids[name] for name in stated["arms"])
-            stated["arms"] = [arm for arms in named for arm in arms if arm in self.baselines]
+            named = (arm for name in stated["arms"] for arm in self.asked_by(name))
+            stated["arms"] = [arm for arm in named if arm in self.baselines]
         return stated
+
+    def asked_by(self, name: str) -> list[str]:
+        """Give the arms that a name in `statistics.arms` means, on a ladder's largest rung."""
+        if name in self.arms or name in self.ladder:
+            return self.ladder.get(name, [name])[-1:]
+        smaller = {arm for names in self.ladder.values() for arm in names[:-1]}
+        return [arm for arm in self.grids.get(name, []) if arm not in smaller]
 
 
 def load_study(path: Path) -> Study:
@@ -57,11 +75,29 @@ def load_study(path: Path) -> Study:
 def check_study(source: Source) -> Study:
     # A key whose lines are all commented out is the same as no key.
     data = {key: value for key, value in source.data.items() if value is not None}
-    file = source.validate(whole_schema(), data)
+    file = source.validate(whole_schema(), ladder.with_any_budget(data))
+    shared = {key: value for key, value in data.items() if key in Setup.model_fields}
+    sizes = [_at_one_size(source, file, keys) for keys in ladder.rungs(source, file, shared)]
+    study, keys = sizes[0]
+    if file.ladder:
+        study = ladder.joined([study for study, _ in sizes])
+        keys = {arm: key for name, key in keys.items() for arm in study.ladder.get(name, [])}
+    for number, name in enumerate(file.statistics.arms or []):
+        if not (study.baselines.keys() - study.controls.keys()) & set(study.asked_by(name)):
+            problem = unknown("arm or grid with a baseline", name, [*study.baselines, *study.grids])
+            raise source.error(["statistics", "arms", number], problem)
+    _check_named_arms(study)
+    check_seeds(study, keys)
+    return study
+
+
+def _at_one_size(
+    source: Source, file: StudyFile, shared: Overrides
+) -> tuple[Study, dict[str, Key]]:
+    """Give the study with these keys for all its arms, and where the file defines each arm."""
     study = Study(source, file)
     _check_shared_objectives(study)
     written = _expand_grids(study)
-    shared = {key: value for key, value in data.items() if key in Setup.model_fields}
     for name in _parents_first(written, source):
         study.arms[name] = _check_arm(study, shared, *written[name])
     study = replace(study, arms={name: study.arms[name] for name in written})  # in the file's order
@@ -69,20 +105,14 @@ def check_study(source: Source) -> Study:
         _fit_to_language(study, name, key)
     study.notes[:] = dict.fromkeys(study.notes)  # many arms may give the same note
     named = _assign_baselines(study)
-    arms, baselines, grids = study.arms, study.baselines, study.grids
-    for number, name in enumerate(file.statistics.arms or []):
-        if not baselines.keys() & {name, *grids.get(name, [])}:
-            problem = unknown("arm or grid with a baseline", name, [*baselines, *grids])
-            raise source.error(["statistics", "arms", number], problem)
+    arms, baselines = study.arms, study.baselines
     with source.blaming(["controls"]):
         all_baselines = dict.fromkeys([*named, *baselines.values()])
         controls = name_controls(file.controls, all_baselines, arms, file.seeds)
     for name, (kind, baseline) in controls.items():
         arms[name], baselines[name], study.controls[name] = arms[baseline], baseline, kind
-    _check_named_arms(study)
     study.notes.extend(_unused_ideas(study))
-    check_seeds(study, {name: key for name, (key, _) in written.items()})
-    return study
+    return study, {name: key for name, (key, _) in written.items()}
 
 
 def _expand_grids(study: Study) -> _Written:
@@ -100,7 +130,7 @@ def _expand_grids(study: Study) -> _Written:
             written[name] = (key, overrides)
         if len(written) > MAX_ARMS:
             raise source.error(["grids"], f"a study has at most {MAX_ARMS:,} arms")
-    if len(written) * len(file.seeds) > MAX_RUNS:
+    if len(written) * len(file.seeds) * len(file.ladder or [0]) > MAX_RUNS:
         raise source.error(["seeds"], f"a study has at most {MAX_RUNS:,} runs (arms x seeds)")
     if len({name.lower() for name in written}) < len(written):
         raise source.error(["arms"], "two names differ only in case, and would share a folder")

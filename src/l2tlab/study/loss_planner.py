@@ -43,7 +43,10 @@ class LossPlanner:
     def _options(self, arm: str, name: str) -> dict[str, Any]:
         """Give the study's keys for a loss, with the arm's own on top."""
         own = self.study.arms[arm].losses[name].model_extra or {}
-        return self.study.file.losses.get(name, {}) | own
+        options = self.study.file.losses.get(name, {}) | own
+        if isinstance(teacher := options.get("teacher"), str | int):
+            options["teacher"] = self.study.beside(arm, str(teacher))
+        return options
 
     def _check_no_circle(self) -> None:
         needs = {}

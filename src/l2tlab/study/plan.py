@@ -4,7 +4,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from l2tlab.core.values import Settings
 
 MAX_JOBS = 200_000
 PLAN_FILE = "plan.json"
-PLAN_FORMAT = 2
+PLAN_FORMAT = 3
 REPORT_VERSION = 2  # raise it when the same artifacts give another report
 
 
@@ -69,10 +69,27 @@ class Run:
     seed: int | None  # None for an existing model, which is one run whatever the study's seeds
     model: str
     evaluations: dict[str, str]
+    budget: int | None = None  # set only in the runs under `smaller`
+    smaller: list["Run"] = field(default_factory=list)  # those of the arm's other `budgets`
 
     @property
     def label(self) -> str:
-        return self.arm if self.seed is None else f"{self.arm} seed{self.seed}"
+        label = self.arm if self.seed is None else f"{self.arm} seed{self.seed}"
+        return f"{label} at {self.budget:,} tokens" if self.budget else label
+
+    @property
+    def curve(self) -> list["Run"]:
+        """The runs whose models make its learning curve, from the shortest to itself."""
+        return [*self.smaller, self]
+
+    @property
+    def ids(self) -> list[str]:
+        """The models and scores of its curve."""
+        return [id for run in self.curve for id in (run.model, *run.evaluations.values())]
+
+    def is_among(self, checkpoints: str) -> bool:
+        """Whether an evaluation of `all` checkpoints, or of the `final` one, scores this run."""
+        return checkpoints == "all" or not self.budget
 
 
 @dataclass
@@ -91,6 +108,8 @@ class Plan:
     set_aside: list[str] = field(default_factory=list)  # jobs that `only` omits and `gc` keeps
     statistics: dict[str, Any] = field(default_factory=dict)  # the keys that the study gives
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
+    choices: dict[str, str] = field(default_factory=dict)  # the job that tunes each arm
+    ladder: dict[str, list[str]] = field(default_factory=dict)  # each arm's name on every rung
     # What the evaluations keep for their reports. Each key is a top-level key of plan.json too.
     sections: defaultdict[str, Any] = field(default_factory=lambda: defaultdict(dict))
 
@@ -120,13 +139,20 @@ class Plan:
         shown: list[Any] = [self.description, self.baselines, self.grids, self.notes]
         shown += [self.statistics, self.controls, {k: v for k, v in self.sections.items() if v}]
         shown += [score.tests for score in self.scores.values()]  # their order counts
-        runs = sorted([run.label, run.model, sorted(run.evaluations.items())] for run in self.runs)
+        runs = sorted(
+            [run.label, run.model, sorted(run.evaluations.items())] for run in self.all_runs
+        )
         return fingerprint([REPORT_VERSION, arms, shown, runs, sorted(self.contamination)])
 
     @cached_property
     def role_of(self) -> dict[str, str]:
         """The first of each job's roles."""
         return {id: role for role, id in reversed(self.roles.items())}
+
+    @property
+    def all_runs(self) -> list[Run]:
+        """The runs, with those of smaller budgets."""
+        return [one for run in self.runs for one in run.curve]
 
     @cached_property
     def runs_by_arm(self) -> dict[str, list[Run]]:
@@ -153,7 +179,7 @@ class Plan:
     @property
     def targets(self) -> list[str]:
         """The artifacts that the report reads."""
-        of_runs = [id for run in self.runs for id in (run.model, *run.evaluations.values())]
+        of_runs = [*(id for run in self.runs for id in run.ids), *self.choices.values()]
         of_data = [*self.contamination, *(id for s in self.scores.values() for id in s.data_jobs)]
         return list(dict.fromkeys(of_runs + of_data))
 
@@ -171,7 +197,7 @@ class Plan:
         """Save the plan, so that `gc` keeps its jobs. With no purpose, it is the one last run."""
         record = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "sections"}
         record |= self.sections
-        record["runs"] = [vars(run) for run in self.runs]
+        record["runs"] = list(map(asdict, self.runs))
         record["jobs"] = {id: job.record() for id, job in self.jobs.items()}
         name = f"{purpose}-{PLAN_FILE}" if purpose else PLAN_FILE
         write_versioned(self.folder / name, record, PLAN_FORMAT)
@@ -181,9 +207,14 @@ class Plan:
         return read_plan(self.folder / PLAN_FILE) if (self.folder / PLAN_FILE).exists() else None
 
 
+def _run_from(record: dict[str, Any]) -> Run:
+    smaller = list(map(_run_from, record.pop("smaller", [])))
+    return Run(**record, smaller=smaller)
+
+
 def read_plan(path: Path) -> Plan:
     record = read_versioned(path, PLAN_FORMAT)
-    record["runs"] = [Run(**run) for run in record["runs"]]
+    record["runs"] = list(map(_run_from, record["runs"]))
     record["jobs"] = {id: Job.from_record(job) for id, job in record["jobs"].items()}
     own = {f.name: record.pop(f.name) for f in fields(Plan) if f.name in record}
     plan = Plan(**own, sections=defaultdict(dict, record))

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from l2tlab.core.errors import require_extra
-from l2tlab.core.job import Inputs
+from l2tlab.core.job import Inputs, Job
 from l2tlab.core.planned_functions import FUNCTIONS
 from l2tlab.core.store import Store
 from l2tlab.models.presets import model_config
@@ -15,39 +16,47 @@ from l2tlab.study.cost import resources_of
 from l2tlab.study.downloads import pretrained_job
 from l2tlab.study.load import Study
 from l2tlab.study.loss_planner import LossPlanner
+from l2tlab.study.plan import EarlierSettings, Run
 from l2tlab.study.schema import SEED_KEYS
 from l2tlab.study.text_planner import TextPlanner
+from l2tlab.study.trunks import HAS_BUDGETS
 from l2tlab.training.budget import COUNTED
 from l2tlab.training.losses.schema import CROSS_ENTROPY, Pretrained
 from l2tlab.training.mix import as_raw
 from l2tlab.training.repetition import EARLIER, SAME_TEXT
+from l2tlab.training.schema import Train
 from l2tlab.training.stages import (
     RUN,
     STREAM_ROLE,
     TEACHER_ROLE,
+    TUNED,
     WEIGHTS,
     RunSettings,
     WeightSettings,
 )
+from l2tlab.training.tuning.stages import CHOICE, TRIAL, VALIDATION, ChoiceSettings
+
+_TRIAL_SEED = 2**32  # no study can have it, so the choice favours none of the reported runs
 
 
 class Planner(TextPlanner):
     def __init__(self, study: Study, store: Store) -> None:
         super().__init__(study, store)
         self.model = functools.cache(self._add_model)
+        self._choice = functools.cache(self._add_choice)
         self._losses = LossPlanner(study, store)
 
     def _add_model(self, name: str, seed: int | None) -> str:
-        arm = self.study.arms[name]
-        start = None
-        if arm.start_from:
-            start = self.model(arm.start_from, seed)
-        elif arm.model.pretrained:
-            start = self.download_model(name)
+        arm, start = self.study.arms[name], self._start(name, seed)
         if seed is None or not (arm.weights or arm.phases):
-            return str(start)  # the arm takes an existing model as it is
-        inputs = {"start": [start]} if start else {}
-        return (self._add_weights if arm.weights else self._add_run)(name, seed, inputs)
+            return start["start"][0]  # the arm takes an existing model as it is
+        return self._add_weights(name, seed, start) if arm.weights else self.add_run(name, seed)
+
+    def _start(self, name: str, seed: int | None) -> Inputs:
+        arm = self.study.arms[name]
+        if arm.start_from:
+            return {"start": [self.model(arm.start_from, seed)]}
+        return {"start": [self.download_model(name)]} if arm.model.pretrained else {}
 
     def download_model(self, name: str) -> str:
         """Add the job that fetches the existing model which an arm names."""
@@ -55,8 +64,43 @@ class Planner(TextPlanner):
         download = pretrained_job(self.store, str(model.pretrained), model.revision)
         return self.plan.add(f"download the model of {name}", download)
 
-    def _add_run(self, name: str, seed: int, start: Inputs) -> str:
-        arm = self.study.arms[name]
+    def add_run(self, name: str, seed: int, budget: int | None = None) -> str:
+        """Add an arm's run or, given one of its smaller budgets, the run of that length."""
+        arm, label = self.study.arms[name], Run(name, seed, "", {}, budget).label
+        assert arm.train is not None
+        train, inputs = arm.train.of_budget(budget), {}
+        if arm.tune:
+            train = train.with_defaults(*arm.tune.values)
+            # A control is a copy of its baseline, and so trains with the same choice.
+            whose = self.study.baselines[name] if name in self.study.controls else name
+            inputs[TUNED] = [self._choice(whose)]
+        job, former = self._run(name, seed, train, label, inputs)
+        job.local.update({HAS_BUDGETS: True} if arm.train.budgets else {})
+        return self.plan.add(f"pretrain {label}", job, former)
+
+    def _add_choice(self, name: str) -> str:
+        """Add an arm's trials, and the job that chooses among them."""
+        arm, trials = self.study.arms[name], []
+        assert arm.tune is not None and arm.train is not None
+        inputs = {VALIDATION: [self.validation_text(name)]}
+        fixed = {key: own for key in SEED_KEYS if (own := getattr(arm, key)) != "run"}
+        for point in arm.tune.points:
+            train = arm.tune.trial_of(arm.train).model_copy(update=point)
+            label = f"{name} with {' and '.join(f'{k} {value:g}' for k, value in point.items())}"
+            # Its text, teachers and starting model are the first seed's, which are made anyway.
+            run, _ = self._run(name, self.study.file.seeds[0], train, label, inputs)
+            settings = run.stored_settings | {"seed": _TRIAL_SEED} | fixed
+            readable = f"trial-{run.name.rpartition('-')[0]}"
+            trial = replace(run, kind=TRIAL.name, name=readable, stored_settings=settings)
+            trials.append(self.plan.add(f"try {label}", trial))
+        job = CHOICE.job("choice", ChoiceSettings(points=arm.tune.points), {"trials": trials})
+        self.plan.choices[name] = self.plan.add(f"choose the settings of {name}", job)
+        return job.id
+
+    def _run(
+        self, name: str, seed: int, train: Train, label: str, further: Inputs
+    ) -> tuple[Job, EarlierSettings]:
+        arm, start = self.study.arms[name], self._start(name, seed)
         assert arm.corpus is not None and arm.train is not None
         streams = self._streams(name, seed if arm.data_seed == "run" else int(arm.data_seed))
         phases = [
@@ -72,7 +116,7 @@ class Planner(TextPlanner):
             **{key: own for key, own in fixed.items() if own not in ("run", seed)},
             losses={key: loss.settings for key, loss in losses.items()},
             cross_entropy=arm.losses[CROSS_ENTROPY].weight if CROSS_ENTROPY in arm.losses else 1,
-            train=arm.train.with_defaults("max_passes", "shared_source"),
+            train=train.with_defaults("max_passes", "shared_source"),
             model=None if start else model_config(arm.model),
             mix=None if arm.curriculum else mix,
             curriculum=phases if arm.curriculum else None,
@@ -84,10 +128,9 @@ class Planner(TextPlanner):
         objectives = objective or "+".join(r.removeprefix(STREAM_ROLE) for r in sorted(streams))
         size = "continued"
         if settings.model:
-            size = f"{settings.model['model_type']}-{arm.train.budget_label}"
-        label = f"{name} seed{seed}"
-        inputs = {"tokenizer": [self.tokenizer(name)], **streams, **start}
-        if not arm.train.tokens:
+            size = f"{settings.model['model_type']}-{train.budget_label}"
+        inputs = {"tokenizer": [self.tokenizer(name)], **streams, **start, **further}
+        if not train.tokens:
             inputs[COUNTED] = [self._add_count(name)]
         for key, loss in losses.items():
             if loss.teacher:
@@ -98,8 +141,7 @@ class Planner(TextPlanner):
         local[EARLIER] = list(self._earlier_runs(name, seed))
         settings, former = upgrades.corrected_run(settings, language, streams, self.store)
         readable = f"{objectives[:36]}-{size}-seed{seed}"
-        job = RUN.job(readable, settings, inputs, local=local, resources=resources_of(arm))
-        return self.plan.add(f"pretrain {label}", job, former)
+        return RUN.job(readable, settings, inputs, local=local, resources=resources_of(arm)), former
 
     def _add_teacher(self, name: str, teacher: str | Pretrained, seed: int) -> str:
         """Add a teacher's model. That of an arm has the seed of its student."""

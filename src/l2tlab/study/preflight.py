@@ -4,6 +4,7 @@ import pkgutil
 from pathlib import Path
 
 from l2tlab.core.errors import UserError
+from l2tlab.core.files import read_json
 from l2tlab.core.hub import MODEL
 from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
@@ -17,6 +18,7 @@ from l2tlab.study.evaluation import ACCEPTS
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 from l2tlab.training.repetition import check_runs
 from l2tlab.training.stages import RUN, WEIGHTS
+from l2tlab.training.tuning.stages import TRIAL
 
 
 def check_data(plan: Plan, store: Store) -> None:
@@ -50,8 +52,7 @@ def _check_unlisted_files(plan: Plan, store: Store) -> None:
 def _check_ability(job: Job, plan: Plan, store: Store) -> None:
     """Check that an existing model suits a job, once its files are here to tell."""
     model = plan.jobs[job.input("start" if "start" in job.inputs else "model")]
-    paths = [*model.paths, store.folder(model.id) / "model" / "config.json"]
-    config = next((path for path in paths if path.name == "config.json" and path.exists()), None)
+    config = _config_file(model, store)
     ability = saved_ability(config) if config and model.stage is MODEL else None
     if ability and ability.name not in job.local[ACCEPTS]:
         raise UserError(
@@ -76,8 +77,33 @@ def check_before_running(plan: Plan, store: Store) -> None:
                 f"cannot {plan.role_of[job.id]}: encoders take the encoder objectives, such as "
                 f"`mlm`, and no other model does. This one is a '{arguments['model_type']}'."
             )
+    for trial in TRIAL.among(plan.jobs):
+        if not store.is_finished(trial.id) and _has_decoder(trial, plan, store):
+            raise UserError(
+                f"cannot {plan.role_of[trial.id]}: `tune` chooses by the probability of plain "
+                "text, which only a causal model gives. Vary `train.learning_rate` in a grid."
+            )
     for kind in evaluation_kinds():
         kind.check_before_running(plan, store)
+
+
+def _has_decoder(job: Job, plan: Plan, store: Store) -> bool:
+    """Tell whether a run's model is an encoder-decoder, as far as is known before a download."""
+    while "start" in job.inputs:
+        job = plan.jobs[job.input("start")]
+    if job.stage is MODEL:
+        config = _config_file(job, store)
+        return bool(config and read_json(config).get("is_encoder_decoder"))
+    if is_resized_preset(job.settings.model):
+        return False
+    from l2tlab.models.families import family_to_build
+
+    return not family_to_build(job.settings.model).continues_text
+
+
+def _config_file(model: Job, store: Store) -> Path | None:
+    paths = [*model.paths, store.folder(model.id) / "model" / "config.json"]
+    return next((path for path in paths if path.name == "config.json" and path.exists()), None)
 
 
 def _is_encoder_run(job: Job) -> bool:

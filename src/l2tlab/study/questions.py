@@ -10,7 +10,9 @@ from l2tlab.study.schema import SEED_KEYS
 from l2tlab.training.schema import Optimisation
 from l2tlab.training.stages import RUN
 
-_TUNING_KEYS = {f"train.{key}" for key in [*Optimisation.model_fields, "batch_size"]}
+_TUNING_KEYS = {
+    f"train.{key}" for key in [*Optimisation.model_fields, "batch_size", "warmup_tokens"]
+}
 
 
 def questions_of(plan: Plan) -> Questions:
@@ -20,7 +22,7 @@ def questions_of(plan: Plan) -> Questions:
         baselines=baselines,
         endpoints=endpoints_of(plan),
         variance=stated.variance,
-        arms=stated.arms or baselines.keys() - set(sweeps_of(plan)),
+        arms=stated.arms or baselines.keys() - {*sweeps_of(plan), *_lower_rungs(plan)},
         controls=plan.controls,
         margin=stated.margin,
         evaluated_arms={name: score.arms for name, score in plan.scores.items()},
@@ -37,6 +39,12 @@ def questions_of(plan: Plan) -> Questions:
             if base in plan.runs_by_arm and (plan.continues(arm, base) or plan.continues(base, arm))
         ],
     )
+
+
+def _lower_rungs(plan: Plan) -> list[str]:
+    """On a ladder, the largest rung that runs decides, and the others show the trend."""
+    running = ([arm for arm in arms if arm in plan.runs_by_arm] for arms in plan.ladder.values())
+    return [arm for arms in running for arm in arms[:-1]]
 
 
 def default_endpoints(plan: Plan) -> list[Endpoint]:

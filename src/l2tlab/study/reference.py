@@ -50,6 +50,8 @@ def _types_in(annotation: Any) -> Iterator[Any]:
 def _nested_models(name: str, field: FieldInfo) -> list[Schema]:
     if name in ("arms", "arm") and Any in _types_in(field.annotation):
         return [Arm]  # checked later, once the study's own keys are filled in
+    if name == "ladder":
+        return [Setup]
     classes = filter(inspect.isclass, _types_in(field.annotation))
     return [one for one in classes if issubclass(one, BaseModel)]
 
@@ -76,7 +78,7 @@ def _default(field: FieldInfo) -> str:
 
 def markdown() -> str:
     sections = [_OPENING]
-    titles: dict[Schema, str] = {whole_schema(): "The study"}
+    titles: dict[Schema, str] = dict.fromkeys([whole_schema(), Setup], "The study")
     waiting: list[tuple[Schema, str]] = [(whole_schema(), "")]
     for model, path in waiting:
         rows, known = ["| Key | Default | Meaning |", "|---|---|---|"], meanings(model)

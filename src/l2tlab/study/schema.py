@@ -1,6 +1,7 @@
 """The keys of a study and of its arms. Their docstrings make docs/study-reference.md."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -22,6 +23,7 @@ from l2tlab.study.entries import evaluate_key
 from l2tlab.training.losses.schema import CROSS_ENTROPY, WeightedLoss
 from l2tlab.training.mix import Mix, Phase, corpus_of, objective_of
 from l2tlab.training.schema import Resources, Train
+from l2tlab.training.tuning.schema import Tune
 
 
 def _seeds(value: object) -> object:
@@ -51,6 +53,8 @@ class Setup(Settings):
     """Its size, or where it comes from."""
     train: Train | None = None
     """The budget and the optimiser."""
+    tune: Tune | None = None
+    """Settings of the optimiser that each arm chooses for itself."""
     examples: ExampleSettings = ExampleSettings()
     """The form of the tasks' examples."""
     objectives: Annotated[dict[Name, Overrides], AnyCaseKeys] = Field(default_factory=dict)
@@ -150,6 +154,24 @@ class Arm(Setup):
         return self
 
     @model_validator(mode="after")
+    def _can_be_trained_and_tuned(self) -> Self:
+        if not (self.phases and self.train and self.corpus):
+            return self
+        self.train.check_warmup()
+        if not self.tune:
+            return self
+        if self.encoder_objective:
+            raise ValueError(
+                "`tune` chooses by the probability of plain text, which an encoder does not give. "
+                "Vary `train.learning_rate` in a grid."
+            )
+        if not self.corpus_named(self.corpora_read[0]).held_out:
+            raise ValueError("`tune` takes its validation text from `held_out`, which is 0 here")
+        if (self.tune.tokens or math.inf) < self.train.step_tokens:
+            raise ValueError(f"tune.tokens is less than one update of {self.train.step_tokens:,}")
+        return self
+
+    @model_validator(mode="after")
     def _encoder_learns_one_thing(self) -> Self:
         if self.encoder_objective and (self.curriculum or len(self._objectives()) > 1):
             raise ValueError(
@@ -234,6 +256,8 @@ class StudyFile(Setup):
     """The settings of each [loss](ideas.md#losses), and the `file` of one of your own."""
     grids: dict[Name, Grid] = Field(default_factory=dict)
     """Many arms at once, by name."""
+    ladder: Annotated[list[Overrides], Field(min_length=2, max_length=20)] | None = None
+    """[Several sizes](compute.md#a-ladder-of-sizes), each of which overrides the study's keys."""
     baseline: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
     """An arm, a grid, or [a list of them](grids.md#baselines)."""
     controls: Annotated[list[Annotated[Literal["scrambled", "twin"], AnyCase]], OneOrMore] = []

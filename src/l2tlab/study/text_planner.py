@@ -12,6 +12,7 @@ from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.planned_functions import FUNCTIONS, PlannedFunction
 from l2tlab.core.records import format_of
 from l2tlab.core.store import Store
+from l2tlab.core.values import Settings
 from l2tlab.core.yaml_source import Key
 from l2tlab.data import stages as data
 from l2tlab.data.schema import Corpus, Sharding, named_corpora, shard_name
@@ -25,6 +26,7 @@ from l2tlab.study.load import Study
 from l2tlab.study.plan import Plan
 from l2tlab.training.mix import as_raw, corpus_of, corpus_parts, mean_shares, objective_of
 from l2tlab.training.stages import STREAM_ROLE
+from l2tlab.training.tuning.stages import TEST_TEXT, VALIDATION_TEXT, ValidationSettings
 
 
 class TextPlanner:
@@ -40,6 +42,7 @@ class TextPlanner:
             notes=list(study.notes),
             statistics=study.statistics,
             controls=study.controls,
+            ladder=study.ladder,
         )
         # These are cached, since many arms and seeds ask for the same files and jobs.
         self._local_files = functools.cache(functools.partial(local_files, store))
@@ -67,6 +70,24 @@ class TextPlanner:
     def shards(self, arm: str | None, corpus_name: str = "") -> str:
         """Add the job that shards a corpus of an arm or, given None, of the study itself."""
         return self._shards(arm, corpus_name)  # the cache would take a default for another call
+
+    def held_out(self, arm: str | None, corpus_name: str = "") -> str:
+        """Add the job that holds the held-out documents for reported scores, and not for tuning."""
+        shards = self.shards(arm, corpus_name)
+        if not self.study.is_tuned:
+            return shards
+        job = TEST_TEXT.job("test", Settings(), {"shards": [shards]})
+        return self.plan.add(f"take the test text from {self._whose(arm, corpus_name)}", job)
+
+    def validation_text(self, name: str) -> str:
+        arm, file = self.study.arms[name], self.study.file
+        corpus = arm.corpora_read[0]
+        reported = [one for one, own in {"": file.corpus, **file.corpora}.items() if own]
+        tests = {self.held_out(name, corpus), *(self.held_out(None, one) for one in reported)}
+        inputs = {"shards": [self.shards(name, corpus)], "tests": sorted(tests)}
+        settings = ValidationSettings(max_bytes=arm.corpus_named(corpus).held_out_bytes)
+        job = VALIDATION_TEXT.job("validation", settings, inputs)
+        return self.plan.add(f"take the validation text from {self._whose(name, corpus)}", job)
 
     def _add_shards(self, arm: str | None, corpus_name: str) -> str:
         (corpus, shared), whose = self._corpus(arm, corpus_name), self._whose(arm, corpus_name)

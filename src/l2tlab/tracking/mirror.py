@@ -85,7 +85,7 @@ def _all_runs(experiment: str, client: Any) -> Iterator[Any]:
 def _owners(plan: Plan) -> dict[str, Tags]:
     """The arm, seed and evaluation of each artifact. Arms with equal settings share theirs."""
     owners: dict[str, Tags] = {}
-    for run in plan.runs:
+    for run in plan.all_runs:
         own: dict[str, Tags] = {run.model: {}}
         for name, id in run.evaluations.items():
             if id not in own or viewed(name) == name:  # a name in the study outranks a view's

@@ -35,13 +35,18 @@ def train_of(run: Job, store: Store) -> Train:
         keys["checkpoints"] = list(map(in_tokens, train.checkpoints))
     if budget * per_unit < train.step_tokens:
         keys["tokens"], keys["checkpoints"] = max(1, int(budget * per_unit)), 1  # to be refused
-    return validated(Train, f"train.{unit}", keys)
+    train = validated(Train, f"train.{unit}", keys)
+    try:
+        train.check_warmup()
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    return train
 
 
 def tokens_of(run: Job, jobs: Jobs, store: Store) -> int:
     """Give the tokens of a run, in whole updates, or a guess until its corpus is counted."""
     train = run.settings.train
-    if store.is_finished(run.id) and not train.tokens:
+    if store.is_finished(run.id) and not train.tokens and "tokens" in store.summary(run.id):
         return int(store.summary(run.id)["tokens"])
     if is_counted(run, store):
         with contextlib.suppress(UserError):  # the run itself will say why it is too short

@@ -25,10 +25,6 @@ log = logging.getLogger(__name__)
 _STATES_KEPT = 2
 
 
-def model_folder(run: Path, step: int) -> Path:
-    return run / "checkpoints" / f"step{step:08}"
-
-
 @contextmanager
 def written_whole(folder: Path) -> Iterator[Path]:
     partial = folder.with_name(".partial")

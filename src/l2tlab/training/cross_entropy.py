@@ -16,13 +16,17 @@ from l2tlab.models.families import family_of
 # These bound the logits that are held at once. On a CPU, a small chunk stays in the cache.
 _CHUNK_LOGITS = {"cpu": 2**19, "mps": 2**26, "cuda": 2**28}
 _FEWEST_ROWS = 512
+_MOST_NATS = 80
 
 
 def _errors(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Give each row's loss, and its gradient with respect to the logits."""
     right = torch.arange(len(targets), device=logits.device), targets
-    logs = logits.log_softmax(dim=-1, dtype=torch.float32)
-    losses, errors = -logs[right], logs.exp_()
+    errors = logits.softmax(dim=-1, dtype=torch.float32)
+    losses = -errors[right].log()
+    # On a CPU a second exponential costs more than asking whether a probability has underflowed.
+    if logits.device.type != "cpu" or torch.compiler.is_compiling() or losses.max() > _MOST_NATS:
+        losses = cross_entropy(logits.float(), targets, reduction="none")
     errors[right] -= 1
     return losses, errors.to(logits.dtype)
 

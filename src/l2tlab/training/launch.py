@@ -7,10 +7,12 @@ import subprocess
 import sys
 
 from l2tlab.core.attempts import read_failure
-from l2tlab.core.errors import Interrupted, PermanentError, UserError, as_permanent
+from l2tlab.core.errors import Interrupted, NotFinite, PermanentError, UserError, as_permanent
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store, read_versioned
 from l2tlab.training.repetition import check_repetition, stream_sizes
+from l2tlab.training.reuse import branch_off, copy_equal_run
+from l2tlab.training.stages import TRUNK
 from l2tlab.training.worker import SUMMARY, on_stop_signals, train
 
 _SECONDS_TO_SAVE = 3600  # torchrun would kill its workers 30 s after a signal
@@ -19,6 +21,9 @@ _SECONDS_TO_SAVE = 3600  # torchrun would kill its workers 30 s after a signal
 def pretrain(job: Job, store: Store) -> Summary:
     with as_permanent():
         check_repetition(job, store, stream_sizes(job, store))
+    if not (store.folder(job.id) / SUMMARY).exists():
+        copy_equal_run(job, store)
+        branch_off(job, store)
     return train_model(job, store)
 
 
@@ -29,7 +34,11 @@ def train_model(job: Job, store: Store) -> Summary:
             train(job, store)
         else:
             _run_workers(job, store)
-    shutil.rmtree(folder / "resume", ignore_errors=True)
+    if job.stage is TRUNK:
+        for state in sorted((folder / "resume").glob("step*"))[:-1]:
+            shutil.rmtree(state)
+    else:
+        shutil.rmtree(folder / "resume", ignore_errors=True)
     return read_versioned(folder / SUMMARY)
 
 
@@ -54,7 +63,7 @@ def _run_workers(job: Job, store: Store) -> None:
         workers.wait()
     if not (folder / SUMMARY).exists():
         failure = read_failure(folder) or {"kind": "", "reason": "a training process was killed"}
-        kinds = {kind.__name__: kind for kind in (PermanentError, Interrupted)}
+        kinds = {kind.__name__: kind for kind in (PermanentError, NotFinite, Interrupted)}
         raise kinds.get(failure["kind"], UserError)(failure["reason"])
 
 

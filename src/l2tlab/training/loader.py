@@ -13,8 +13,7 @@ from l2tlab.data.rows import ANSWER, PADDING, START, Stream
 from l2tlab.models.batches import IGNORE
 from l2tlab.training.budget import train_of
 from l2tlab.training.mix import objective_of
-from l2tlab.training.repetition import earlier_runs, phases_of, rows_read_earlier
-from l2tlab.training.schedule import Schedule
+from l2tlab.training.repetition import earlier_runs, rows_read_earlier, schedule_of
 from l2tlab.training.stages import RunSettings, streams_of
 
 
@@ -47,17 +46,18 @@ class Loader:
         self.names = list(self.streams)
         self.read_earlier = rows_read_earlier(run, store)  # a later run reads on from there
         self._orders = {name: f"{self.seed} {self._order_of(run, name)}" for name in self.names}
-        phases = phases_of(run, {name: len(stream) for name, stream in self.streams.items()})
-        transition = run.settings.transition
-        self.schedule = Schedule(phases, transition, self.train.steps, self.train.batch_size)
+        sizes: dict[str, float] = {name: len(stream) for name, stream in self.streams.items()}
+        self.schedule = schedule_of(run, self.train, sizes)
 
     def _order_of(self, run: Job, name: str) -> str:
         """The first run that reads a stream fixes its order, so that later ones can read on."""
         shards = streams_of(run)[name]
-        runs = map(streams_of, [run, *earlier_runs(run)])
-        *_, first = (streams for streams in runs if streams.get(name) == shards)
+        *_, first = (
+            one for one in [run, *earlier_runs(run)] if streams_of(one).get(name) == shards
+        )
+        is_alone = len(streams_of(first)) == 1 and not first.settings.is_mixed
         # Packed whole, an objective that changes nothing then gives the very batches of raw text.
-        return "raw" if self.train.packing == "whole" and len(first) == 1 else name
+        return "raw" if self.train.packing == "whole" and is_alone else name
 
     def rows(self, step: int) -> list[tuple[str, int]]:
         """Give the stream and the number of each row in a step's global batch. Steps start at 0."""

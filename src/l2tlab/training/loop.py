@@ -15,10 +15,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from l2tlab.core.errors import Interrupted, PermanentError, as_permanent
+from l2tlab.core.errors import Interrupted, NotFinite, as_permanent
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.core.training_log import append_metrics, roll_back_metrics
+from l2tlab.core.training_log import LOG_EVERY, append_metrics, roll_back_metrics
 from l2tlab.models.batches import IGNORE, MicroBatch
 from l2tlab.models.devices import choose_precision, computing_in, device_name
 from l2tlab.training import checkpoints
@@ -31,7 +31,6 @@ from l2tlab.training.speed import compile_layers, peak_operations
 
 log = logging.getLogger(__name__)
 
-_LOG_EVERY = 10
 ReadStep = Callable[[int], list[MicroBatch]]  # gives this process's share of a step, counted from 0
 
 
@@ -52,6 +51,7 @@ class TrainingRun:
     token_operations: float = 0  # operations per token, for the MFU; 0 if unknown
     is_compiled: bool = False
     added_losses: AddedLosses | None = None
+    keeps_state: bool = False  # whether other runs go on from its last state
 
 
 def read_ahead(micro_batches: ReadStep, steps: range) -> Iterator[list[MicroBatch]]:
@@ -115,7 +115,7 @@ class Trainer:
                 bar.update(training.step_tokens)
 
                 at_checkpoint = progress.step in training.checkpoint_steps
-                if progress.step % _LOG_EVERY == 0 or at_checkpoint:
+                if progress.step % LOG_EVERY == 0 or at_checkpoint:
                     tokens = (progress.step - logged_step) * training.step_tokens
                     speed = tokens / (time.monotonic() - logged)
                     extra_metrics = training.at_checkpoint(progress.step) if at_checkpoint else {}
@@ -128,13 +128,18 @@ class Trainer:
                 due = time.monotonic() - saved > 60 * self.job.resources["save_minutes"]
                 stopping, due = group.total(torch.tensor([stop.is_set(), due]).float()).tolist()
                 if (stopping or due) and progress.step < training.steps:
-                    state = asdict(progress)
-                    checkpoints.save_state(self.folder, self.model, self.optimizer, state, group)
+                    self._save_state()
                     saved = time.monotonic()
                     if stopping:
                         group.wait()
                         raise Interrupted(f"saved and stopped at step {progress.step}")
+        if training.keeps_state:
+            self._save_state()
         return self._summary()
+
+    def _save_state(self) -> None:
+        state = asdict(self.progress)
+        checkpoints.save_state(self.folder, self.model, self.optimizer, state, self.group)
 
     def _step(self, micro_batches: list[MicroBatch]) -> tuple[np.ndarray, float]:
         """Update once, and give each stream's loss and supervised tokens, and the gradient norm."""
@@ -159,7 +164,7 @@ class Trainer:
         clip = training.optimisation.clip or math.inf
         gradient_norm = float(whole(torch.nn.utils.clip_grad_norm_(self.model.parameters(), clip)))
         if not math.isfinite(float(losses.sum()) + gradient_norm):
-            raise PermanentError(
+            raise NotFinite(
                 f"the loss or its gradient is not finite at step {step + 1} of {training.steps}. "
                 "Lower the learning_rate, or lengthen the warmup."
             )
@@ -198,8 +203,8 @@ class Trainer:
         means, totals = {}, self.group.total(torch.stack(sums).sum(dim=0)).tolist()
         for term, total in zip(added.terms, totals, strict=True):
             if not math.isfinite(total):
-                with as_permanent():
-                    raise term.function.error(f"is not finite at step {self.progress.step + 1}")
+                problem = f"is not finite at step {self.progress.step + 1}"
+                raise NotFinite(str(term.function.error(problem)))
             means[f"term_{term.function.name}"] = total / supervised
         return means
 

@@ -11,7 +11,6 @@ from l2tlab.training.parallel import gathered, placed_like
 from l2tlab.training.schema import Optimisation
 
 # Muon's constants are those of Jordan et al. (2024).
-_MOMENTUM = 0.95
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 # Muon's updates get AdamW's usual size, so that one learning rate serves both (Liu et al. 2025).
 _UPDATE_RMS = 0.2
@@ -19,17 +18,14 @@ _UPDATE_RMS = 0.2
 
 def learning_rate(settings: Optimisation, step: int, total: int) -> float:
     """Warm up linearly, then decay. Steps count from 0, and none has a rate of 0."""
-    warmup = round(settings.warmup * total)
+    warmup, falling = settings.warmup_steps(total), settings.falling_steps(total)
     if step < warmup:
         return settings.learning_rate * (step + 1) / warmup
     if settings.decay == "cosine":
-        angle = math.pi * (step - warmup) / (total - warmup)
+        angle = math.pi * (step - warmup) / falling
         return settings.learning_rate * (1 + math.cos(angle)) / 2
     if settings.decay == "none":
         return settings.learning_rate
-    falling = total - warmup
-    if settings.decay == "wsd":
-        falling = min(falling, max(1, round(settings.cooldown * total)))
     return settings.learning_rate * min(1, (total - step) / falling)
 
 
@@ -46,7 +42,9 @@ def new_optimizer(model: Any, settings: Optimisation, device: torch.device) -> t
         "fused": device.type != "mps",
     }
     if settings.optimizer == "muon":
-        return Muon(hidden_matrices(model), groups, **options)
+        return Muon(
+            hidden_matrices(model), groups, settings.momentum, settings.adamw_factor, **options
+        )
     return torch.optim.AdamW(groups, **options)
 
 
@@ -64,9 +62,16 @@ class Muon(torch.optim.AdamW):
     of a step, and it cannot update weights that FSDP has sliced.
     """
 
-    def __init__(self, matrices: list[torch.Tensor], groups: Any, **options: Any) -> None:
+    def __init__(
+        self,
+        matrices: list[torch.Tensor],
+        groups: Any,
+        momentum: float,
+        adamw_factor: float,
+        **options: Any,
+    ) -> None:
         super().__init__(groups, **options)
-        self._matrices = matrices
+        self._matrices, self._momentum, self._adamw_factor = matrices, momentum, adamw_factor
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -81,15 +86,20 @@ class Muon(torch.optim.AdamW):
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - rate * weight_decay).sub_(placed_like(update, matrix), alpha=size)
                 matrix.grad = None  # so that AdamW passes over it
-        return super().step(closure)
+        for group in self.param_groups:
+            group["lr"] = rate * self._adamw_factor
+        loss = super().step(closure)
+        for group in self.param_groups:
+            group["lr"] = rate
+        return loss
 
     def _nesterov(self, matrix: Any) -> torch.Tensor:
         """Update a matrix's momentum, and give Nesterov's direction."""
         state = self.state[matrix]
         if "momentum" not in state:
             state["momentum"] = torch.zeros_like(matrix)
-        state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-        return gathered(matrix.grad.lerp(state["momentum"], _MOMENTUM))
+        state["momentum"].lerp_(matrix.grad, 1 - self._momentum)
+        return gathered(matrix.grad.lerp(state["momentum"], self._momentum))
 
 
 def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from l2tlab.core.attempts import model_folder
 from l2tlab.core.errors import UserError, as_permanent
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.planned_functions import unlisted_files
@@ -18,19 +19,20 @@ from l2tlab.models.devices import choose_precision
 from l2tlab.models.families import family_of, load_model, new_model, writing_family
 from l2tlab.models.loading import context_length, final_model, load_tokenizer, quieten
 from l2tlab.training import speed
-from l2tlab.training.checkpoints import is_intact, model_folder, save_model
+from l2tlab.training.checkpoints import is_intact, save_model
 from l2tlab.training.encoders import EncoderBatches
 from l2tlab.training.loader import Loader
 from l2tlab.training.loop import Trainer, TrainingRun
 from l2tlab.training.losses.loading import added_losses
 from l2tlab.training.losses.terms import AddedLosses
 from l2tlab.training.parallel import ProcessGroup
-from l2tlab.training.stages import RunSettings
+from l2tlab.training.stages import TRUNK, RunSettings, chosen_settings
 
 log = logging.getLogger(__name__)
 
 # These are the default tokens in a micro-batch. On a CPU, small ones stay in the cache.
 _MICRO_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
+_USUAL_STEPS = 1000
 
 
 class Pretraining:
@@ -38,7 +40,8 @@ class Pretraining:
         quieten()
         self.job, self.store, self.group, self.folder = job, store, group, store.folder(job.id)
         self.loader = Loader(job, store)
-        self.train = train = self.loader.train
+        self.tuned = chosen_settings(job, store)
+        self.train = train = self.loader.train.model_copy(update=self.tuned)
         self.tokenizer = store.input_folder(job, "tokenizer") / "tokenizer"
         self.vocabulary = store.summary(job.input("tokenizer"))
         with as_permanent():
@@ -90,9 +93,10 @@ class Pretraining:
         if is_compiled == "auto":
             # Only packed rows keep one shape. Each other shape would be compiled anew.
             is_packed = self.family.continues_text
-            is_compiled = is_packed and speed.is_worth_compiling(
-                operations * train.budget[0], device
-            )
+            # A trunk must compute as its runs would, whatever their budgets.
+            steps = _USUAL_STEPS if train.is_open_ended else train.schedule_steps
+            work = operations * steps * train.step_tokens
+            is_compiled = is_packed and speed.is_worth_compiling(work, device)
         if device.type == "cuda":
             speed.align_heads(self.model)
         training = TrainingRun(
@@ -101,9 +105,7 @@ class Pretraining:
             seed=self.loader.seed,
             names=self.loader.names,
             steps=train.steps,
-            schedule_steps=math.ceil(
-                (train.schedule_tokens or train.budget[0]) / train.step_tokens
-            ),
+            schedule_steps=train.schedule_steps,
             step_tokens=train.step_tokens,
             micro_batches=self._micro_batches,
             checkpoint_steps=train.checkpoint_steps,
@@ -112,6 +114,7 @@ class Pretraining:
             token_operations=operations if self.family.reader(self.model) is self.model else 0,
             is_compiled=is_compiled,
             added_losses=self.added_losses,
+            keeps_state=self.job.stage is TRUNK,
         )
         return self._summary(Trainer(training, self.job, self.store, self.group).run(stop))
 
@@ -169,6 +172,8 @@ class Pretraining:
             for step in train.checkpoint_steps
             if step == train.steps or (self.group.is_main and self._is_kept(step))
         ]
+        if self.tuned:
+            summary["tuned"] = self.tuned
         if self.job.settings.losses:
             summary |= unlisted_files(self.job.local)
         return summary | (self.encoder.summary() if self.encoder and self.group.is_main else {})

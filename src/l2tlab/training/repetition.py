@@ -10,6 +10,7 @@ from l2tlab.data.stages import SHARDS, holds_compressed_text
 from l2tlab.training.budget import is_counted, train_of
 from l2tlab.training.mix import Phase, Shares, corpus_of, mean_shares
 from l2tlab.training.schedule import Schedule
+from l2tlab.training.schema import Train
 from l2tlab.training.stages import RUN, RunSettings, streams_of
 
 # These keys of `Job.local` hold a run's earlier runs, and whether each read the same corpus.
@@ -22,6 +23,12 @@ def phases_of(run: Job[RunSettings], sizes: dict[str, float]) -> list[Phase]:
         # The shares have divided the documents already, and the run reads them all alike.
         return [Phase(at=0, mix=sizes)]
     return run.settings.curriculum or [Phase(at=0, mix=run.settings.mix)]
+
+
+def schedule_of(run: Job[RunSettings], train: Train, sizes: dict[str, float]) -> Schedule:
+    """Give the schedule of a run whose streams have these numbers of rows."""
+    phases, steps = phases_of(run, sizes), run.settings.dealt_over(train)
+    return Schedule(phases, run.settings.transition, steps, train.batch_size)
 
 
 def tokens_needed(run: Job[RunSettings], sizes: dict[str, float], tokens: int) -> Shares:
@@ -52,9 +59,8 @@ def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
     train, sizes = train_of(run, store), stream_sizes(run, store)
     if run.settings.mix_unit == "documents" and sizes.keys() < streams_of(run).keys():
         return None
-    phases = phases_of(run, {name: size / train.sequence_length for name, size in sizes.items()})
-    schedule = Schedule(phases, run.settings.transition, train.steps, train.batch_size)
-    return schedule.rows_before(train.steps * train.batch_size)
+    rows = {name: size / train.sequence_length for name, size in sizes.items()}
+    return schedule_of(run, train, rows).rows_before(train.steps * train.batch_size)
 
 
 def rows_read_earlier(

@@ -20,6 +20,7 @@ from l2tlab.core.values import (
     Count,
     Fraction,
     Number,
+    OneOrMore,
     Positive,
     Settings,
     Whole,
@@ -27,6 +28,12 @@ from l2tlab.core.values import (
 )
 
 Decay = Annotated[Literal["cosine", "linear", "wsd", "none"], AnyCase]
+# These keys mean something only beside one value of another.
+GOES_WITH = {
+    "cooldown": ("decay", "wsd"),
+    "momentum": ("optimizer", "muon"),
+    "adamw_factor": ("optimizer", "muon"),
+}
 
 
 class Optimisation(Settings):
@@ -34,6 +41,10 @@ class Optimisation(Settings):
     """[Muon](data.md#the-optimiser) updates the layers' matrices, and leaves the rest to AdamW."""
     learning_rate: Positive = 3e-4
     """The peak rate."""
+    momentum: Annotated[Number, Field(lt=1)] = 0.95
+    """With `optimizer: muon`, the share of a matrix's averaged gradient that each update keeps."""
+    adamw_factor: Positive = 1.0
+    """With `optimizer: muon`, the rate of embeddings, gains and biases is multiplied by this."""
     warmup: Annotated[Fraction, Field(lt=1)] = 0.05
     """The linear rise of the rate, as a share of the schedule."""
     decay: Decay = "cosine"
@@ -51,15 +62,26 @@ class Optimisation(Settings):
     precision: Annotated[Literal["auto", "bf16", "fp32"], AnyCase] = "auto"
     """`auto` is bf16 where the hardware has it. Weights stay in float32."""
 
+    def warmup_steps(self, total: int) -> int:
+        return round(self.warmup * total)
+
+    def falling_steps(self, total: int) -> int:
+        """Count the last updates of a schedule of `total`, over which the rate falls."""
+        after_warmup = max(0, total - self.warmup_steps(total))
+        if self.decay == "wsd":
+            return min(after_warmup, max(1, round(self.cooldown * total)))
+        return 0 if self.decay == "none" else after_warmup
+
     @model_validator(mode="after")
-    def _cooldown_has_a_use(self) -> Self:
-        if self.decay != "wsd" and "cooldown" in self.changed():
-            raise ValueError("`cooldown` goes with `decay: wsd`")
+    def _keys_have_a_use(self) -> Self:
+        for key, (other, value) in GOES_WITH.items():
+            if getattr(self, other) != value and key in self.changed():
+                raise ValueError(f"`{key}` goes with `{other}: {value}`")
         return self
 
 
-BUDGETS = ("tokens", "words", "epochs")
-_MOST_CHECKPOINTS = 1000
+BUDGETS = ("tokens", "words", "epochs", "budgets")
+_MOST_CHECKPOINTS, _MOST_BUDGETS = 1000, 50
 
 
 def _point(value: object) -> object:
@@ -79,10 +101,14 @@ _Checkpoints = Annotated[
     | Annotated[_Points, Tag("[list]")],
     Discriminator(lambda value: "[list]" if isinstance(value, list) else "[count]"),
 ]
+_OF_ONE_BUDGET = {"checkpoints", "checkpoint_spacing", "schedule_tokens"}
+_Budgets = Annotated[
+    list[Count], OneOrMore, Field(min_length=1, max_length=_MOST_BUDGETS), AfterValidator(sorted)
+]
 
 
 class Train(Optimisation):
-    """Pre-training. Give its [budget](data.md#the-budget) in `tokens`, `words` or `epochs`."""
+    """Pre-training. Give its [budget](data.md#the-budget) in one of the first four keys."""
 
     tokens: Count | None = None
     """Rounded up to whole updates. Padding counts."""
@@ -90,6 +116,10 @@ class Train(Optimisation):
     """As many tokens as this many words of the corpus have, rounded down to whole updates."""
     epochs: Positive | None = None
     """As many tokens as this many passes over the corpus have, rounded down to whole updates."""
+    budgets: _Budgets | None = None
+    """Several budgets in tokens, whose runs [share a trunk](compute.md#several-budgets)."""
+    warmup_tokens: Whole | None = None
+    """In place of `warmup`: a rise of this length, whatever the budget."""
     sequence_length: Annotated[Count, Field(ge=32, le=131_072)] = 2048
     """Tokens in a row."""
     batch_size: Count = 256
@@ -122,8 +152,37 @@ class Train(Optimisation):
 
     @property
     def budget(self) -> tuple[float, str]:
-        """The budget as the study gives it, with its unit."""
+        """The budget as the study gives it, or the largest of several, with its unit."""
+        if self.budgets:
+            return self.budgets[-1], "tokens"
         return next((getattr(self, unit), unit) for unit in BUDGETS if getattr(self, unit))
+
+    @property
+    def schedule_steps(self) -> int:
+        return (
+            math.ceil(self.schedule_tokens / self.step_tokens)
+            if self.schedule_tokens
+            else self.steps
+        )
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether the updates before the cool-down are the same whatever the budget."""
+        return self.warmup_tokens is not None and self.decay in ("wsd", "none")
+
+    def warmup_steps(self, total: int) -> int:
+        if self.warmup_tokens is None:
+            return super().warmup_steps(total)
+        return round(self.warmup_tokens / self.step_tokens)
+
+    def of_budget(self, tokens: int | None = None) -> Self:
+        """Give the run of one of several `budgets`, by default the largest, as a study would."""
+        if not self.budgets:
+            return self
+        own = {"tokens": tokens or self.budgets[-1]}
+        if self.warmup_tokens is None:  # then `warmup` is a share of the smallest budget
+            own["warmup_tokens"] = round(self.warmup * self.budgets[0])
+        return self.with_defaults("budgets", "warmup").model_copy(update=own)
 
     @property
     def budget_label(self) -> str:
@@ -156,7 +215,11 @@ class Train(Optimisation):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if sum(getattr(self, unit) is not None for unit in BUDGETS) != 1:
-            raise ValueError("give the budget in exactly one of `tokens`, `words` and `epochs`")
+            raise ValueError(
+                "give the budget in exactly one of `tokens`, `words` and `epochs`, or as `budgets`"
+            )
+        if self.warmup_tokens is not None and "warmup" in self.changed():
+            raise ValueError("give `warmup` or `warmup_tokens`, not both")
         points, (budget, unit) = self.checkpoints, self.budget
         if isinstance(points, list) and self.checkpoint_spacing != "even":
             raise ValueError("`checkpoint_spacing` goes with a number of checkpoints, not a list")
@@ -173,6 +236,28 @@ class Train(Optimisation):
         if self.tokens and (self.schedule_tokens or self.tokens) < self.tokens:
             raise ValueError("schedule_tokens cannot be less than tokens")
         return self
+
+    @model_validator(mode="after")
+    def _budgets_can_share(self) -> Self:
+        if not self.budgets:
+            return self
+        if self.decay != "wsd":
+            raise ValueError("`budgets` goes with `decay: wsd`, whose steady rate they share")
+        for key in sorted(self.changed().keys() & _OF_ONE_BUDGET):
+            raise ValueError(f"leave `{key}` out: with `budgets`, each budget gives one model")
+        steps = [math.ceil(tokens / self.step_tokens) for tokens in self.budgets]
+        if self.budgets[0] < self.step_tokens or len(set(steps)) < len(steps):
+            raise ValueError(
+                "each of the `budgets` must be at least one update more than the last, and an "
+                f"update takes batch_size x sequence_length = {self.step_tokens:,} tokens"
+            )
+        return self
+
+    def check_warmup(self) -> None:
+        """Refuse a warm-up that fills a whole run. A trunk alone may end within it."""
+        shortest = self.schedule_tokens or self.tokens or min(self.budgets or [0])
+        if 0 < shortest <= (self.warmup_tokens or 0):
+            raise ValueError(f"train.warmup_tokens must be less than the budget of {shortest:,}")
 
 
 def _gpu_model(name: str) -> str:

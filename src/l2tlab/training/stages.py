@@ -1,8 +1,9 @@
 """Declares the stages that make a model: a training run, and weights that stand in for one."""
 
+from dataclasses import replace
 from typing import Any
 
-from l2tlab.core.job import SCORING, TRAINING, Cost, Job, Jobs, Stage
+from l2tlab.core.job import HEAD_START, SCORING, TRAINING, Cost, Job, Jobs, Stage
 from l2tlab.core.planned_functions import Description
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
@@ -12,9 +13,10 @@ from l2tlab.training.mix import Phase
 from l2tlab.training.schema import Train
 
 STREAM_ROLE = "stream:"  # a run's input of this role, with an objective's name, is that stream
-
-
 TEACHER_ROLE = "teacher:"  # a run's input of this role, with a loss's name, is that loss's teacher
+TUNED = "tuned"  # a run's input of this role has chosen some of its settings
+ENDLESS = 10**9  # updates
+_STATE_SIZE = 3  # the weights and the optimizer's two moments
 
 
 class AddedLoss(Description):
@@ -36,6 +38,15 @@ class RunSettings(Settings):
     order_seed: int | None = None
     losses: dict[str, AddedLoss] = {}
     cross_entropy: float = 1  # the weight of the usual loss
+    # A trunk takes these three from the runs that branch off it, where they bear on its updates.
+    dealt_steps: int | None = None
+    run_steps: int | None = None  # 0 if the runs differ in length
+    is_mixed: bool = False
+
+    def dealt_over(self, train: Train) -> int:
+        """Give the number of updates over which rows are dealt to the streams."""
+        is_endless = train.is_open_ended and not self.curriculum
+        return self.dealt_steps or (ENDLESS if is_endless else train.steps)
 
     def mix_key(self, stream: str) -> str:
         """Name a stream as the study's mix does. An encoder's objective reads a raw stream."""
@@ -56,6 +67,11 @@ class WeightSettings(Settings):
     model: dict[str, Any] | None = None
 
 
+def is_pretraining(job: Job) -> bool:
+    """Tell whether a job is a run, a trunk that runs share, or a trial of settings."""
+    return issubclass(job.stage.settings, RunSettings)
+
+
 def model_bytes(job: Job) -> float:
     return 4.0 * int(job.resources["parameters"])
 
@@ -66,7 +82,8 @@ def _run_cost(job: Job[RunSettings], jobs: Jobs, store: Store) -> Cost:
     taught = sum(teacher.resources.get("parameters", own) / own for teacher in teachers)
     train = job.settings.train
     tokens = train.tokens or tokens_of(job, jobs, store)
-    disk = train.most_checkpoints * model_bytes(job)
+    tokens -= sum(jobs[id].settings.train.tokens for id in job.inputs.get(HEAD_START, []))
+    disk = (train.most_checkpoints + _STATE_SIZE * (job.stage is TRUNK)) * model_bytes(job)
     return Cost(tokens, TRAINING + SCORING * taught, disk_bytes=disk)
 
 
@@ -85,6 +102,7 @@ RUN = Stage(
     resumes=True,
     is_parallel=True,
 )
+TRUNK = replace(RUN, name="trunk")  # the first updates of several runs, which keeps its last state
 WEIGHTS = Stage(
     "weights", "pretrain", WeightSettings, "l2tlab.training.weights:make_weights", _weights_cost
 )
@@ -94,6 +112,10 @@ def streams_of(run: Job) -> dict[str, list[str]]:
     """Give the ids of the stream jobs that a run reads, by objective, with one for each shard."""
     roles = sorted(role for role in run.inputs if role.startswith(STREAM_ROLE))
     return {role.removeprefix(STREAM_ROLE): run.inputs[role] for role in roles}
+
+
+def chosen_settings(run: Job, store: Store) -> dict[str, float]:
+    return store.summary(run.input(TUNED))["chosen"] if TUNED in run.inputs else {}
 
 
 def scored_checkpoints(job: Job, jobs: Jobs, which: str = "all") -> int:

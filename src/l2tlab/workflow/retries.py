@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from l2tlab.core.attempts import read_failure, saved_step
-from l2tlab.core.errors import PermanentError
+from l2tlab.core.errors import NotFinite, PermanentError
 from l2tlab.core.store import Store
+
+_PERMANENT = (PermanentError.__name__, NotFinite.__name__)
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Retries:
         """Why not to try again after this failed attempt, counted from 1, or None."""
         folder = self.store.folder(id)
         failure = read_failure(folder)
-        if failure and (failure["kind"] == PermanentError.__name__ or not self.allowed):
+        if failure and (failure["kind"] in _PERMANENT or not self.allowed):
             return str(failure["reason"])
         # A lower step counts too: after falling back to an earlier state, a run goes on from there.
         if (step := saved_step(folder)) != self.steps.get(id, 0):

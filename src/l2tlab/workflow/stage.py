@@ -17,12 +17,14 @@ from l2tlab.workflow.requests import Placement
 
 log = logging.getLogger(__name__)
 
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
+
 
 def run_stage(folder: Path, place: Placement, threads: int, *logs: Path) -> None:
     """Run a job and its bundle on `place.gpus` claimed GPUs. That is 0 where Slurm grants them."""
     job, store = job_in(folder)
     granted = dataclasses.asdict(place) | {"threads": threads}
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"):
+    for variable in THREAD_VARIABLES:
         os.environ[variable] = str(threads)
     with contextlib.ExitStack() as stack:
         if place.gpus:

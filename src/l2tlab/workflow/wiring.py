@@ -35,6 +35,7 @@ from l2tlab.workflow.gpus import visible_gpus
 from l2tlab.workflow.retries import Retries
 from l2tlab.workflow.site import load_site
 from l2tlab.workflow.snakemake_internals import Session, ancient, logger
+from l2tlab.workflow.warm import warm_process
 
 _SLURM_RESOURCES = (
     *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
@@ -71,7 +72,7 @@ class Wiring:
         self._first_reader: dict[tuple[str, ...], str] = {}
         self._gpus = 0
         self._retries = Retries(self._store, allowed=0)
-        self._locks = contextlib.ExitStack()
+        self._locks, self._warm = contextlib.ExitStack(), contextlib.ExitStack()
         # Snakemake calls no `onstart` of a module, so there the first command stands in for it.
         will_run = session.is_main_process and not session.is_dry_run
         self._starts_itself = will_run and session.is_module
@@ -250,6 +251,11 @@ class Wiring:
         except (UserError, OSError) as error:
             sys.exit(f"Error: {error}")
         self._session.decide_retries(self._tries_again)
+        is_elsewhere = self._session.on_cluster or self._session.uses_conda
+        # On macOS, the system's own libraries do not survive a fork.
+        if sys.platform == "linux" and not (is_elsewhere or "L2TLAB_PYTHON" in os.environ):
+            with contextlib.suppress(OSError):  # as where the socket's path would be too long
+                self._warm.enter_context(warm_process())
         if self._session.uses_conda:
             _IMPORT_PATH.mkdir(exist_ok=True)
             (_IMPORT_PATH / "l2tlab").unlink(missing_ok=True)
@@ -268,18 +274,20 @@ class Wiring:
         return not reason
 
     def succeed(self) -> None:
+        self._warm.close()
         if Path(self.report_marker).exists():
             logger.info(f"The report is {self.folder}/report.html")
 
     def fail(self) -> None:
         """Report and track what did finish, and end on the reasons."""
         assert self._plan is not None
-        has_models = any(self._store.is_finished(run.model) for run in self._plan.runs)
+        has_models = any(self._store.is_finished(run.model) for run in self._plan.all_runs)
         l2tlab = [sys.executable, "-m", "l2tlab"]
         if self._stopped and (has_models or (self.folder / "report.html").exists()):
             subprocess.run([*l2tlab, "report", self.folder])
         if self._stopped and has_models:
             subprocess.run([*l2tlab, "sync", self.folder])
+        self._warm.close()
         for id, reason in self._stopped.items():
             role = self._plan.role_of[id]
             logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")

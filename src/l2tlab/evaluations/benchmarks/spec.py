@@ -20,6 +20,7 @@ from l2tlab.study.planner import Planner
 
 class Benchmarks(Evaluation):
     keys = Keys
+    draws_curves = True
     accepts = (Ability.WRITES,)
     metrics = (MEAN,)  # the harness's own metrics are guessed from their names
     report = f"{__package__}.report:BenchmarksReport"
@@ -51,7 +52,7 @@ class Benchmarks(Evaluation):
     def add_to_run(self, run: Run) -> None:
         model = self.plan.jobs[run.model]
         for name, benchmark in self._benchmarks.items():
-            if run.arm not in self._about[name]["arms"]:
+            if run.arm not in self._about[name]["arms"] or not run.is_among(benchmark.checkpoints):
                 continue
             role, tasks = f"evaluate {run.label} on {name}", []
             shared = benchmark.model_dump(include={"checkpoints", "max_length"})

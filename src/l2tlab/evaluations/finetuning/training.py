@@ -12,6 +12,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from l2tlab.core.attempts import model_folder
 from l2tlab.core.errors import PermanentError, as_permanent
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store, read_versioned, write_versioned
@@ -158,7 +159,7 @@ class FinetuningRun:
         self.learner.model.eval()
         dev = {self.parts[number].name: self._dev_score(number) for number in self.dev}
         self.learner.model.train()
-        folder, kept = checkpoints.model_folder(self.folder, step), self._saved_models()
+        folder, kept = model_folder(self.folder, step), self._saved_models()
         # On a tie, the earlier epoch is kept.
         best = read_versioned(kept[-1] / RECORD)["dev"] if kept else {}
         if not best or fmean(dev.values()) > fmean(best.values()):

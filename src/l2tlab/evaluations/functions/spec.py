@@ -33,6 +33,7 @@ SECTION = "functions"  # what the plan keeps of each entry, for the report
 
 class Functions(Evaluation):
     entry = FunctionEntry
+    draws_curves = True
     # Accuracy is left to the kinds that share it, since its chance level differs among them.
     metrics = tuple(b.metric for b in BUILT_IN_EVALUATIONS.values() if not b.metric.is_percent)
     report = f"{__package__}.report:FunctionsReport"
@@ -126,7 +127,7 @@ class Functions(Evaluation):
 
     def add_to_run(self, run: Run) -> None:
         for name, jobs in self._jobs.items():
-            if run.arm in jobs:
+            if run.arm in jobs and run.is_among(jobs[run.arm].settings.checkpoints):
                 self.add_score(run, name, jobs[run.arm])
 
     @classmethod

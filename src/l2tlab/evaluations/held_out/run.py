@@ -46,10 +46,8 @@ def _score(job: Job[HeldOutSettings], store: Store) -> tuple[Summary, list[ItemR
     for tokens, folder in checkpoints_of(job.input("model"), store):
         scorer = load_scorer(folder, job.resources["device"])
         if not windows:
-            # Every token is scored once, in windows that each begin with the start token.
-            length = min(job.settings.sequence_length, scorer.context) - 1
             encoded = scorer.encode(texts)
-            windows = [[ids[n : n + length] for n in range(0, len(ids), length)] for ids in encoded]
+            windows = scorer.windows(encoded, job.settings.sequence_length)
             unknown = sum(ids.count(scorer.tokenizer.unk_token_id) for ids in encoded)
             if job.settings.round_trip:
                 tested_on = _lossy_reading(texts, encoded, scorer.tokenizer)

@@ -6,7 +6,7 @@ from typing import Any
 from l2tlab.core.job import Cost, Job, Jobs, Stage
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
-from l2tlab.data.stages import BYTES_PER_TOKEN
+from l2tlab.data.stages import BYTES_PER_TOKEN, SHARDS
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric
 from l2tlab.study.evaluation import Evaluation
@@ -25,7 +25,10 @@ class HeldOutSettings(HeldOutText):
 
 
 def _cost(job: Job[HeldOutSettings], jobs: Jobs, store: Store) -> Cost:
-    return Cost(scored_checkpoints(job, jobs) * job.settings.max_bytes / BYTES_PER_TOKEN)
+    shards = jobs[job.input("shards")]
+    shards = shards if shards.stage is SHARDS else jobs[shards.input("shards")]
+    size = min(job.settings.max_bytes, shards.resources["text_bytes"] * shards.settings.held_out)
+    return Cost(scored_checkpoints(job, jobs) * size / BYTES_PER_TOKEN)
 
 
 _FUNCTION = f"{__package__}.run:evaluate_held_out"
@@ -42,7 +45,7 @@ SCORE = Stage(
 
 class HeldOut(Evaluation):
     name = "held_out"
-    is_last_resort = True
+    is_last_resort = draws_curves = True
     metrics = (Metric("bits_per_byte", higher_is_better=False, unit="bits per byte"),)
     report = f"{__package__}.report:HeldOutReport"
 
@@ -60,7 +63,7 @@ class HeldOut(Evaluation):
         return {f"{cls.name}.{n}".removesuffix("."): n for n, c in corpora if c and c.held_out}
 
     def _text(self, corpus: str) -> tuple[int, list[str]]:
-        return self.file.corpus_named(corpus).held_out_bytes, [self.planner.shards(None, corpus)]
+        return self.file.corpus_named(corpus).held_out_bytes, [self.planner.held_out(None, corpus)]
 
     def add_to_run(self, run: Run) -> None:
         arm = self.study.arms[run.arm]

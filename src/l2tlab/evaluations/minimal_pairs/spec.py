@@ -46,6 +46,7 @@ class _SetToRead(NamedTuple):
 
 class MinimalPairs(Evaluation):
     keys, entry = schema.Keys, Pairs
+    draws_curves = True
     accepts = (Ability.WRITES, Ability.FILLS_MASKS)
     metrics = (Metric("accuracy", chance=_CHANCE), Metric(PREFERENCE, chance=_CHANCE))
     report = f"{__package__}.report:PairsReport"
@@ -107,6 +108,8 @@ class MinimalPairs(Evaluation):
                 self._add_scoring(run, view(name, way), other, "final")
 
     def _add_scoring(self, run: Run, key: str, convention: str, checkpoints: str) -> None:
+        if not run.is_among(checkpoints):
+            return
         name, settings, inputs, files = self._sets[viewed(key)]
         pll = self._pairs[viewed(key)].pll
         way = {"convention": convention, "pll": pll, "checkpoints": checkpoints}
@@ -125,7 +128,7 @@ class MinimalPairs(Evaluation):
         corpus = self.study.file.corpus
         if not corpus or not corpus.held_out:
             return {}
-        language, inputs = load_language(corpus.language), {"shards": [self.planner.shards(None)]}
+        language, inputs = load_language(corpus.language), {"shards": [self.planner.held_out(None)]}
         settings = schema.ContextSettings(language=language.code, language_file=language.digest)
         job = CONTEXTS.job("contexts", settings, inputs, local={"language": corpus.language})
         return {"contexts": [self.plan.add("choose the contexts of minimal pairs", job)]}

@@ -100,7 +100,7 @@ class PunctuationRestoration(Evaluation):
             tokenizers = sorted(set(map(self.planner.tokenizer, names)))
             if len(tokenizers) > 1 or len({job.id for job in own.values()}) > 1:
                 whose = None if corpus and corpus.language == language else min(names)
-                inputs = {"shards": [self.planner.shards(whose)], "tokenizers": tokenizers}
+                inputs = {"shards": [self.planner.held_out(whose)], "tokenizers": tokenizers}
                 least = {
                     key: min(getattr(job.settings, key) for job in own.values())
                     for key in ("sequence_length", "max_bytes")
@@ -125,7 +125,9 @@ class PunctuationRestoration(Evaluation):
             sentences=sentence_rules(arm.corpus, shards, self.store),
         )
         local = {"language": arm.corpus.language}
-        return SCORE.job(self.name, settings, {"shards": [shards.id]}, local=local)
+        return SCORE.job(
+            self.name, settings, {"shards": [self.planner.held_out(name)]}, local=local
+        )
 
 
 EVALUATION = PunctuationRestoration

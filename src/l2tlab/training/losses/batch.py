@@ -33,12 +33,22 @@ class Batch:
     targets: Tensor  # -100 where a position carries no loss
     objectives: list[str]  # the key of the mix that each row comes from, such as "raw"
     step: int  # the updates that have been made so far
-    steps: int  # the updates of the whole run
+    _steps: int
     tokenizer: Any
     output_layer: Any  # turns hidden states into logits
     _rows: slice
     _outputs: Outputs
     _teacher: Outputs | None
+
+    @property
+    def steps(self) -> int:
+        """The updates of the whole run."""
+        if not self._steps:
+            raise UserError(
+                "`batch.steps` is not known with `train.budgets`, whose runs share their first "
+                "updates. Count from `batch.step` alone, or give each budget an arm of its own."
+            )
+        return self._steps
 
     @property
     def scored(self) -> Tensor:

@@ -34,7 +34,8 @@ def added_losses(
             raise function.error("has a parameter with no dimension, which FSDP cannot slice")
         terms.append(term)
     keys = list(map(settings.mix_key, loader.names))
-    return AddedLosses(terms, settings.cross_entropy, tokenizer, keys, loader.train.steps)
+    steps = loader.train.steps if settings.run_steps is None else settings.run_steps
+    return AddedLosses(terms, settings.cross_entropy, tokenizer, keys, steps)
 
 
 def _teacher(source: Path, student: Any, tokenizer: Any, length: int) -> Any:

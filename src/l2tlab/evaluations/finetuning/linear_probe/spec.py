@@ -76,6 +76,7 @@ FIT = Stage("layers", "evaluate", Fitting, _FUNCTION, _cost, is_quick=True, item
 
 class LinearProbes(Evaluation):
     keys = Keys
+    draws_curves = True
     report = f"{__package__}.report:LinearProbeReport"
 
     def __init__(self, planner: Planner) -> None:
@@ -107,7 +108,7 @@ class LinearProbes(Evaluation):
 
     def add_to_run(self, run: Run) -> None:
         for name, job in self._jobs.items():
-            if run.arm in self._about[name]["arms"]:
+            if run.arm in self._about[name]["arms"] and run.is_among(job.settings.checkpoints):
                 self.add_score(run, name, job)
 
     def add_to_corpus(self, arm: str) -> None:

@@ -1,0 +1,61 @@
+"""Estimates a job's time on a CPU, from the rate at which one core multiplies matrices."""
+
+import math
+import os
+import platform
+import subprocess
+import sys
+import time
+
+from l2tlab.core.job import TRAINING, Cost, Job
+from l2tlab.core.store import Store
+from l2tlab.training.stages import is_pretraining
+
+USUAL_RATE = 6e10  # operations a second, where nothing has been measured
+# All that is no matrix product grows with a model's width, and so costs as much as this many more
+# parameters for each root of their number. It is fitted to `tiny` and `small`.
+_ELEMENTWISE = 700
+_MUON_PRODUCTS = 30  # five iterations of three products
+_SIDE, _REPEATS = 768, 12
+
+
+def cpu_seconds(job: Job, cost: Cost, rate: float) -> float:
+    """Give the core-seconds of the tokens that go through a job's model."""
+    parameters = job.resources["parameters"]
+    per_token = cost.operations * (parameters + _ELEMENTWISE * math.sqrt(parameters))
+    if is_pretraining(job):
+        model, train = job.settings.model or {}, job.settings.train
+        layers, width = (model.get(key) for key in ("num_hidden_layers", "hidden_size"))
+        if isinstance(layers, int) and isinstance(width, int):
+            per_token += 2 * TRAINING * layers * width * train.sequence_length  # attention
+            if train.optimizer == "muon":
+                per_token += _MUON_PRODUCTS * 8 * layers * width**3 / train.step_tokens
+    return float(cost.tokens * per_token / rate)
+
+
+def measured_rate(store: Store) -> float:
+    """Measure this machine once, in a new process, which can be held to one core."""
+
+    def measure() -> float:
+        one_thread = dict.fromkeys(
+            ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"
+        )
+        command = [sys.executable, "-m", __name__]
+        return float(subprocess.check_output(command, env=os.environ | one_thread))
+
+    return float(store.remembered(["rate of matrix products", platform.node()], measure))
+
+
+def _operations_per_second() -> float:
+    import numpy as np
+
+    matrix, times = np.ones((_SIDE, _SIDE), np.float32), []
+    for _ in range(_REPEATS):
+        started = time.process_time()
+        matrix @ matrix
+        times.append(time.process_time() - started)
+    return 2 * _SIDE**3 / sorted(times)[_REPEATS // 2]
+
+
+if __name__ == "__main__":
+    print(_operations_per_second())

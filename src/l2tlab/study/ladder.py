@@ -1,0 +1,88 @@
+"""A ladder repeats the whole study at several sizes, and names each arm after its rung."""
+
+import itertools
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from l2tlab.core.yaml_source import Source
+from l2tlab.models.presets import estimate_parameters
+from l2tlab.study.grids import merge
+from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
+from l2tlab.training.schema import BUDGETS
+
+if TYPE_CHECKING:
+    from l2tlab.study.load import Study
+
+RUNG = "-rung"
+_ANY_VOCABULARY = 32_768
+
+
+def with_any_budget(data: Overrides) -> Overrides:
+    """Let a study's own `train` be checked, although it leaves the budget to its rungs."""
+    train, ladder = data.get("train"), data.get("ladder")
+    if not (isinstance(train, dict) and isinstance(ladder, list)) or train.keys() & set(BUDGETS):
+        return data
+    trains = (rung.get("train") for rung in ladder if isinstance(rung, dict))
+    units = [unit for own in trains if isinstance(own, dict) for unit in BUDGETS if unit in own]
+    return data | {"train": train | dict.fromkeys(units[:1], 10**15)}
+
+
+def rungs(source: Source, file: StudyFile, shared: Overrides) -> list[Overrides]:
+    """Give the keys that all arms share, on each rung. A study with no ladder has one."""
+    own = ({k: v for k, v in rung.items() if v is not None} for rung in file.ladder or [])
+    merged = [merge(shared, rung) for rung in own]
+    for number, keys in enumerate(merged):
+        source.validate(Setup, keys, ["ladder", number])
+    return merged or [shared]
+
+
+def joined(sizes: list["Study"]) -> "Study":
+    """Make one study of those of each rung."""
+    _check_rising(sizes)
+    study = replace(sizes[0], arms={}, baselines={}, grids={}, controls={}, ladder={})
+    study.notes[:] = dict.fromkeys([note for size in sizes for note in size.notes])
+    for number, size in enumerate(sizes, start=1):
+        named = {name: f"{name}{RUNG}{number}" for name in size.arms}
+        for name, arm in size.arms.items():
+            study.arms[named[name]] = _renamed(arm, named)
+            study.ladder.setdefault(name, []).append(named[name])
+        study.baselines.update({named[arm]: named[base] for arm, base in size.baselines.items()})
+        study.controls.update({named[arm]: kind for arm, kind in size.controls.items()})
+        for grid, arms in size.grids.items():
+            study.grids.setdefault(grid, []).extend(named[arm] for arm in arms)
+    for key, line in list(study.source.lines.items()):  # so that later errors find their line
+        for name in study.ladder.get(str(key[1]), []) if key[:1] == ("arms",) != key else []:
+            study.source.lines.setdefault(("arms", name, *key[2:]), line)
+    for name in sorted(study.ladder.keys() & study.arms.keys()):
+        raise study.source.error(["arms"], f"the name '{name}' is taken by a rung of another arm")
+    return study
+
+
+def _renamed(arm: Arm, named: dict[str, str]) -> Arm:
+    own: dict[str, Any] = {key: named.get(getattr(arm, key)) for key in ("start_from", "baseline")}
+    if (training := arm.tokenizer.train) and training.corpus_of in named:
+        training = training.model_copy(update={"corpus_of": named[training.corpus_of]})
+        own["tokenizer"] = arm.tokenizer.model_copy(update={"train": training})
+    return arm.model_copy(update=own)
+
+
+def _check_rising(sizes: list["Study"]) -> None:
+    def compute(arm: Arm) -> dict[str, float]:
+        """Give an arm's parameters times its budget, by the budget's unit."""
+        if not (arm.phases and arm.train):
+            return {}
+        training, (budget, unit) = arm.tokenizer.train, arm.train.budget
+        vocabulary = training.vocab_size if training else _ANY_VOCABULARY
+        return {unit: budget * estimate_parameters(arm.model, vocabulary)}
+
+    for number, (lower, upper) in enumerate(itertools.pairwise(sizes), start=1):
+        if lower.arms.keys() != upper.arms.keys():
+            raise upper.source.error(["ladder", number], "every rung must have the same arms")
+        if lower.arms == upper.arms:
+            problem = "this rung changes no arm. An arm's own keys outrank those of a rung."
+            raise upper.source.error(["ladder", number], problem)
+        for name, arm in upper.arms.items():
+            before = compute(lower.arms[name])
+            if any(own < before.get(unit, 0) for unit, own in compute(arm).items()):
+                problem = f"list the rungs from the smallest up: here {name} has less compute"
+                raise upper.source.error(["ladder", number], problem)

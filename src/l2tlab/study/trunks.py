@@ -1,0 +1,123 @@
+"""Finds the runs that begin with the same updates, and has a trunk train those once.
+
+A run is the same to the bit with a trunk as without one, so it keeps its id.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from l2tlab.core.attempts import saved_step
+from l2tlab.core.job import HEAD_START, Inputs, Job, fingerprint
+from l2tlab.core.store import Store
+from l2tlab.study.plan import Plan
+from l2tlab.training.stages import RUN, STREAM_ROLE, TRUNK, RunSettings, streams_of
+
+HAS_BUDGETS = "has_budgets"  # this key of `Job.local` marks a run that a larger budget may follow
+
+
+@dataclass(frozen=True)
+class _Opening:
+    """The updates of a run before its mix changes, or its rate depends on its budget."""
+
+    run: Job[RunSettings]
+    steps: int
+    settings: RunSettings  # of a trunk, whose length and checkpoints are still to be set
+    inputs: Inputs
+
+    @property
+    def key(self) -> str:
+        """Runs with equal keys make the same updates, for as long as both openings last."""
+        train = self.settings.train.changed("tokens", "checkpoints")
+        return fingerprint([self.settings.changed("train"), train, self.inputs])
+
+
+def add_trunks(plan: Plan, store: Store) -> None:
+    alike: dict[str, list[_Opening]] = {}
+    for runs in _by_seed_and_shape(plan):
+        for opening in filter(None, map(_opening, runs)):
+            alike.setdefault(opening.key, []).append(opening)
+    chains: dict[str, list[Job]] = {}  # the trunks of each run, each of which continues the last
+    for openings in alike.values():
+        chains |= _chains(openings)
+    jobs: dict[str, Job] = {}
+    for id, job in plan.jobs.items():
+        chain = chains.get(id, [])
+        # A run that began without a trunk goes on without one.
+        if chain and (store.is_finished(chain[-1].id) or not saved_step(store.folder(id))):
+            for trunk in chain:
+                jobs[trunk.id] = trunk
+                plan.roles.setdefault(f"pretrain {trunk.local['label']}", trunk.id)
+            job = replace(job, inputs=job.inputs | {HEAD_START: [chain[-1].id]})
+        jobs[id] = job
+    plan.jobs = jobs
+
+
+def _by_seed_and_shape(plan: Plan) -> list[list[Job[RunSettings]]]:
+    """Leave out, at little cost, the many runs of a large grid that can share nothing."""
+    groups: dict[tuple[Any, ...], list[Job[RunSettings]]] = {}
+    for run in RUN.among(plan.jobs):
+        stored = run.stored_settings
+        mix = (stored.get("curriculum") or [stored])[0]["mix"]
+        streams = (run.inputs[STREAM_ROLE + name][0] for name in mix)
+        groups.setdefault((stored["seed"], *mix.values(), *streams), []).append(run)
+    return [runs for runs in groups.values() if runs[1:] or runs[0].local.get(HAS_BUDGETS)]
+
+
+def _opening(run: Job[RunSettings]) -> _Opening | None:
+    settings, train = run.settings, run.settings.train
+    if not train.tokens or settings.transition != "steps":
+        return None  # its length is yet to be counted, or its mix changes from the start
+    steps, dealt = train.steps - 1, settings.dealt_over(train)
+    mix = settings.mix or {}
+    if settings.curriculum:
+        mix, dealt = settings.curriculum[0].mix, round(settings.curriculum[1].at * train.steps)
+        steps = min(steps, dealt)
+    shared = train.with_defaults("checkpoints", "checkpoint_spacing", "schedule_tokens")
+    if train.is_open_ended:
+        steps = min(steps, train.schedule_steps - train.falling_steps(train.schedule_steps))
+        shared = shared.with_defaults("cooldown").model_copy(update={"decay": "none"})
+    else:
+        shared = shared.model_copy(
+            update={"schedule_tokens": train.schedule_steps * train.step_tokens}
+        )
+    own: dict[str, Any] = {"train": shared, "mix": mix, "curriculum": None}
+    own["dealt_steps"] = dealt if len(mix) > 1 else None
+    # The rest are set only where they change an update, so that more runs have equal openings.
+    own["is_mixed"] = len(mix) == 1 < len(streams_of(run)) and "raw" not in mix
+    if settings.losses:
+        own["run_steps"] = 0 if run.local.get(HAS_BUDGETS) else train.steps
+    unread = {STREAM_ROLE + name for name in streams_of(run) if name not in mix}
+    inputs = {role: ids for role, ids in run.inputs.items() if role not in unread}
+    return _Opening(run, steps, settings.model_copy(update=own), inputs) if steps > 0 else None
+
+
+def _chains(openings: list[_Opening]) -> dict[str, list[Job]]:
+    """Give each run's trunks. A run branches off where no other goes on with it."""
+    lengths = sorted(opening.steps for opening in openings)
+    shared = lengths[-2] if lengths[1:] else 0
+    leaves_at = {
+        one.run.id: one.steps if one.run.local.get(HAS_BUDGETS) else min(one.steps, shared)
+        for one in openings
+    }
+    chains: dict[str, list[Job]] = {}
+    chain: list[Job] = []
+    for steps in sorted(set(leaves_at.values()) - {0}):
+        staying = [one for one in openings if leaves_at[one.run.id] >= steps]
+        chain = [*chain, _trunk(staying, steps, chain)]
+        chains |= {one.run.id: chain for one in staying}
+    return chains
+
+
+def _trunk(openings: list[_Opening], steps: int, before: list[Job]) -> Job:
+    first, train = openings[0], openings[0].settings.train
+    kept = {n for one in openings for n in one.run.settings.train.checkpoint_steps if n < steps}
+    points = [float(n * train.step_tokens) for n in sorted(kept)]
+    train = train.model_copy(
+        update={"tokens": steps * train.step_tokens, "checkpoints": points or 1}
+    )
+    settings = first.settings.model_copy(update={"train": train})
+    inputs = first.inputs | ({HEAD_START: [before[-1].id]} if before else {})
+    local = first.run.local | {"label": f"the trunk of {first.run.local['label']}, to step {steps}"}
+    local["max_passes"] = max(one.run.local["max_passes"] for one in openings)
+    name = f"trunk-{steps}steps-seed{settings.seed}"
+    return TRUNK.job(name, settings, inputs, local=local, resources=dict(first.run.resources))

@@ -1,0 +1,1 @@
+"""Tuning tries settings in short runs, and chooses among them on validation text."""

@@ -1,0 +1,61 @@
+"""This is the study's `tune` key."""
+
+import itertools
+import math
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+
+from l2tlab.core.values import Count, Number, OneOrMore, Positive, Settings
+from l2tlab.training.schema import BUDGETS, Train
+
+TUNABLE = ("learning_rate", "weight_decay")
+_MOST_TRIALS, _TRIAL_SHARE = 100, 0.25
+
+
+def _distinct(values: list[float]) -> list[float]:
+    if len(set(values)) < max(2, len(values)):
+        raise ValueError("list two or more different values. To fix one, set it under `train`.")
+    return sorted(values)
+
+
+class Tune(Settings):
+    """Each arm [tries every combination](compute.md#tuning) in a short run, and keeps the best."""
+
+    learning_rate: Annotated[list[Positive], OneOrMore, AfterValidator(_distinct)] | None = None
+    """The peak rates to try."""
+    weight_decay: Annotated[list[Number], OneOrMore, AfterValidator(_distinct)] | None = None
+    """The strengths of weight decay to try."""
+    tokens: Count | None = None
+    """The length of each trial. The default is a quarter of the budget, or of the smallest."""
+
+    @property
+    def values(self) -> dict[str, list[float]]:
+        return {key: getattr(self, key) for key in TUNABLE if getattr(self, key)}
+
+    @property
+    def points(self) -> list[dict[str, float]]:
+        combinations = itertools.product(*self.values.values())
+        return [dict(zip(self.values, one, strict=True)) for one in combinations]
+
+    def trial_of(self, train: Train) -> Train:
+        """Give a run's whole schedule in small, without the settings that are to be tried."""
+        train = train.of_budget(min(train.budgets or [0]))
+        budget, unit = train.budget
+        own: dict[str, Any] = {unit: _TRIAL_SHARE * budget}
+        if unit != "epochs":
+            own[unit] = max(round(own[unit]), train.step_tokens if unit == "tokens" else 1)
+        if self.tokens:
+            own = {"tokens": self.tokens}
+        if train.warmup_tokens is not None and train.tokens:
+            own["warmup"] = train.warmup_tokens / (train.schedule_tokens or train.tokens)
+        of_its_length = ("checkpoints", "checkpoint_spacing", "schedule_tokens", "warmup_tokens")
+        return train.with_defaults(*BUDGETS, *of_its_length, *self.values).model_copy(update=own)
+
+    @model_validator(mode="after")
+    def _has_a_sweep(self) -> Self:
+        if not self.values:
+            raise ValueError(f"list the values to try under {' or '.join(TUNABLE)}")
+        if (count := math.prod(map(len, self.values.values()))) > _MOST_TRIALS:
+            raise ValueError(f"each arm would need {count:,} trials. The limit is {_MOST_TRIALS}.")
+        return self

@@ -1,0 +1,32 @@
+"""Divides the held-out documents into those that are reported and those that tuning reads."""
+
+import itertools
+
+from l2tlab.core.errors import PermanentError
+from l2tlab.core.job import Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.data.shards import HELD_OUT, read_shard, up_to, write_shard
+from l2tlab.objectives.documents import text_id
+from l2tlab.training.tuning.stages import ValidationSettings
+
+
+def make_test_text(job: Job, store: Store) -> Summary:
+    """Keep every other held-out document, for the scores that the study reports."""
+    documents = read_shard(store.input_folder(job, "shards") / HELD_OUT)
+    write_shard(store.folder(job.id) / HELD_OUT, itertools.islice(documents, 0, None, 2))
+    return {}
+
+
+def make_validation_text(job: Job[ValidationSettings], store: Store) -> Summary:
+    """Keep the held-out documents that are in no test text, of this corpus or of another."""
+    tests = (read_shard(store.folder(id) / HELD_OUT) for id in job.inputs["tests"])
+    reported = {id for documents in tests for id, _ in documents}
+    documents = read_shard(store.input_folder(job, "shards") / HELD_OUT)
+    texts = list(up_to(job.settings.max_bytes, (t for id, t in documents if id not in reported)))
+    if not texts:
+        raise PermanentError(
+            "`tune` needs held-out documents that no reported score uses, and too few are held "
+            "out to spare one. Raise corpus.held_out, or split the corpus into more documents."
+        )
+    write_shard(store.folder(job.id) / HELD_OUT, ((text_id(text), text) for text in texts))
+    return {"documents": len(texts), "bytes": sum(len(text.encode()) for text in texts)}

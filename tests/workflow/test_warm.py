@@ -1,0 +1,130 @@
+"""Small jobs are forked from one process that has imported the libraries."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import forking
+import pytest
+from helpers import (
+    MIXED,
+    RAW,
+    REPORT,
+    SNAKEMAKE,
+    STORE,
+    as_bytes,
+    environment,
+    final_weights,
+    needs,
+    results,
+    run_stages,
+    snakemake,
+    wait_for,
+    write_study,
+)
+
+from l2tlab.core import forks
+from l2tlab.core.attempts import saved_step
+from l2tlab.core.training_log import read_metrics
+from l2tlab.study.graph import plan_at
+from l2tlab.workflow.warm import warm_process
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="jobs are forked on Linux alone")
+ONE_CORE = ["--device", "cpu", "--processes", "1", "--gpus", "0", "--threads", "1"]
+
+
+def test_torch_is_imported_once_and_the_results_are_those_of_separate_processes():
+    """With plain interpreters, as users run it."""
+    needs("held_out")
+    write_study(arms={"raw": RAW, "l2t": MIXED}, corpus={"held_out": 0.05})
+    command = [*SNAKEMAKE, "--configfile", "study.yaml"]
+    done = subprocess.run(
+        command, env=environment(PYTHONPROFILEIMPORTTIME="1"), capture_output=True, text=True
+    )
+    imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
+    assert not done.returncode and imported.count("torch") == imported.count("transformers") == 1
+    run = plan_at(REPORT).runs[1]
+    ids = [run.model, run.evaluations["held_out"]]
+
+    def outcome():
+        return as_bytes(final_weights(STORE.folder(run.model))), STORE.summary(ids[1])
+
+    forked = outcome()
+    for id in ids:
+        job = STORE.job(id)
+        shutil.rmtree(STORE.folder(id))
+        STORE.write_job(job)
+        subprocess.run([sys.executable, "-m", "l2tlab", "stage", STORE.folder(id)], check=True)
+    assert outcome() == forked
+
+
+def test_a_job_that_crashes_costs_no_other(quick_trials):
+    needs("held_out")
+    crash = (
+        "import os\ndef crash(batch):\n    if batch.step == 5:\n        os.kill(os.getpid(), 9)\n"
+    )
+    Path("ideas.py").write_text(crash + "    return 0 * batch.logits.sum(-1)\n")
+    arms = {"crashing": RAW | {"losses": {"crash": 1}}, "raw": RAW}
+    losses = {"crash": {"file": "ideas.py", "trial": False}}
+    write_study(arms=arms, losses=losses, corpus={"held_out": 0.05})
+    assert "pretrain crashing seed0: it was killed" in snakemake("--cores", "1", check=False)
+    assert set(results()["arm"]) == {"raw"}
+
+
+def test_a_finished_run_is_scored_before_the_next_one_trains():
+    needs("held_out", "finetuning")
+    sets = {
+        "train": {"name": "grammar", "limit": 4},
+        "test": {"g": {"name": "grammar", "limit": 4}},
+    }
+    tasks = {"pos": {"task": "pos", "mode": "discriminative", **sets}}
+    run_stages(write_study(seeds=[0, 1, 2], corpus={"held_out": 0.05}, finetune=tasks), "pretrain")
+    snakemake("--cores", "1")
+    spans = sorted(
+        (
+            STORE.manifest(run.model)["started"],
+            max(STORE.manifest(id)["finished"] for id in run.ids),
+        )
+        for run in plan_at(REPORT).runs
+    )
+    times = [time for span in spans for time in span]
+    assert times == sorted(times)
+
+
+@pytest.fixture
+def long_run(monkeypatch):
+    """The folder of a run that is ready to start, and a warm process to start it in."""
+    monkeypatch.setattr(sys, "executable", forking.python())
+    plan = run_stages(write_study(train={"tokens": "10M", "max_passes": 1e4}), "pretrain")
+    with warm_process():
+        yield STORE.folder(plan.runs[0].model)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_to_the_command_reaches_its_job(long_run, number):
+    command = subprocess.Popen([SNAKEMAKE[0], "-m", "l2tlab", "stage", long_run, *ONE_CORE])
+    wait_for(lambda: read_metrics(long_run))
+    assert "libtorch" not in Path(f"/proc/{command.pid}/maps").read_text()
+    command.send_signal(number)
+    assert command.wait() != 0
+    wait_for(lambda: not STORE.is_being_written(f"pretrain/{long_run.name}"), seconds=20)
+    assert bool(saved_step(long_run)) == (number != signal.SIGKILL)
+
+
+@pytest.mark.parametrize("option", [["--threads", "2"], ["--gpus", "1"], ["--device", "cuda"]])
+def test_a_job_that_needs_more_than_a_core_is_not_forked(long_run, option):
+    with pytest.raises(ConnectionError):
+        forks.Forked(
+            os.environ[forks.SERVER], ["l2tlab", "stage", str(long_run), *ONE_CORE, *option]
+        )
+
+
+def test_a_command_runs_although_its_server_has_gone():
+    with warm_process():
+        address = Path(os.environ[forks.SERVER])
+    assert not address.parent.exists()
+    variables = environment(**{forks.SERVER: str(address)})
+    assert subprocess.check_output([sys.executable, "-m", "l2tlab", "--version"], env=variables)
