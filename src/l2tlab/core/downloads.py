@@ -36,10 +36,13 @@ class Entry:
     base_url: str
     files: dict[str, str]  # name -> sha256
     text_split: str = "file"  # how a corpus's text files are cut into documents
+    text_bytes: int = 0  # a corpus's size, for estimates before it is downloaded
 
     def download(self, name: str) -> Job:
         urls = {file: self.base_url + file for file in self.files}
-        return URLS.job(name, UrlSettings(files=self.files), local={"urls": urls})
+        return URLS.job(
+            name, UrlSettings(files=self.files), local={"urls": urls, "text_bytes": self.text_bytes}
+        )
 
 
 @functools.cache

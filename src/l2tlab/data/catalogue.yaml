@@ -1,6 +1,7 @@
 # Corpora that a study can name. Each file is pinned by the sha256 of its bytes.
 childrens_books:
   text_split: book
+  text_bytes: 23700000
   licence: public domain in the United States; the collection states none of its own
   citation: >-
     Čermáková, Mahlberg and Wiegand (2017). ChiLit, a corpus of children's literature, from texts of

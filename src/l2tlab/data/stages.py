@@ -122,7 +122,7 @@ def _source_bytes(shards: Job, jobs: Jobs, store: Store) -> float | None:
         if source.stage is FORMAL:
             return 2.0 * source.settings.documents * source.settings.length
         if not store.is_finished(source.id):
-            return None
+            return source.local.get("text_bytes") or None
         if source.stage is DATASET:
             return float(store.summary(source.id)["bytes"])
     paths = store.source_files(shards, "source")

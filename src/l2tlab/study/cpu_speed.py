@@ -16,7 +16,7 @@ USUAL_RATE = 6e10  # operations a second, where nothing has been measured
 # parameters for each root of their number. It is fitted to `tiny` and `small`.
 _ELEMENTWISE = 700
 _MUON_PRODUCTS = 30  # five iterations of three products
-_SIDE, _REPEATS = 768, 12
+_SIDE, _REPEATS = 512, 100
 
 
 def cpu_seconds(job: Job, cost: Cost, rate: float) -> float:
@@ -54,7 +54,7 @@ def _operations_per_second() -> float:
         started = time.process_time()
         matrix @ matrix
         times.append(time.process_time() - started)
-    return 2 * _SIDE**3 / sorted(times)[_REPEATS // 2]
+    return 2 * _SIDE**3 / min(times)  # the repeat that other work disturbed least
 
 
 if __name__ == "__main__":

@@ -63,10 +63,10 @@ examples/dyck-then-text.yaml:
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
   formal: 1 12308c77a72a
-  held_out: 12 4497f29be014
-  pairs: 12 ddb79980522e
-  preference: 12 56c7db93c602
-  run: 6 8741f4625cf2
+  held_out: 12 2f6d5eaa94b9
+  pairs: 12 b1b79f15337c
+  preference: 12 aab102665bfa
+  run: 6 557958458ebd
   shards: 2 d82ee5338b03
   stream: 2 c818fd374bdc
   tokenizer: 1 4d6344d8ad3b
@@ -75,10 +75,10 @@ examples/filtered.yaml:
   contamination: 4 3de81afffd71
   contexts: 1 9908197cf0e2
   floors: 2 4573ade07f64
-  held_out: 10 3dfdd22f7e12
-  pairs: 20 4ed2d31e6be3
-  preference: 20 0f24853ce431
-  run: 10 48dd4c88f1f7
+  held_out: 10 a5b4b76981d2
+  pairs: 20 c0245e42f20f
+  preference: 20 a2519fe84d08
+  run: 10 8c4ccfff6ecd
   shards: 1 ea115bc4e098
   stream: 2 fef181e09aba
   tokenizer: 1 4d6344d8ad3b
@@ -88,19 +88,19 @@ examples/multi-token.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 9 32863bc4faf5
-  pairs: 18 030b26537619
-  preference: 18 93c91854dec2
-  run: 9 eea35b9a58c8
+  held_out: 9 19efde84f3f2
+  pairs: 18 bdd8e39cfa11
+  preference: 18 af48dc669e73
+  run: 9 39d9cb8dc181
   shards: 1 ea115bc4e098
   stream: 1 0bb3cb35d446
   tokenizer: 1 4d6344d8ad3b
   urls: 2 6bd3ba051fbb
 examples/own-evaluation.yaml:
   contamination: 1 6d78303ff9d7
-  held_out: 6 65070ce40ce0
-  run: 6 08e4c07fb7ca
-  scoring_function: 6 7757988a0181
+  held_out: 6 963a6841d08f
+  run: 6 605dd7984d91
+  scoring_function: 6 58b2dd2d0e50
   shards: 1 ea115bc4e098
   stream: 3 c2b29e4d2e89
   tokenizer: 1 4d6344d8ad3b
@@ -109,10 +109,10 @@ examples/own-loss.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 9 2cdbe930b791
-  pairs: 18 0e30a1906ec3
-  preference: 18 6afa31216468
-  run: 9 476accea7694
+  held_out: 9 53484d673b43
+  pairs: 18 835072905023
+  preference: 18 e1261aa55208
+  run: 9 52df22132de4
   shards: 1 ea115bc4e098
   stream: 1 0bb3cb35d446
   tokenizer: 1 4d6344d8ad3b
@@ -122,25 +122,41 @@ fineweb.yaml:
   contexts: 1 7c61bbd383c0
   dataset: 1 ba4123a60e76
   floors: 1 a80466c81635
-  held_out: 6 4f03a148b79d
-  pairs: 12 3367f5a144ec
-  preference: 12 6e23b8c1c0e6
-  run: 6 3581c8e47910
+  held_out: 6 08914ef4b882
+  pairs: 12 dedc9f6a39cb
+  preference: 12 a82bc3ee04bd
+  run: 6 4f3c760b5a64
   shards: 1 469ddf4274b9
-  stream: 12 99ae26f9b331
+  stream: 12 9a0f3e020179
   tokenizer: 1 afc8d4f31c0f
   urls: 1 6ab4e4e59763
+ladder.yaml:
+  choice: 6 d752523843a8
+  contamination: 2 3b05657e0f57
+  contexts: 1 97d6b5481917
+  floors: 1 d9eb7b40e299
+  held_out: 18 4c5a8dbd2c9d
+  pairs: 36 6a3a236e3ea0
+  preference: 36 e5f3d6311e6b
+  run: 18 8b378b0c75a5
+  shards: 1 ea115bc4e098
+  stream: 3 c2b29e4d2e89
+  test_text: 1 5dc46d2133b7
+  tokenizer: 1 4d6344d8ad3b
+  trial: 24 7250443af657
+  urls: 2 6bd3ba051fbb
+  validation_text: 1 a0d96d4bae8c
 multilingual.yaml:
   contamination: 2 5391dba95d87
   contexts: 1 61e56effd92f
   dataset: 2 7ee39927bdf7
   floors: 1 4c177bebf3d7
-  held_out: 6 6dde6338ae96
-  pairs: 12 9e252400f147
-  preference: 12 37f9bf418047
-  run: 6 82d24ff7828f
+  held_out: 6 b2ade809f08b
+  pairs: 12 7f8daeba48cd
+  preference: 12 55b5951df16d
+  run: 6 841b437c31c7
   shards: 1 7eb5aaed4b4b
-  stream: 3 29e433c129c4
+  stream: 3 968b8b3fc4be
   tokenizer: 1 cd6a7b1cc38c
 paper/curriculum.yaml:
   contamination: 2 dddb9d7cd774
@@ -342,10 +358,10 @@ small-pilot.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 4 2f7e45579ce8
-  pairs: 8 5b2d2c0da759
-  preference: 8 e8cf0a66011e
-  run: 4 0a83f07aa391
+  held_out: 4 161646812950
+  pairs: 8 6a3457191339
+  preference: 8 42011b941c98
+  run: 4 7811794d12a6
   shards: 1 ea115bc4e098
   stream: 1 0bb3cb35d446
   tokenizer: 1 4d6344d8ad3b
@@ -354,10 +370,10 @@ small.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 34 9f13618539a5
-  pairs: 68 68117f0ca6cc
-  preference: 68 5603b32085b7
-  run: 34 a9b63ddf28de
+  held_out: 34 00f25549b493
+  pairs: 68 19afcc7930c5
+  preference: 68 ac105a0ecf3a
+  run: 34 792825ae3f39
   shards: 1 ea115bc4e098
   stream: 4 bf2e47c0b4d6
   tokenizer: 1 4d6344d8ad3b
