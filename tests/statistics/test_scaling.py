@@ -65,6 +65,8 @@ def test_a_multiple_that_the_rungs_cannot_support_is_a_bound():
     assert at(1, [3, 1.9], [3, 2], COMPUTE[:2]) == ("more than", 1)
     assert at(1, [4, 4, 4], bent) == ("less than", pytest.approx(0.1))
     assert at(1, bent, [3, 2, 2.5])[0] == "no curve"
+    shaky = np.array([[50, 49, 45], [50, 47, 48], [50, 48, 48]])  # it improves thanks to one seed
+    assert at(1, shaky, shaky)[0] == "no curve"
 
 
 def test_the_interval_of_a_multiple_covers_the_truth():

@@ -36,11 +36,13 @@ def test_each_rung_is_the_study_that_one_would_write_for_that_size():
     ladder = plan_at(write_study(ladder=RUNGS, **study))
     for number, rung in enumerate(RUNGS, start=1):
         alone = plan_at(write_study(**study | rung))
-        for run in alone.runs:
+        absent = ["twin"] * (number < 3)  # controls are on the largest rung alone
+        assert (f"twin-rung{number}" in ladder.controls) != bool(absent)
+        for run in (run for run in alone.runs if run.arm not in absent):
             (same,) = ladder.runs_by_arm[f"{run.arm}-rung{number}"]
             assert (same.model, same.evaluations) == (run.model, run.evaluations)
-        for arm, baseline in alone.baselines.items():
-            assert ladder.baselines[f"{arm}-rung{number}"] == f"{baseline}-rung{number}"
+        for arm in alone.baselines.keys() - set(absent):
+            assert ladder.baselines[f"{arm}-rung{number}"] == f"{alone.baselines[arm]}-rung{number}"
 
 
 def test_a_mistake_in_an_arm_is_found_at_its_line():
@@ -107,6 +109,9 @@ def test_the_report_follows_a_difference_up_a_real_ladder(l2tlab, figures):
         ([3, 2, 0], 0.01, "fades"),
         ([-3, -2, -1], 0.01, "fades"),
         ([2, 0, -1], 0.01, "reverses"),
+        ([0.3, 0, -0.4], 0.01, "crosses zero"),
+        ([0.3, -1, -2], 0.01, "grows"),
+        ([2, 1, -0.3], 0.01, "fades"),
         ([1, 2, 3], 0.06, "no clear trend"),
         ([1, 2, 3], np.nan, "no clear trend"),
     ],
@@ -119,8 +124,34 @@ def test_a_trend_is_named_by_the_size_of_the_difference(differences, p, course):
 
 
 def test_a_ranking_counts_the_pairs_that_keep_their_order():
-    ranking = Ranking(None, {1: ["c", "b", "a"], 2: ["b", "a", "c"], 3: ["a", "b", "c"]})
-    assert [ranking.agreeing_pairs(n) for n in (1, 2, 3)] == [(0, 3), (2, 3), (3, 3)]
+    def ranking(*rungs):
+        return Ranking(None, {n: dict(zip("abc", one, strict=True)) for n, one in enumerate(rungs)})
+
+    swapped = ranking([1, 2, 3], [2, 3, 1], [3, 2, 1])
+    assert [swapped.agreeing_pairs(n) for n in range(3)] == [(0, 3), (2, 3), (3, 3)]
+    assert not swapped.holds and ranking([1, 2, 3], [2, 2, 3]).holds
+
+
+def test_a_rung_with_fewer_seeds_is_said_to_limit_the_trend(l2tlab):
+    needs("held_out")
+    only = {f"{arm}-rung{n}": [0, 1][: 3 - n] for arm in TWO["arms"] for n in (1, 2)}
+    study = write_study(ladder=RUNGS[:2], seeds=[0, 1], only=only, corpus={"held_out": 0.05}, **TWO)
+    run_stages(study)
+    l2tlab("report", study)
+    assert "rests on the 1 seed(s) that every rung has" in (REPORT / "report.html").read_text()
+    assert set(results(name="ladder")["trend"]) == {"no clear trend"}
+
+
+def test_the_corpus_and_the_schedule_may_be_left_to_the_rungs():
+    needs("held_out")
+    keys = yaml.safe_load(write_study().read_text())
+    del keys["corpus"], keys["train"]["tokens"]
+    keys["ladder"] = [
+        {"corpus": {"grammar": {"documents": n}}, "train": {"budgets": [9 * n], "decay": "wsd"}}
+        for n in (100, 200)
+    ]
+    (study := write_study()).write_text(yaml.safe_dump(keys))
+    assert all("held_out" in run.evaluations for run in plan_at(study).runs)
 
 
 @pytest.mark.parametrize(

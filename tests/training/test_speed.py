@@ -11,6 +11,7 @@ from l2tlab.models.families import new_model
 from l2tlab.models.presets import model_config
 from l2tlab.models.schema import Model
 from l2tlab.training import speed
+from l2tlab.training.cross_entropy import _errors
 from l2tlab.training.loop import read_ahead
 
 
@@ -60,3 +61,11 @@ def test_a_compiled_run_learns_the_same(tmp_path, monkeypatch):
         weights.append(final_weights(STORE.folder(id)))
     for name, plain in weights[0].items():
         np.testing.assert_allclose(weights[1][name], plain, atol=2e-3)
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_the_loss_is_exact_for_no_token_and_for_one_whose_probability_underflows(rows):
+    logits, targets = torch.tensor([[0.0, 200], [1, 2], [0, 95]])[:rows], torch.zeros(rows).long()
+    losses, _ = _errors(logits, targets)
+    expected = torch.nn.functional.cross_entropy(logits, targets, reduction="none")
+    assert losses.tolist() == pytest.approx(expected.tolist())

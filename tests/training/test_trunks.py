@@ -135,6 +135,15 @@ def test_arms_with_one_first_phase_train_it_once(updates):
     assert [alone(train=train, arms={name: arm}) for name, arm in arms.items()] == shared
 
 
+def test_no_trunk_is_made_that_would_change_a_runs_devices_or_serve_nothing():
+    other = {"resources": {"gpus": 4}}
+    arms = {"a": phases({"l2t": 1}, {"raw": 1}), "b": phases({"l2t": 1}, MIXED["mix"]) | other}
+    assert not jobs_of(plan_at(write_study(arms=arms)), "trunk")
+    arms = {"a": phases(MIXED["mix"], {"raw": 1})}
+    study = write_study(arms=arms, train=WSD | {"budgets": [2560, 5120]})
+    assert not jobs_of(plan_at(study), "trunk")
+
+
 MIXES = st.sampled_from([{"raw": 1}, {"l2t": 1}, UNEVEN["mix"], {"raw": 1, "l2t": 2}])
 ARMS = st.builds(
     lambda mix, tokens, own: mix | {"train": {"tokens": tokens * STEP - 7} | own},

@@ -27,6 +27,7 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.training_log import read_metrics
 from l2tlab.data.shards import held_out_texts, training_texts
 from l2tlab.study.graph import plan_at
+from l2tlab.study.questions import sweeps_of
 from l2tlab.training.loop import Trainer
 from l2tlab.training.tuning.stages import at_an_edge
 
@@ -94,6 +95,7 @@ def test_each_arm_chooses_for_itself_unless_it_fixes_the_value_or_is_a_control()
     assert choices["raw"] == choices["twin"] == choices["scrambled"] != choices["l2t"]
     assert choices["fixed"] is None and len(jobs_of(plan, "trial")) == 4
     assert plan_at(tuned(1e-3, 1e-2, seeds=[0, 5], **study)).choices == plan.choices
+    assert sweeps_of(plan) == ["fixed"]
 
 
 def test_a_larger_budget_keeps_the_choice_and_its_trunk():

@@ -113,6 +113,8 @@ class Climb:
         without_one = (
             [log_multiple(np.delete(seeds, n)) for n in seeds] if seeds[1:].size else [found]
         )
+        if np.isnan(without_one).any():  # whether the baseline improves hangs on a single seed
+            return Multiple(math.nan, basis="no curve")
         spread = estimate((len(seeds) - 1) * np.array(without_one))
         half = spread.high - spread.value
         with np.errstate(over="ignore"):

@@ -8,7 +8,6 @@ from l2tlab.core.yaml_source import Source
 from l2tlab.models.presets import estimate_parameters
 from l2tlab.study.grids import merge
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
-from l2tlab.training.schema import BUDGETS
 
 if TYPE_CHECKING:
     from l2tlab.study.load import Study
@@ -17,14 +16,17 @@ RUNG = "-rung"
 _ANY_VOCABULARY = 32_768
 
 
-def with_any_budget(data: Overrides) -> Overrides:
-    """Let a study's own `train` be checked, although it leaves the budget to its rungs."""
-    train, ladder = data.get("train"), data.get("ladder")
-    if not (isinstance(train, dict) and isinstance(ladder, list)) or train.keys() & set(BUDGETS):
+def with_first_rung(source: Source, data: Overrides) -> Overrides:
+    """Complete a study's own `train` and `corpus`, which it may leave to its rungs."""
+    ladder = data.get("ladder")
+    if not (isinstance(ladder, list) and ladder and isinstance(ladder[0], dict)):
         return data
-    trains = (rung.get("train") for rung in ladder if isinstance(rung, dict))
-    units = [unit for own in trains if isinstance(own, dict) for unit in BUDGETS if unit in own]
-    return data | {"train": train | dict.fromkeys(units[:1], 10**15)}
+    keys = ["train"] + ["corpus"] * ("corpus" not in data)
+    for key, line in list(source.lines.items()):
+        if key[:2] == ("ladder", 0) and key[3:] and key[2] in keys:
+            source.lines.setdefault(key[2:], line)
+    first = merge(data, {key: ladder[0][key] for key in keys if ladder[0].get(key)})
+    return data | {key: first[key] for key in keys if key in first}
 
 
 def rungs(source: Source, file: StudyFile, shared: Overrides) -> list[Overrides]:
@@ -42,12 +44,16 @@ def joined(sizes: list["Study"]) -> "Study":
     study = replace(sizes[0], arms={}, baselines={}, grids={}, controls={}, ladder={})
     study.notes[:] = dict.fromkeys([note for size in sizes for note in size.notes])
     for number, size in enumerate(sizes, start=1):
-        named = {name: f"{name}{RUNG}{number}" for name in size.arms}
-        for name, arm in size.arms.items():
-            study.arms[named[name]] = _renamed(arm, named)
+        # Controls test the verdict, which is that of the largest rung.
+        kept = (name for name in size.arms if size is sizes[-1] or name not in size.controls)
+        named = {name: f"{name}{RUNG}{number}" for name in kept}
+        for name in named:
+            study.arms[named[name]] = _renamed(size.arms[name], named)
             study.ladder.setdefault(name, []).append(named[name])
-        study.baselines.update({named[arm]: named[base] for arm, base in size.baselines.items()})
-        study.controls.update({named[arm]: kind for arm, kind in size.controls.items()})
+            if name in size.baselines:
+                study.baselines[named[name]] = named[size.baselines[name]]
+            if name in size.controls:
+                study.controls[named[name]] = size.controls[name]
         for grid, arms in size.grids.items():
             study.grids.setdefault(grid, []).extend(named[arm] for arm in arms)
     for key, line in list(study.source.lines.items()):  # so that later errors find their line

@@ -75,7 +75,7 @@ def load_study(path: Path) -> Study:
 def check_study(source: Source) -> Study:
     # A key whose lines are all commented out is the same as no key.
     data = {key: value for key, value in source.data.items() if value is not None}
-    file = source.validate(whole_schema(), ladder.with_any_budget(data))
+    file = source.validate(whole_schema(), ladder.with_first_rung(source, data))
     shared = {key: value for key, value in data.items() if key in Setup.model_fields}
     sizes = [_at_one_size(source, file, keys) for keys in ladder.rungs(source, file, shared)]
     study, keys = sizes[0]

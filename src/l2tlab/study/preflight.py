@@ -4,14 +4,13 @@ import pkgutil
 from pathlib import Path
 
 from l2tlab.core.errors import UserError
-from l2tlab.core.files import read_json
 from l2tlab.core.hub import MODEL
 from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import RESULTS, Store
 from l2tlab.data.stages import STREAM
-from l2tlab.models.abilities import saved_ability
+from l2tlab.models.abilities import has_own_decoder, saved_ability
 from l2tlab.models.presets import is_resized_preset
 from l2tlab.objectives.behaviour import has_users_code
 from l2tlab.study.evaluation import ACCEPTS
@@ -52,7 +51,8 @@ def _check_unlisted_files(plan: Plan, store: Store) -> None:
 def _check_ability(job: Job, plan: Plan, store: Store) -> None:
     """Check that an existing model suits a job, once its files are here to tell."""
     model = plan.jobs[job.input("start" if "start" in job.inputs else "model")]
-    config = _config_file(model, store)
+    paths = [*model.paths, store.folder(model.id) / "model" / "config.json"]
+    config = next((path for path in paths if path.name == "config.json" and path.exists()), None)
     ability = saved_ability(config) if config and model.stage is MODEL else None
     if ability and ability.name not in job.local[ACCEPTS]:
         raise UserError(
@@ -92,18 +92,12 @@ def _has_decoder(job: Job, plan: Plan, store: Store) -> bool:
     while "start" in job.inputs:
         job = plan.jobs[job.input("start")]
     if job.stage is MODEL:
-        config = _config_file(job, store)
-        return bool(config and read_json(config).get("is_encoder_decoder"))
+        return has_own_decoder(job.id, store)
     if is_resized_preset(job.settings.model):
         return False
     from l2tlab.models.families import family_to_build
 
     return not family_to_build(job.settings.model).continues_text
-
-
-def _config_file(model: Job, store: Store) -> Path | None:
-    paths = [*model.paths, store.folder(model.id) / "model" / "config.json"]
-    return next((path for path in paths if path.name == "config.json" and path.exists()), None)
 
 
 def _is_encoder_run(job: Job) -> bool:

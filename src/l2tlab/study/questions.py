@@ -67,7 +67,7 @@ def sweeps_of(plan: Plan) -> list[str]:
     """The arms that only tune their baseline's optimizer, if other arms ask something new."""
 
     def untuned(arm: str) -> dict[str, Any]:
-        settings = flatten(plan.arms[arm] | {"resources": None, "baseline": None})
+        settings = flatten(plan.arms[arm] | dict.fromkeys(["resources", "baseline", "tune"]))
         return {key: value for key, value in settings.items() if key not in _TUNING_KEYS}
 
     compared = [arm for arm in plan.baselines if arm not in plan.controls]

@@ -146,7 +146,7 @@ class Arm(Setup):
         if any(named) and self.mix_unit == "documents":
             raise ValueError("a mix of several corpora counts tokens. Set `mix_unit: tokens`.")
         if self.scenario == "shared" and self.train and not self.train.tokens:
-            raise ValueError("`scenario: shared` needs a budget in `tokens`")
+            raise ValueError("`scenario: shared` needs a budget in `tokens`, and not several")
         if self.losses and not self.phases:
             raise ValueError("`losses` goes with a `mix` or a `curriculum`")
         if CROSS_ENTROPY in self.losses and not any(one.weight for one in self.losses.values()):

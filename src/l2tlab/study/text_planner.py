@@ -84,6 +84,13 @@ class TextPlanner:
         corpus = arm.corpora_read[0]
         reported = [one for one, own in {"": file.corpus, **file.corpora}.items() if own]
         tests = {self.held_out(name, corpus), *(self.held_out(None, one) for one in reported)}
+        language = arm.corpus_named(corpus).language
+        if not file.corpus or file.corpus.language != language:  # these arms may share one's test
+            others = self.study.arms.items()
+            alike = (
+                n for n, one in others if one.phases and one.corpus_named("").language == language
+            )
+            tests |= set(map(self.held_out, alike))
         inputs = {"shards": [self.shards(name, corpus)], "tests": sorted(tests)}
         settings = ValidationSettings(max_bytes=arm.corpus_named(corpus).held_out_bytes)
         job = VALIDATION_TEXT.job("validation", settings, inputs)

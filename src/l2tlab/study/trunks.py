@@ -25,10 +25,16 @@ class _Opening:
     inputs: Inputs
 
     @property
+    def awaits_a_larger_budget(self) -> bool:
+        """A phase that mixes streams deals its rows by its length, so no longer one is like it."""
+        is_its_own = self.run.settings.curriculum and self.settings.dealt_steps
+        return HAS_BUDGETS in self.run.local and not is_its_own
+
+    @property
     def key(self) -> str:
         """Runs with equal keys make the same updates, for as long as both openings last."""
         train = self.settings.train.changed("tokens", "checkpoints")
-        return fingerprint([self.settings.changed("train"), train, self.inputs])
+        return fingerprint([self.settings.changed("train"), train, self.inputs, self.run.resources])
 
 
 def add_trunks(plan: Plan, store: Store) -> None:
@@ -45,7 +51,7 @@ def add_trunks(plan: Plan, store: Store) -> None:
         # A run that began without a trunk goes on without one.
         if chain and (store.is_finished(chain[-1].id) or not saved_step(store.folder(id))):
             for trunk in chain:
-                jobs[trunk.id] = trunk
+                jobs.setdefault(trunk.id, trunk)
                 plan.roles.setdefault(f"pretrain {trunk.local['label']}", trunk.id)
             job = replace(job, inputs=job.inputs | {HEAD_START: [chain[-1].id]})
         jobs[id] = job
@@ -96,7 +102,7 @@ def _chains(openings: list[_Opening]) -> dict[str, list[Job]]:
     lengths = sorted(opening.steps for opening in openings)
     shared = lengths[-2] if lengths[1:] else 0
     leaves_at = {
-        one.run.id: one.steps if one.run.local.get(HAS_BUDGETS) else min(one.steps, shared)
+        one.run.id: one.steps if one.awaits_a_larger_budget else min(one.steps, shared)
         for one in openings
     }
     chains: dict[str, list[Job]] = {}

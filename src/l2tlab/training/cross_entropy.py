@@ -25,7 +25,7 @@ def _errors(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     errors = logits.softmax(dim=-1, dtype=torch.float32)
     losses = -errors[right].log()
     # On a CPU a second exponential costs more than asking whether a probability has underflowed.
-    if logits.device.type != "cpu" or torch.compiler.is_compiling() or losses.max() > _MOST_NATS:
+    if logits.device.type != "cpu" or torch.compiler.is_compiling() or (losses > _MOST_NATS).any():
         losses = cross_entropy(logits.float(), targets, reduction="none")
     errors[right] -= 1
     return losses, errors.to(logits.dtype)

@@ -11,7 +11,7 @@ from l2tlab.report import formats
 from l2tlab.report.formats import MISSING, Table, amount, measured_on, p_value
 from l2tlab.report.general import Findings, Part
 from l2tlab.report.ladder.figure import figures
-from l2tlab.report.ladder.trends import UNCLEAR, Ranking, Trend, ladder_scores, rankings, trends
+from l2tlab.report.ladder.trends import UNCLEAR, Trend, ladder_scores, rankings, trends
 from l2tlab.statistics.scaling import TOLERATED_ERROR, Estimate, Multiple
 from l2tlab.study.plan import Plan
 
@@ -19,7 +19,7 @@ _MOST_SENTENCES = 4
 _COLUMNS = [
     *("arm", "baseline", "evaluation", "subset", "metric", "rung", "compute"),
     *("difference", "low", "high", "multiple", "multiple_low", "multiple_high", "multiple_basis"),
-    *("slope", "slope_low", "slope_high", "p_adjusted", "trend"),
+    *("slope", "slope_low", "slope_high", "p_adjusted", "trend", "common_seeds"),
 ]
 
 
@@ -35,7 +35,7 @@ class Ladder:
         yield from map(_course_in_words, clear_first[:_MOST_SENTENCES])
         if others := self.trends[_MOST_SENTENCES:]:
             yield f"The section on the ladder follows {len(others)} more difference(s)."
-        changes = {measured_on(r.measure): not _holds(r) for r in self.rankings}
+        changes = {measured_on(r.measure): not r.holds for r in self.rankings}
         for does, words in ((False, "is the same on every rung"), (True, "changes between rungs")):
             if scores := [score for score in changes if changes[score] == does]:
                 yield f"The ranking of the arms by their mean scores {words} for {listed(scores)}."
@@ -50,7 +50,7 @@ class Ladder:
         for trend in self.trends:
             climb, measure = trend.climb, trend.measure
             names = trend.arm, trend.baseline, measure.evaluation, measure.subset, measure.metric
-            course = *climb.slope[:3], trend.p_adjusted, trend.course
+            course = *climb.slope[:3], trend.p_adjusted, trend.course, trend.seeds
             for n, row in enumerate(trend.rows):
                 place, found = (
                     (trend.rungs[n], climb.compute[n]),
@@ -78,14 +78,15 @@ class Ladder:
 
     def _slopes(self) -> Table:
         rows = [
-            [*_names(t), t.course, _estimate(t.climb.slope, t), p_value(t.p_adjusted)]
+            [*_names(t), t.course, str(t.seeds), _estimate(t.climb.slope, t), p_value(t.p_adjusted)]
             for t in self.trends
         ]
         caption = (
             "How each difference changes for each tenfold of compute, with a 95% interval over the "
-            "seeds' own slopes. The p values are corrected for the number of rows."
+            "seeds' own slopes. The p values are corrected for the number of rows. Slopes, "
+            "multiples and predictions use only the seeds that every rung has."
         )
-        headers = ["Arm", "Score", "The difference", "Change", "p"]
+        headers = ["Arm", "Score", "The difference", "Seeds", "Change", "p"]
         return Table("ladder-trends", caption, headers, rows, labels=3)
 
     def _left_out(self) -> Table:
@@ -112,11 +113,11 @@ class Ladder:
             [
                 measured_on(r.measure),
                 str(n),
-                listed(order, 10),
+                listed(r.order(n), 10),
                 "{} of {}".format(*r.agreeing_pairs(n)),
             ]
             for r in self.rankings
-            for n, order in r.orders.items()
+            for n in r.merits
         ]
         caption = (
             "The arms by their mean scores on each rung, and the pairs of arms that stand in the "
@@ -124,10 +125,6 @@ class Ladder:
         )
         headers = ["Score", "Rung", "From best to worst", "Pairs that agree"]
         return Table("ladder-ranking", caption, headers, rows, labels=3)
-
-
-def _holds(ranking: Ranking) -> bool:
-    return len(set(map(tuple, ranking.orders.values()))) == 1
 
 
 def _names(trend: Trend) -> list[str]:
@@ -156,6 +153,8 @@ def _course_in_words(trend: Trend) -> str:
         f"{course} with compute: it is {formats.difference(first)} {formats.unit(first.metric)} on "
         f"rung {trend.rungs[0]} and {formats.difference(last)} on rung {trend.rungs[-1]}."
     )
+    if trend.seeds < max(row.seeds for row in trend.rows):
+        text += f" The trend rests on the {trend.seeds} seed(s) that every rung has."
     multiple = trend.climb.multiple(len(trend.rows) - 1)
     if math.isnan(multiple.value) or (not pd.isna(last.signal) and not last.signal):
         return text

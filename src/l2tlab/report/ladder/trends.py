@@ -21,7 +21,8 @@ from l2tlab.study.ladder import RUNG
 from l2tlab.study.plan import Plan
 from l2tlab.training.stages import RUN
 
-GROWS, FADES, REVERSES, UNCLEAR = "grows", "fades", "reverses", "no clear trend"
+GROWS, FADES, REVERSES, CROSSES = "grows", "fades", "reverses", "crosses zero"
+UNCLEAR = "no clear trend"
 
 
 @dataclass(frozen=True)
@@ -40,21 +41,38 @@ class Trend:
         if not self.p_adjusted < ALPHA:
             return UNCLEAR
         first, last = self.rows[0], self.rows[-1]
-        if first.low > 0 > last.high or first.high < 0 < last.low:
-            return REVERSES
         start, end = self.climb.line().mean(axis=0)[[0, -1]]
-        return GROWS if abs(end) > abs(start) else FADES
+        # The sign at either end, or 0 where its interval includes zero.
+        began, ended = (int(row.low > 0) - int(row.high < 0) for row in (first, last))
+        if began * ended < 0:
+            return REVERSES
+        if start * end >= 0 or began * ended > 0:
+            return GROWS if abs(end) > abs(start) else FADES
+        return FADES if began else GROWS if ended else CROSSES
+
+    @property
+    def seeds(self) -> int:
+        """How many seeds all its rungs have. The slope and the multiples rest on these alone."""
+        return len(self.climb.scores)
 
 
 @dataclass(frozen=True)
 class Ranking:
     measure: Measure
-    orders: dict[int, list[str]]  # on each rung, the arms from the best to the worst
+    merits: dict[int, dict[str, float]]  # on each rung, the arms' mean scores, higher being better
+
+    def order(self, rung: int) -> list[str]:
+        return sorted(self.merits[rung], key=self.merits[rung].__getitem__, reverse=True)
 
     def agreeing_pairs(self, rung: int) -> tuple[int, int]:
-        """Count the pairs of arms that a rung orders as the largest does, and all pairs."""
-        pairs = set(itertools.combinations(self.orders[max(self.orders)], 2))
-        return len(pairs & set(itertools.combinations(self.orders[rung], 2))), len(pairs)
+        """Count the pairs of arms that a rung does not order against the largest, and all pairs."""
+        own, top = self.merits[rung], self.merits[max(self.merits)]
+        pairs = list(itertools.combinations(top, 2))
+        return sum((own[a] - own[b]) * (top[a] - top[b]) >= 0 for a, b in pairs), len(pairs)
+
+    @property
+    def holds(self) -> bool:
+        return all(some == every for some, every in map(self.agreeing_pairs, self.merits))
 
 
 def ladder_scores(plan: Plan, found: Findings) -> dict[Measure, Samples]:
@@ -142,10 +160,10 @@ def rankings(plan: Plan, found: Findings, scores: dict[Measure, Samples]) -> Ite
             for name, arms in plan.ladder.items()
             if arms[0] not in plan.controls and samples.keys() & set(arms)
         }
-        orders = {}
+        merits, sign = {}, 1 if is_higher else -1
         for rung, arms in enumerate(zip(*ranked.values(), strict=True), start=1):
             if len(arms) > 1 and samples.keys() >= set(arms):
-                means = {name: samples[arm].mean for name, arm in zip(ranked, arms, strict=True)}
-                orders[rung] = sorted(means, key=means.__getitem__, reverse=is_higher)
-        if len(orders) > 1:
-            yield Ranking(measure, orders)
+                means = (sign * samples[arm].mean for arm in arms)
+                merits[rung] = dict(zip(ranked, means, strict=True))
+        if len(merits) > 1:
+            yield Ranking(measure, merits)

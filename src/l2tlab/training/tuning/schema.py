@@ -49,6 +49,9 @@ class Tune(Settings):
             own = {"tokens": self.tokens}
         if train.warmup_tokens is not None and train.tokens:
             own["warmup"] = train.warmup_tokens / (train.schedule_tokens or train.tokens)
+        elif train.warmup_tokens is not None:  # the budget's tokens are yet to be counted
+            longest = self.tokens // 2 if self.tokens else math.inf
+            own["warmup_tokens"] = round(min(_TRIAL_SHARE * train.warmup_tokens, longest))
         of_its_length = ("checkpoints", "checkpoint_spacing", "schedule_tokens", "warmup_tokens")
         return train.with_defaults(*BUDGETS, *of_its_length, *self.values).model_copy(update=own)
 
