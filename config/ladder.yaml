@@ -18,7 +18,9 @@ train:
 tune:
   learning_rate: [5e-3, 1e-2, 2e-2, 4e-2]
 ladder:
-  - {model: {config: {hidden_size: 32, intermediate_size: 128}}, train: {tokens: 200k}}
+  - model: {config: {hidden_size: 32, intermediate_size: 128}}
+    train: {tokens: 200k}
+    tune: {learning_rate: [2e-2, 4e-2, 8e-2, 0.16]}  # a narrow model takes a higher rate
   - {model: {config: {hidden_size: 64, intermediate_size: 256}}, train: {tokens: 500k}}
   - {train: {tokens: 1.2M}}
 resources: {gpus: 0}

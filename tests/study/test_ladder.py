@@ -34,10 +34,10 @@ def test_each_rung_is_the_study_that_one_would_write_for_that_size():
     pairs = {"grammar": PAIRS["grammar"] | {"arms": ["raw", "then"]}}
     study = {"arms": arms, "baseline": "raw", "controls": "twin", "evaluate": pairs}
     ladder = plan_at(write_study(ladder=RUNGS, **study))
+    assert list(ladder.controls) == ["twin-raw-rung3", "twin-l2t-rung3"]
     for number, rung in enumerate(RUNGS, start=1):
         alone = plan_at(write_study(**study | rung))
-        absent = ["twin"] * (number < 3)  # controls are on the largest rung alone
-        assert (f"twin-rung{number}" in ladder.controls) != bool(absent)
+        absent = list(alone.controls) * (number < 3)
         for run in (run for run in alone.runs if run.arm not in absent):
             (same,) = ladder.runs_by_arm[f"{run.arm}-rung{number}"]
             assert (same.model, same.evaluations) == (run.model, run.evaluations)

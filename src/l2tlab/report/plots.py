@@ -3,9 +3,9 @@
 import functools
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -39,6 +39,7 @@ BLUE, RED, GREY = "#0072B2", "#D55E00", "#666666"
 COLOURS = [BLUE, RED, "#009E73", "#CC79A7", "#E69F00"]
 MARKERS = "osD^v"
 _WIDTH = 7.0
+_Line = TypeVar("_Line")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,13 @@ def styles_of(arms: Iterable[str], baselines: set[str]) -> dict[str, tuple[str, 
     """Give each of up to five arms a colour and a marker. A study's only baseline is grey."""
     others = iter(zip(COLOURS, MARKERS, strict=True))
     return {arm: (GREY, "x") if {arm} == baselines else next(others) for arm in arms}
+
+
+def by_figure(name: str, lines: Sequence[_Line]) -> Iterator[tuple[str, Sequence[_Line]]]:
+    """Share lines among numbered figures, in fours if the colours do not suffice for one."""
+    size = len(COLOURS) if len(lines) <= len(COLOURS) else 4
+    for number, first in enumerate(range(0, min(len(lines), MOST_ARMS), size), start=1):
+        yield name + f"-{number}" * (number > 1), lines[first : first + size]
 
 
 def scale_of(metric: str) -> int:

@@ -1,7 +1,7 @@
 """Shows what `tune` tried for each arm, and warns where the best value may lie beyond it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from l2tlab.core.values import listed
 from l2tlab.report import plots
 from l2tlab.report.formats import Table, decimal
 from l2tlab.report.general import Part
-from l2tlab.report.plots import COLOURS, MARKERS, MOST_ARMS, Plot, short
+from l2tlab.report.plots import COLOURS, MARKERS, Plot, short
 from l2tlab.study.plan import Plan
 from l2tlab.training.tuning.schema import TUNABLE
 from l2tlab.training.tuning.stages import at_an_edge
@@ -56,10 +56,10 @@ def sweep_parts(plan: Plan, store: Store) -> Iterator[Part]:
     sweeps = list(_sweeps(plan, store))
     keys = [key for key in TUNABLE if any(key in sweep.chosen for sweep in sweeps)]
     for key in keys:
-        own = [sweep for sweep in sweeps if key in sweep.chosen][:MOST_ARMS]
-        for number in range(math.ceil(len(own) / len(COLOURS))):
-            some = own[number * len(COLOURS) :][: len(COLOURS)]
-            yield _figure(f"tuning-{key}" + f"-{number + 1}" * bool(number), key, some)
+        own = [sweep for sweep in sweeps if key in sweep.chosen]
+        yield from (
+            _figure(name, key, some) for name, some in plots.by_figure(f"tuning-{key}", own)
+        )
     rows = []
     for sweep in sweeps:
         for point, loss in zip(sweep.points, sweep.losses, strict=True):
@@ -73,7 +73,7 @@ def sweep_parts(plan: Plan, store: Store) -> Iterator[Part]:
     yield Table("tuning", caption, ["Arm", *keys, "Bits per byte", "Chosen"], rows)
 
 
-def _figure(name: str, key: str, sweeps: list[_Sweep]) -> Plot:
+def _figure(name: str, key: str, sweeps: Sequence[_Sweep]) -> Plot:
     figure = plots.new_figure(3.0)
     axes: Any = figure.subplots()
     for sweep, colour, marker in zip(sweeps, COLOURS, MARKERS, strict=False):

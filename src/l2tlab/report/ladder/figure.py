@@ -1,7 +1,7 @@
 """Plots each difference against compute."""
 
-import math
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,19 @@ import numpy as np
 from l2tlab.report import plots
 from l2tlab.report.formats import file_name, measured_on, unit
 from l2tlab.report.ladder.trends import Trend
-from l2tlab.report.plots import COLOURS, MARKERS, MOST_ARMS, Plot, short
+from l2tlab.report.plots import COLOURS, MARKERS, Plot, short
 
 _DODGE = 1.04  # the ratio by which neighbouring arms are moved apart
 
 
 def figures(trends: list[Trend]) -> Iterator[Plot]:
     for measure in dict.fromkeys(trend.measure for trend in trends):
-        own = [trend for trend in trends if trend.measure == measure][:MOST_ARMS]
-        for number in range(math.ceil(len(own) / len(COLOURS))):
-            name = file_name("ladder", *measured_on(measure).split(" ", 1))
-            some = own[number * len(COLOURS) :][: len(COLOURS)]
-            yield _figure(name + f"-{number + 1}" * bool(number), some)
+        own = [trend for trend in trends if trend.measure == measure]
+        name = file_name("ladder", *measured_on(measure).split(" ", 1))
+        yield from itertools.starmap(_figure, plots.by_figure(name, own))
 
 
-def _figure(name: str, trends: list[Trend]) -> Plot:
+def _figure(name: str, trends: Sequence[Trend]) -> Plot:
     figure, measure = plots.new_figure(3.2), trends[0].measure
     axes = figure.subplots()
     axes.axhline(0, color="black", linewidth=0.8)

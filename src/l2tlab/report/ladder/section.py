@@ -97,7 +97,7 @@ class Ladder:
                 found = amount(predicted.value + miss.value, trend.measure.metric, signed=True)
                 cells = [_estimate(predicted, trend), found, _estimate(miss, trend)]
                 rows.append(
-                    [*_names(trend), *cells, MISSING if math.isnan(error) else f"{error:.3g}×"]
+                    [*_names(trend), *cells, MISSING if math.isnan(error) else f"{error:,.2f}×"]
                 )
         caption = (
             "A check of extrapolation, in which the smaller rungs predict the difference on the "
@@ -141,7 +141,7 @@ def _multiple(found: Multiple) -> str:
         return MISSING
     if found.basis.endswith("than"):
         return f"{found.basis} {found.value:.2f}×"
-    interval = "" if math.isnan(found.low) else f" ({found.low:.2f} to {found.high:.3g})"
+    interval = "" if math.isnan(found.low) else f" ({found.low:.2f} to {found.high:,.2f})"
     return f"{found.value:.2f}×{interval}" + ", extrapolated" * (found.basis == "extrapolated")
 
 
@@ -159,6 +159,6 @@ def _course_in_words(trend: Trend) -> str:
     if math.isnan(multiple.value) or (not pd.isna(last.signal) and not last.signal):
         return text
     return (
-        f"{text} To score as {trend.arm} does there, {trend.baseline} needs this multiple of the "
-        f"compute: {_multiple(multiple)}."
+        f"{text} To score as {trend.arm} does there, {trend.baseline} needs a multiple of the "
+        f"compute that is {_multiple(multiple)}."
     )
