@@ -1,8 +1,8 @@
-# The default study. It needs no network, and takes a few minutes on two cores.
+# The default study. It needs no network, and takes about a minute on two cores.
 study: demo
 description: Raw text against L2T, on a synthetic fragment of English.
 corpus:
-  grammar: {documents: 4000}
+  grammar: {documents: 1500}
 tokenizer:
   train: {vocab_size: 600}
 model:

@@ -134,6 +134,7 @@ def _save(sections: dict[str, list[Part]], folder: Path) -> dict[str, str]:
         else:
             png = folder / "figures" / f"{part.name}.png"
             part.figure.savefig(png, dpi=170)
+            part.figure.set_layout_engine("none")  # or the PDF would be laid out all over again
             part.figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
             images[part.name] = base64.b64encode(png.read_bytes()).decode()
     return images

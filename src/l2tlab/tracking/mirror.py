@@ -38,6 +38,7 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         run_ids = {input: runs[input].info.run_id for input in job.input_ids if input in runs}
         tags = _tags(job, plan, store, manifest) | owners.get(id, {})
         tags |= _links(job, experiment, run_ids)
+        tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items()}
         state = fingerprint([tags, status, manifest and manifest["finished"], curve[-1:]])
         if id in runs and runs[id].data.tags.get(_SYNCED) == state:
             continue
@@ -46,9 +47,9 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
             points = _unsent(points, runs[id], client)
         else:
             started = curve[0]["time"] if manifest is None else manifest["started"]
-            runs[id] = client.create_run(experiment, int(1000 * started), {_ARTIFACT: id})
-        run_id = runs[id].info.run_id
-        _send(client, run_id, points, _parameters(job), tags)
+            runs[id] = client.create_run(experiment, int(1000 * started), tags | {_ARTIFACT: id})
+        run_id, sent = runs[id].info.run_id, runs[id].data.tags
+        _send(client, run_id, points, _parameters(job), dict(tags.items() - sent.items()))
         if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
             # Scores go to the model's run too, where the UI can draw one arm against another.
             _send(client, model, _headline_scores(manifest, tags), {}, {})
@@ -161,7 +162,7 @@ def _send(client: Any, run_id: str, points: list[Point], parameters: Tags, tags:
         run_id,
         [Metric(key, value, int(1000 * time), step) for key, value, step, time in points],
         [Param(key, value[:_LONGEST_VALUE]) for key, value in parameters.items()],
-        [RunTag(key, value[:_LONGEST_VALUE]) for key, value in tags.items()],
+        [RunTag(key, value) for key, value in tags.items()],
         synchronous=True,
     )
 
