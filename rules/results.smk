@@ -26,7 +26,7 @@ rule report:
 
 rule track:
     input:
-        study.report_marker,
+        study.targets,  # and not the report, which can be written meanwhile
     output:
         touch(study.track_marker),
     log:

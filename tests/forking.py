@@ -45,6 +45,7 @@ def server(folder):
         if not (pid := os.fork()):
             ours.close()
             sys.executable = str(python)  # for the commands that Snakemake and torchrun start
+            signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for pytest
             forks.serve(listener, theirs, in_fork=_leave_pytest)
             os._exit(0)
     with ours, theirs:

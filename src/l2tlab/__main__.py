@@ -1,16 +1,15 @@
-import contextlib
 import os
 import sys
 
-from l2tlab.core.forks import SERVER, Forked
+from l2tlab.core.forks import SERVERS, Forked
 
 if __name__ == "__main__":
-    if address := os.environ.pop(SERVER, None):
-        forked = None
-        with contextlib.suppress(OSError):  # without its server, a job merely starts more slowly
+    for address in filter(None, os.environ.pop(SERVERS, "").split(os.pathsep)):
+        try:
             forked = Forked(address, ["l2tlab", *sys.argv[1:]])
-        if forked:
-            forked.stand_in()
+        except OSError:  # a job that no server takes merely starts more slowly
+            continue
+        forked.stand_in()
     from l2tlab.cli import main
 
     main()

@@ -30,7 +30,7 @@ from l2tlab.core import forks
 from l2tlab.core.attempts import saved_step
 from l2tlab.core.training_log import read_metrics
 from l2tlab.study.graph import plan_at
-from l2tlab.workflow.warm import warm_process
+from l2tlab.workflow.warm import warm_processes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="jobs are forked on Linux alone")
 ONE_CORE = ["--device", "cpu", "--processes", "1", "--gpus", "0", "--threads", "1"]
@@ -99,7 +99,7 @@ def long_run(monkeypatch):
     """The folder of a run that is ready to start, and a warm process to start it in."""
     monkeypatch.setattr(sys, "executable", forking.python())
     plan = run_stages(write_study(train={"tokens": "10M", "max_passes": 1e4}), "pretrain")
-    with warm_process():
+    with warm_processes(has_models=True):
         yield STORE.folder(plan.runs[0].model)
 
 
@@ -118,13 +118,14 @@ def test_a_signal_to_the_command_reaches_its_job(long_run, number):
 def test_a_job_that_needs_more_than_a_core_is_not_forked(long_run, option):
     with pytest.raises(ConnectionError):
         forks.Forked(
-            os.environ[forks.SERVER], ["l2tlab", "stage", str(long_run), *ONE_CORE, *option]
+            os.environ[forks.SERVERS].split(os.pathsep)[-1],
+            ["l2tlab", "stage", str(long_run), *ONE_CORE, *option],
         )
 
 
 def test_a_command_runs_although_its_server_has_gone():
-    with warm_process():
-        address = Path(os.environ[forks.SERVER])
+    with warm_processes(has_models=True):
+        address = Path(os.environ[forks.SERVERS].split(os.pathsep)[-1])
     assert not address.parent.exists()
-    variables = environment(**{forks.SERVER: str(address)})
+    variables = environment(**{forks.SERVERS: str(address)})
     assert subprocess.check_output([sys.executable, "-m", "l2tlab", "--version"], env=variables)

@@ -15,8 +15,8 @@ import sys
 from collections.abc import Callable
 
 Command = list[str]  # the module and the arguments of a `python -m`
-# This variable holds the socket of the server that l2tlab's own commands should ask.
-SERVER = "L2TLAB_FORK_SERVER"
+# This variable holds the sockets of the servers that l2tlab's own commands should ask in turn.
+SERVERS = "L2TLAB_FORK_SERVERS"
 
 
 class Forked:
@@ -59,8 +59,6 @@ def serve(
     import gc
     import select
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)  # the commands answer these, and may need to save
     while owner not in select.select([listener, owner], [], [])[0]:
         with listener.accept()[0] as client, contextlib.suppress(EOFError, ConnectionError):
             streams = socket.recv_fds(client, 1, 3)[1]

@@ -1,13 +1,15 @@
-"""Keeps one process with the libraries imported, from which a machine's small jobs are forked.
+"""Keeps processes with the libraries imported, from which a machine's small jobs are forked.
 
 Importing torch and transformers takes longer than many a job. Each job is still a process of its
 own, so a crash costs that job alone, and no job sees what another has done.
 """
 
 import contextlib
+import functools
 import importlib
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -20,6 +22,7 @@ from l2tlab.core.interpreter import tune_interpreter
 from l2tlab.core.store import job_in
 from l2tlab.workflow.stage import THREAD_VARIABLES
 
+_TEXT, _MODELS = "text", "models"
 _ONE_THREAD = dict.fromkeys([*THREAD_VARIABLES, "OPENBLAS_NUM_THREADS"], "1")
 _ON_ONE_CORE = {"--threads": "1", "--processes": "1", "--gpus": "0"}
 # The libraries import these only when a model is first used.
@@ -30,49 +33,63 @@ _FOR_MODELS = (
 
 
 @contextlib.contextmanager
-def warm_process() -> Iterator[None]:
-    """Serve the commands that this process starts. The server ends with it, however it ends."""
+def warm_processes(has_models: bool) -> Iterator[None]:
+    """Serve the commands that this process starts. The servers end with it, however it ends.
+
+    Models have a server of their own, which imports torch while the other prepares the text.
+    """
+    with contextlib.ExitStack() as servers:
+        kinds = [_TEXT, _MODELS] if has_models else [_TEXT]
+        addresses = [servers.enter_context(_server(kind)) for kind in kinds]
+        os.environ[forks.SERVERS] = os.pathsep.join(addresses)
+        yield
+        del os.environ[forks.SERVERS]
+
+
+@contextlib.contextmanager
+def _server(kind: str) -> Iterator[str]:
     address = f"{tempfile.mkdtemp(prefix='l2tlab-')}/socket"  # no other user can enter this folder
     ours, theirs = socket.socketpair()
     with ours:
         with theirs, socket.create_server(address, family=socket.AF_UNIX) as listener:
             server = subprocess.Popen(
-                [sys.executable, "-m", __name__],
+                [sys.executable, "-m", __name__, kind],
                 env=os.environ | _ONE_THREAD,
                 stdin=listener.fileno(),
                 stdout=theirs.fileno(),
             )
-        os.environ[forks.SERVER] = address
-        yield
-        del os.environ[forks.SERVER]
+        yield address
     server.wait()
 
 
-def _takes(command: forks.Command) -> bool:
+def _takes(kind: str, command: forks.Command) -> bool:
     """Import what a command needs. Neither CUDA nor a pool of threads would survive a fork."""
+    if command[1:2] != ["stage"]:  # the report uses scipy, which transformers has imported
+        return command[1:2] == ["report" if kind == _MODELS else "sync"]
     options = dict(zip(command[3::2], command[4::2], strict=False))
-    is_small = options.items() >= _ON_ONE_CORE.items() and options.get("--device") != "cuda"
-    if not (command[1:2] == ["stage"] and is_small) and command[1:2] not in (["report"], ["sync"]):
+    if not options.items() >= _ON_ONE_CORE.items() or options.get("--device") == "cuda":
         return False
     with contextlib.suppress(Exception):  # the job will meet the same error, and report it
-        names = ["l2tlab.cli"]
-        if command[1] == "stage":
-            job, _ = job_in(Path(command[2]))
-            names.append(job.stage.function.partition(":")[0])
-            names += _FOR_MODELS if "parameters" in job.resources else ()
-        for name in names:
-            importlib.import_module(name)
-    return True
+        job, _ = job_in(Path(command[2]))
+        if ("parameters" in job.resources) == (kind == _MODELS):
+            importlib.import_module(job.stage.function.partition(":")[0])
+            return True
+    return False
 
 
-def _serve() -> None:
+def _serve(kind: str) -> None:
     tune_interpreter()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)  # the jobs answer these, and may need to save
     listener, owner = (socket.socket(fileno=os.dup(number)) for number in (0, 1))
     os.dup2(2, 1)
-    forks.serve(listener, owner, _takes)
+    with contextlib.suppress(Exception):  # as above
+        for name in ["l2tlab.cli", *(_FOR_MODELS if kind == _MODELS else ())]:
+            importlib.import_module(name)
+    forks.serve(listener, owner, functools.partial(_takes, kind))
     shutil.rmtree(Path(listener.getsockname()).parent, ignore_errors=True)
     os._exit(0)  # taking torch apart would keep the user waiting
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(sys.argv[1])

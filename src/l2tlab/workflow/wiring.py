@@ -35,7 +35,7 @@ from l2tlab.workflow.gpus import visible_gpus
 from l2tlab.workflow.retries import Retries
 from l2tlab.workflow.site import load_site
 from l2tlab.workflow.snakemake_internals import Session, ancient, logger
-from l2tlab.workflow.warm import warm_process
+from l2tlab.workflow.warm import warm_processes
 
 _SLURM_RESOURCES = (
     *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
@@ -254,8 +254,11 @@ class Wiring:
         is_elsewhere = self._session.on_cluster or self._session.uses_conda
         # On macOS, the system's own libraries do not survive a fork.
         if sys.platform == "linux" and not (is_elsewhere or "L2TLAB_PYTHON" in os.environ):
+            jobs = (self._plan.jobs[id] for id in self._to_run)
+            on_cpu = (job for job in jobs if not self._placement(job).gpus)
+            has_models = any("parameters" in job.resources for job in on_cpu)
             with contextlib.suppress(OSError):  # as where the socket's path would be too long
-                self._warm.enter_context(warm_process())
+                self._warm.enter_context(warm_processes(has_models))
         if self._session.uses_conda:
             _IMPORT_PATH.mkdir(exist_ok=True)
             (_IMPORT_PATH / "l2tlab").unlink(missing_ok=True)

@@ -13,21 +13,21 @@ causal-finetuning.yaml:
   tokenizer: 1 da858f5571cb
   urls: 6 aa25d00f4e05
 demo.yaml:
-  contamination: 3 673aace1a7dd
-  contexts: 1 9f4efdad599f
-  finetune: 8 0bd31eb2949c
-  floors: 1 a599b847b45f
-  grammar: 4 4b056e948476
-  held_out: 8 39c2f63e5e72
+  contamination: 3 f4d33eb5fb1d
+  contexts: 1 15932ae0ffc9
+  finetune: 8 d5f1fad14908
+  floors: 1 60cc03fdc153
+  grammar: 4 baf0c8fb163a
+  held_out: 8 ccce90473708
   labelled: 2 d5f34ab343e2
   overlap: 1 224b7900bb94
-  pairs: 16 c3780539b045
-  preference: 16 82b4f8e9641c
-  run: 8 d8412f3644ed
-  shards: 1 f84cdbee656e
-  stream: 3 5084fee9a5c7
-  structure: 8 30b7f0043808
-  tokenizer: 1 59f59e78ce86
+  pairs: 16 b714d737880e
+  preference: 16 1d4a0df6b4e9
+  run: 8 63398782bfbe
+  shards: 1 c9028c8eecd9
+  stream: 3 16560e4f510a
+  structure: 8 901bc3c1f743
+  tokenizer: 1 452f040a5b58
 distributional.yaml:
   contamination: 8 a87a6617bd45
   finetune: 135 a75825c087e6
@@ -63,10 +63,10 @@ examples/dyck-then-text.yaml:
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
   formal: 1 12308c77a72a
-  held_out: 12 2f6d5eaa94b9
-  pairs: 12 b1b79f15337c
-  preference: 12 aab102665bfa
-  run: 6 557958458ebd
+  held_out: 12 010ff239e361
+  pairs: 12 6d264fa52b17
+  preference: 12 90ef69a8cf51
+  run: 6 2837aeb4db55
   shards: 2 d82ee5338b03
   stream: 2 c818fd374bdc
   tokenizer: 1 4d6344d8ad3b
@@ -75,10 +75,10 @@ examples/filtered.yaml:
   contamination: 4 3de81afffd71
   contexts: 1 9908197cf0e2
   floors: 2 4573ade07f64
-  held_out: 10 a5b4b76981d2
-  pairs: 20 c0245e42f20f
-  preference: 20 a2519fe84d08
-  run: 10 8c4ccfff6ecd
+  held_out: 10 155b54e4a1f4
+  pairs: 20 fe677f849714
+  preference: 20 9f21e7d3847b
+  run: 10 2f8d71ba3af3
   shards: 1 ea115bc4e098
   stream: 2 fef181e09aba
   tokenizer: 1 4d6344d8ad3b
@@ -88,19 +88,19 @@ examples/multi-token.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 9 19efde84f3f2
-  pairs: 18 bdd8e39cfa11
-  preference: 18 af48dc669e73
-  run: 9 39d9cb8dc181
+  held_out: 9 bf79ea3f67c8
+  pairs: 18 22da45045740
+  preference: 18 00cf84c76154
+  run: 9 5498f06b64f0
   shards: 1 ea115bc4e098
   stream: 1 0bb3cb35d446
   tokenizer: 1 4d6344d8ad3b
   urls: 2 6bd3ba051fbb
 examples/own-evaluation.yaml:
   contamination: 1 6d78303ff9d7
-  held_out: 6 963a6841d08f
-  run: 6 605dd7984d91
-  scoring_function: 6 58b2dd2d0e50
+  held_out: 6 6168931e4e96
+  run: 6 0999dc2e564a
+  scoring_function: 6 b8ebcbedc2f7
   shards: 1 ea115bc4e098
   stream: 3 c2b29e4d2e89
   tokenizer: 1 4d6344d8ad3b
@@ -109,10 +109,10 @@ examples/own-loss.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 9 53484d673b43
-  pairs: 18 835072905023
-  preference: 18 e1261aa55208
-  run: 9 52df22132de4
+  held_out: 9 6f598276055e
+  pairs: 18 d99c5d868d3c
+  preference: 18 8b2ad0a7c5ca
+  run: 9 9c7a6df06c68
   shards: 1 ea115bc4e098
   stream: 1 0bb3cb35d446
   tokenizer: 1 4d6344d8ad3b
@@ -122,28 +122,28 @@ fineweb.yaml:
   contexts: 1 7c61bbd383c0
   dataset: 1 ba4123a60e76
   floors: 1 a80466c81635
-  held_out: 6 08914ef4b882
-  pairs: 12 dedc9f6a39cb
-  preference: 12 a82bc3ee04bd
-  run: 6 4f3c760b5a64
+  held_out: 6 e2d65cdb80e9
+  pairs: 12 722dce6a8c0b
+  preference: 12 77ae455e06ee
+  run: 6 71c755229b64
   shards: 1 469ddf4274b9
   stream: 12 9a0f3e020179
   tokenizer: 1 afc8d4f31c0f
   urls: 1 6ab4e4e59763
 ladder.yaml:
-  choice: 6 d752523843a8
+  choice: 6 a81612722323
   contamination: 2 3b05657e0f57
   contexts: 1 97d6b5481917
   floors: 1 d9eb7b40e299
-  held_out: 18 4c5a8dbd2c9d
-  pairs: 36 6a3a236e3ea0
-  preference: 36 e5f3d6311e6b
-  run: 18 8b378b0c75a5
+  held_out: 18 adf07c0450f1
+  pairs: 36 a6215af31d0b
+  preference: 36 72a3671e22c4
+  run: 18 3b6a2f16e6cc
   shards: 1 ea115bc4e098
   stream: 3 c2b29e4d2e89
   test_text: 1 5dc46d2133b7
   tokenizer: 1 4d6344d8ad3b
-  trial: 24 7250443af657
+  trial: 24 41e968c4be64
   urls: 2 6bd3ba051fbb
   validation_text: 1 a0d96d4bae8c
 multilingual.yaml:
@@ -151,10 +151,10 @@ multilingual.yaml:
   contexts: 1 61e56effd92f
   dataset: 2 7ee39927bdf7
   floors: 1 4c177bebf3d7
-  held_out: 6 b2ade809f08b
-  pairs: 12 7f8daeba48cd
-  preference: 12 55b5951df16d
-  run: 6 841b437c31c7
+  held_out: 6 ebcbd739e268
+  pairs: 12 67d6372c3f32
+  preference: 12 c10fbc408727
+  run: 6 12c7bc72c6a0
   shards: 1 7eb5aaed4b4b
   stream: 3 968b8b3fc4be
   tokenizer: 1 cd6a7b1cc38c
@@ -358,10 +358,10 @@ small-pilot.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 4 161646812950
-  pairs: 8 6a3457191339
-  preference: 8 42011b941c98
-  run: 4 7811794d12a6
+  held_out: 4 1fa5559926bc
+  pairs: 8 d5f1828445f6
+  preference: 8 ffb87fdc7665
+  run: 4 6d6924ef7a93
   shards: 1 ea115bc4e098
   stream: 1 0bb3cb35d446
   tokenizer: 1 4d6344d8ad3b
@@ -370,10 +370,10 @@ small.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
   floors: 1 f8770c501084
-  held_out: 34 00f25549b493
-  pairs: 68 19afcc7930c5
-  preference: 68 ac105a0ecf3a
-  run: 34 792825ae3f39
+  held_out: 34 30cbb1835e54
+  pairs: 68 25005a24ecf6
+  preference: 68 3c460d87725d
+  run: 34 d1c71e5acc41
   shards: 1 ea115bc4e098
   stream: 4 bf2e47c0b4d6
   tokenizer: 1 4d6344d8ad3b
