@@ -113,9 +113,9 @@ def pretrain(data, preset, device_name, steps):
 
 
 def matrix_product_rate(precision, side=1024):
-    """The operations a second of torch's own product of two large square matrices."""
+    """The operations a second of torch's own product of two large matrices, at its fastest."""
     matrix = torch.randn(side, side, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
-    return 2 * side**3 / statistics.median(timed(torch.mm, matrix, matrix)[0] for _ in range(40))
+    return 2 * side**3 / min(timed(torch.mm, matrix, matrix)[0] for _ in range(100))
 
 
 def finetune(data, items=192, batch=16, longest=128):
