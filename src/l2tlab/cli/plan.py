@@ -57,14 +57,14 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         basis = f"as timed on {', '.join(sorted(timed_on))}"
     elif not on_gpus and not any(job.resources.get("tflops") for job in plan.jobs.values()):
         basis = "from this CPU's rate of matrix products"
-    of_models, rest = sum(hours[id] for id in to_run), cost.hours_beside_models(plan, store, to_run)
+    of_models, rest = sum(hours[id] for id in to_run), cost.hours_beside_models(store, costs)
     total = of_models + rest * (unit == "CPU-hours")
     print(
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
         f"and about {_hours(total)} {unit} ({basis})."
     )
     if runs and unit == "GPU-hours" and not visible_gpus():
-        slow = _hours(cost.hours_on_this_cpu(plan, store, to_run) + rest)
+        slow = _hours(cost.hours_on_this_cpu(plan, store, costs) + rest)
         print(f"This machine shows no NVIDIA GPU. On a CPU, expect about {slow} core-hours.")
     if any(one.is_guess for one in costs.values()):
         print("Some sizes are guesses until `l2tlab fetch` has downloaded the corpus or model.")

@@ -17,18 +17,17 @@ def show_status(study: Path) -> None:
     plan, store = plan_at(study), Store()
     to_run = plan.to_run(store)
     print(f"{plan.study}: {len(plan.jobs) - len(to_run)} of {len(plan.jobs)} jobs finished\n")
-    rows = []
-    for id, job in plan.jobs.items():
-        if is_pretraining(job) and job.stage is not RUN and id in to_run:
-            state, log = state_of(id, store), store.log_file(id)
-            progress = _progress(id, state, plan, store)
-            rows.append([job.local["label"], state, progress, "", log if log.exists() else ""])
+
+    def row(label: str, id: str, evaluated: str = "") -> list[object]:
+        state, log = state_of(id, store), store.log_file(id)
+        progress = _progress(id, state, plan, store)
+        return [label, state, progress, evaluated, log if log.exists() else ""]
+
+    training = filter(is_pretraining, map(plan.jobs.__getitem__, to_run))
+    rows = [row(job.local["label"], job.id) for job in training if job.stage is not RUN]
     for run in plan.all_runs:
-        state, log = state_of(run.model, store), store.log_file(run.model)
         evaluated = sum(map(store.is_finished, run.evaluations.values()))
-        progress = _progress(run.model, state, plan, store)
-        shown_log = log if log.exists() else ""
-        rows.append([run.label, state, progress, f"{evaluated}/{len(run.evaluations)}", shown_log])
+        rows.append(row(run.label, run.model, f"{evaluated}/{len(run.evaluations)}"))
     print_table(["run", "state", "progress", "evaluated", "log"], rows)
     for id in to_run:
         if state_of(id, store) == "failed" and (failure := read_failure(store.folder(id))):

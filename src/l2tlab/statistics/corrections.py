@@ -39,15 +39,23 @@ class ComparisonFamily:
 
     def adjusted(self, p_values: Sequence[float]) -> list[float]:
         """Apply Holm's correction to p values that already allow for the rivals in their block."""
-        blocks, rivals = self.blocks, self.rivals
-        left, weight = Counter(blocks), self.size
-        shares = {n: p / rivals[n] for n, p in enumerate(p_values) if not math.isnan(p)}
-        adjusted, largest = [math.nan] * len(p_values), 0.0
-        for n in sorted(shares, key=shares.__getitem__):
-            adjusted[n] = largest = min(1.0, max(largest, shares[n] * weight))
-            left[blocks[n]] -= 1
-            weight -= 0 if left[blocks[n]] else rivals[n]
-        return adjusted
+        return holm(p_values, self.blocks, self.size)
+
+
+def holm(p_values: Sequence[float], blocks: Sequence[Hashable] = (), size: int = 0) -> list[float]:
+    """Correct p values for their number, or for `size`. Those that are NaN count, and stay NaN.
+
+    Without `blocks`, each p value is a block of its own.
+    """
+    blocks = blocks or range(len(p_values))
+    sizes, left, weight = Counter(blocks), Counter(blocks), size or len(p_values)
+    shares = {n: p / sizes[blocks[n]] for n, p in enumerate(p_values) if not math.isnan(p)}
+    adjusted, largest = [math.nan] * len(p_values), 0.0
+    for n in sorted(shares, key=shares.__getitem__):
+        adjusted[n] = largest = min(1.0, max(largest, shares[n] * weight))
+        left[blocks[n]] -= 1
+        weight -= 0 if left[blocks[n]] else sizes[blocks[n]]
+    return adjusted
 
 
 def p_different(difference: Difference, rivals: int = 1) -> float:

@@ -137,12 +137,3 @@ def _log_compute_for(score: float, curve: np.ndarray, compute: np.ndarray) -> fl
     upper = min(max(int(curve.searchsorted(score)), 1), len(curve) - 1)
     share = (score - curve[upper - 1]) / (curve[upper] - curve[upper - 1])
     return float(np.log(compute[upper - 1]) + share * np.log(compute[upper] / compute[upper - 1]))
-
-
-def holm(p_values: list[float]) -> list[float]:
-    """Correct p values for their number. Those that are NaN count, and stay NaN."""
-    adjusted, largest = [math.nan] * len(p_values), 0.0
-    tested = (n for n, p in enumerate(p_values) if not math.isnan(p))
-    for rank, n in enumerate(sorted(tested, key=p_values.__getitem__)):
-        adjusted[n] = largest = min(1.0, max(largest, p_values[n] * (len(p_values) - rank)))
-    return adjusted

@@ -50,11 +50,14 @@ class Sample:
     values: dict[RunSeeds, float] = field(default_factory=dict)
 
     def by_seed(self, runs: Iterable[RunSeeds] | None = None) -> list[float]:
+        return list(self.seed_means(runs).values())
+
+    def seed_means(self, runs: Iterable[RunSeeds] | None = None) -> dict[int, float]:
         """Give one score for each pre-training seed, as its fine-tunings are not independent."""
         groups: dict[int, list[float]] = {}
         for run in self.values if runs is None else runs:
             groups.setdefault(run.seed, []).append(self.values[run])
-        return list(map(fmean, groups.values()))
+        return {seed: fmean(values) for seed, values in groups.items()}
 
     @property
     def mean(self) -> float:

@@ -78,16 +78,16 @@ def guessed_device_hours(job: Job, cost: Cost, cpu_rate: float = USUAL_RATE) -> 
     return float(cost.tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600)
 
 
-def hours_on_this_cpu(plan: Plan, store: Store, ids: list[str]) -> float:
+def hours_on_this_cpu(plan: Plan, store: Store, costs: dict[str, Cost]) -> float:
     """Give the core-hours of these jobs' models, whichever device the study asks for."""
-    costs, rate = {id: cost_of(plan.jobs[id], plan, store) for id in ids}, measured_rate(store)
+    rate = measured_rate(store)
     return sum(cpu_seconds(plan.jobs[id], c, rate) for id, c in costs.items() if c.tokens) / 3600
 
 
-def hours_beside_models(plan: Plan, store: Store, ids: list[str]) -> float:
+def hours_beside_models(store: Store, costs: dict[str, Cost]) -> float:
     """Give the core-hours of preparing text, of starting each job, and of the report."""
-    of_text = sum(cost_of(plan.jobs[id], plan, store).hours for id in ids) * _OF_TIME_LIMIT
-    seconds = (_SECONDS_A_STUDY + _SECONDS_A_JOB * len(ids)) * bool(ids)
+    of_text = sum(cost.hours for cost in costs.values()) * _OF_TIME_LIMIT
+    seconds = (_SECONDS_A_STUDY + _SECONDS_A_JOB * len(costs)) * bool(costs)
     return (of_text + seconds / 3600) * USUAL_RATE / measured_rate(store)
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+from l2tlab.core.interpreter import ONE_THREAD
 from l2tlab.core.job import TRAINING, Cost, Job
 from l2tlab.core.store import Store
 from l2tlab.training.stages import is_pretraining
@@ -37,11 +38,8 @@ def measured_rate(store: Store) -> float:
     """Measure this machine once, in a new process, which can be held to one core."""
 
     def measure() -> float:
-        one_thread = dict.fromkeys(
-            ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"
-        )
         command = [sys.executable, "-m", __name__]
-        return float(subprocess.check_output(command, env=os.environ | one_thread))
+        return float(subprocess.check_output(command, env=os.environ | ONE_THREAD))
 
     return float(store.remembered(["rate of matrix products", platform.node()], measure))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from l2tlab.core.yaml_source import Source
-from l2tlab.models.presets import estimate_parameters
+from l2tlab.study.cost import resources_of
 from l2tlab.study.grids import merge
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile
 
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from l2tlab.study.load import Study
 
 RUNG = "-rung"
-_ANY_VOCABULARY = 32_768
 
 
 def with_first_rung(source: Source, data: Overrides) -> Overrides:
@@ -77,9 +76,8 @@ def _check_rising(sizes: list["Study"]) -> None:
         """Give an arm's parameters times its budget, by the budget's unit."""
         if not (arm.phases and arm.train):
             return {}
-        training, (budget, unit) = arm.tokenizer.train, arm.train.budget
-        vocabulary = training.vocab_size if training else _ANY_VOCABULARY
-        return {unit: budget * estimate_parameters(arm.model, vocabulary)}
+        budget, unit = arm.train.budget
+        return {unit: budget * resources_of(arm)["parameters"]}
 
     for number, (lower, upper) in enumerate(itertools.pairwise(sizes), start=1):
         if lower.arms.keys() != upper.arms.keys():

@@ -10,14 +10,13 @@ from pathlib import Path
 from l2tlab.core.attempts import forget_failure, record_failure
 from l2tlab.core.completion import complete, log_to_file
 from l2tlab.core.errors import Interrupted, UserError
+from l2tlab.core.interpreter import THREAD_VARIABLES
 from l2tlab.core.job import BUNDLED, Job
 from l2tlab.core.store import Busy, Store, job_in
 from l2tlab.workflow.gpus import claimed_gpus
 from l2tlab.workflow.requests import Placement
 
 log = logging.getLogger(__name__)
-
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
 
 
 def run_stage(folder: Path, place: Placement, threads: int, *logs: Path) -> None:

@@ -18,12 +18,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from l2tlab.core import forks
-from l2tlab.core.interpreter import tune_interpreter
+from l2tlab.core.interpreter import ONE_THREAD, tune_interpreter
 from l2tlab.core.store import job_in
-from l2tlab.workflow.stage import THREAD_VARIABLES
 
 _TEXT, _MODELS = "text", "models"
-_ONE_THREAD = dict.fromkeys([*THREAD_VARIABLES, "OPENBLAS_NUM_THREADS"], "1")
 _ON_ONE_CORE = {"--threads": "1", "--processes": "1", "--gpus": "0"}
 # The libraries import these only when a model is first used.
 _FOR_MODELS = (
@@ -54,7 +52,7 @@ def _server(kind: str) -> Iterator[str]:
         with theirs, socket.create_server(address, family=socket.AF_UNIX) as listener:
             server = subprocess.Popen(
                 [sys.executable, "-m", __name__, kind],
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | ONE_THREAD,
                 stdin=listener.fileno(),
                 stdout=theirs.fileno(),
             )

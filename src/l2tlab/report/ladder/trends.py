@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from l2tlab.core.job import TRAINING
 from l2tlab.core.store import Store
 from l2tlab.report.general import Findings
 from l2tlab.report.results import of_scored_runs
+from l2tlab.statistics.corrections import holm
 from l2tlab.statistics.questions import OVERALL
-from l2tlab.statistics.scaling import Climb, holm
-from l2tlab.statistics.scores import Measure, Sample, Samples, completed, final_scores
+from l2tlab.statistics.scaling import Climb
+from l2tlab.statistics.scores import Measure, Samples, completed, final_scores
 from l2tlab.statistics.student import ALPHA
 from l2tlab.study.ladder import RUNG
 from l2tlab.study.plan import Plan
@@ -122,7 +122,7 @@ def _climb(
     if len(rows) < 2:
         return None
     sides = [[row.arm for row in rows], [row.baseline for row in rows]]
-    values = {arm: _by_seed(samples[arm]) for side in sides for arm in side}
+    values = {arm: samples[arm].seed_means() for side in sides for arm in side}
     seeds = sorted(set.intersection(*map(set, values.values())))
     compute = np.array([[_compute(arm, plan, store) for arm in side] for side in sides])
     if not seeds or not (np.diff(compute, prepend=0) > 0).all():
@@ -131,13 +131,6 @@ def _climb(
         np.array([[values[arm][seed] for arm in side] for seed in seeds]) for side in sides
     )
     return Climb(own, base, compute[0], compute[1], is_higher)
-
-
-def _by_seed(sample: Sample) -> dict[int, float]:
-    seeds = {run.seed for run in sample.values}
-    return {
-        seed: fmean(v for run, v in sample.values.items() if run.seed == seed) for seed in seeds
-    }
 
 
 def _compute(arm: str, plan: Plan, store: Store) -> float:
