@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALLED := .venv/.installed
 
-.PHONY: demo install docs lint test test-long test-slurm test-wheel bench
+.PHONY: demo install docs lint test test-gpu test-long test-slurm test-wheel bench
 
 demo: $(INSTALLED)
 	.venv/bin/snakemake
@@ -30,6 +30,11 @@ test: $(INSTALLED)
 
 test-long: $(INSTALLED)
 	.venv/bin/pytest -m long
+
+# The benchmarks need L2TLAB_TEST_DATA, and take the first GPU.
+test-gpu: $(INSTALLED)
+	.venv/bin/pytest -m gpu
+	.venv/bin/python benchmarks/stages.py 500m 1b
 
 test-wheel: $(INSTALLED)
 	.venv/bin/pytest -m wheel

@@ -103,6 +103,8 @@ def pretrain(data, preset, device_name, steps):
         yield name, "tokens/s", *speeds[compile]
     best, peer = map(max, zip(*speeds.values(), strict=True))
     yield f"Pre-training `{preset}`, each at its best", "tokens/s", best, peer
+    if on_gpu:  # the target is twice this peer's speed, and 45% of the peak below
+        yield f"`{preset}` against the authors' settings", "tokens/s", best, speeds[False][1]
     rate = speed.peak_operations(device) or matrix_product_rate(precision)
     yield (
         f"`{preset}` against the rate of matrix products",

@@ -35,6 +35,7 @@ dependencies:
       - scipy==1.17.1
       - sentencex==1.0.32
       - spacy==3.8.21
+      - tenacity==9.2.1
       - tiktoken==0.14.0
       - tokenizers==0.23.3
       - torch==2.13.0

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 from helpers import wait_for
 
@@ -29,6 +30,9 @@ GresTypes=gpu
 NodeName=DEFAULT CPUs=16 RealMemory=64000 Gres=gpu:a100:4
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=urgent Nodes=n1,n2 State=UP PriorityTier=10
 PartitionName=other Nodes=n1,n2 Default=YES State=DOWN
 PartitionName=cpu Nodes=n1,n2 State=UP
 PartitionName=gpu Nodes=n1,n2 State=UP
@@ -68,3 +72,9 @@ def jobs():
     """Every job that Slurm has had, as the fields of `scontrol show job`."""
     lines = output_of("scontrol", "show", "job", "--oneliner").splitlines()
     return [dict(field.split("=", 1) for field in line.split() if "=" in field) for line in lines]
+
+
+def forget_finished_jobs_soon():
+    configuration = Path("/etc/slurm/slurm.conf")
+    configuration.write_text(configuration.read_text().replace("MinJobAge=7200", "MinJobAge=20"))
+    output_of("scontrol", "reconfigure")

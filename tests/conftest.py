@@ -9,6 +9,7 @@ from pathlib import Path
 
 import forking
 import helpers
+import hub as stand_in_hub
 import pytest
 from hypothesis import settings
 
@@ -120,3 +121,29 @@ def quick_trials(monkeypatch):
     monkeypatch.setattr("l2tlab.core.planned_functions.call_in_fresh_process", call)
     with contextlib.suppress(ImportError):  # that kind may have been removed
         monkeypatch.setattr("l2tlab.evaluations.functions.run.call_in_fresh_process", call)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A stand-in hub that serves the folders in `hub/`, to this process and to new ones."""
+    import datasets
+    from huggingface_hub import HfFileSystem, close_session, constants
+
+    with stand_in_hub.serving(tmp_path / "hub") as server:
+        for name, value in server.environment(tmp_path / "cache").items():
+            monkeypatch.setenv(name, value)
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        for module, name, value in [
+            (constants, "ENDPOINT", server.url),
+            (constants, "HUGGINGFACE_CO_URL_TEMPLATE", template),
+            (constants, "HF_HUB_CACHE", str(tmp_path / "cache/hub")),
+            (constants, "HF_HUB_DISABLE_XET", True),
+            (datasets.config, "HF_ENDPOINT", server.url),
+            (datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache/datasets"),
+            (datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False),
+        ]:
+            monkeypatch.setattr(module, name, value)
+        HfFileSystem.clear_instance_cache()
+        close_session()  # so that a new one reads `no_proxy`
+        yield server
+    close_session()

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import pytest
 from golden import FAMILIES, Golden, defaults, digest, final_model, ids_of, rows_in, training
-from helpers import MIXED, MLM, PSEUDO, RAW, ROOT, STORE, run_stages, write_jsonl, write_study
+from helpers import (
+    MIXED,
+    MLM,
+    PSEUDO,
+    RAW,
+    ROOT,
+    STORE,
+    needs,
+    run_stages,
+    write_jsonl,
+    write_study,
+)
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.files import read_json
@@ -51,6 +62,7 @@ def test_every_kind_of_job_has_a_golden_test():
     # The search for contamination does nothing but what some kind of evaluation gives it to do.
     kinds = "".join(path.read_text() for path in (PACKAGE / "evaluations").rglob("spec.py"))
     stages = all_stages().keys() - (set() if "add_search" in kinds else {"contamination"})
+    stages -= {"checkup"}  # which measures a machine, and is never kept
     assert not stages - set(re.findall(r'golden\.check\(\s*"(\w+)"', tests))
 
 
@@ -196,3 +208,21 @@ def test_the_built_in_losses(quick_trials):
     assert losses.keys() == BUILT_IN_LOSSES.keys()
     id = run_stages(write_study(arms={"a": RAW | {"losses": losses}, "b": RAW})).runs[0].model
     golden.check("run", {"id": id} | training(id), "losses")
+
+
+def test_the_parts_of_sharding_and_of_a_search(monkeypatch):
+    needs("held_out")
+    monkeypatch.setattr("l2tlab.study.sharding.LARGE_CORPUS", 1)
+    monkeypatch.setattr("l2tlab.study.cost._PART_HOURS", {"model": 1, "text": 1e-12})
+    texts = [{"text": f"Émile counts {n % 90} sheep{'.' * (n // 90)}"} for n in range(300)]
+    files = [write_jsonl(f"{n}.jsonl", texts[100 * n :]) for n in range(2)]
+    corpus = {"files": files, "shards": 2, "held_out": 0.05, "max_bytes": 5000}
+    plan = run_stages(write_study(corpus=corpus, train={"tokens": 256}))
+
+    def summaries(kind):
+        return {id: STORE.summary(id) for id in ids_of(plan, kind)}
+
+    golden.check("partition", summaries("partition"))
+    golden.check("cut", summaries("cut"))
+    golden.check("sort", summaries("sort"))
+    golden.check("part", {id: STORE.text(id, "pieces.json") for id in ids_of(plan, "part")})

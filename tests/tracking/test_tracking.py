@@ -22,6 +22,7 @@ from helpers import (
 )
 from mlflow import MlflowClient
 
+from l2tlab.core.attempts import record_failure
 from l2tlab.core.training_log import append_metrics, read_metrics
 from l2tlab.study.graph import plan_at
 
@@ -134,3 +135,17 @@ def test_a_question_mark_in_the_path_keeps_the_database_in_the_project(l2tlab, m
     l2tlab("sync", "study.yaml")
     assert list(outside.iterdir()) == [project]
     assert b"pretrain raw seed0" in (project / "results/mlflow.db").read_bytes()
+
+
+def test_watch_ends_when_the_study_has_stopped_for_good(l2tlab):
+    id = run_stages(study := write_study(), until="pretrain").runs[0].model
+    l2tlab("sync", study)
+    command = [*forked(L2TLAB), "sync", study, "--watch", "--interval", "0.1"]
+    with STORE.lock("studies/test"):
+        record_failure(STORE.folder(id), MemoryError())  # which a running study will try again
+        watcher = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
+        assert all("MLflow" in watcher.stdout.readline() for _ in range(3))
+    assert "has stopped with 1 job(s) unfinished" in watcher.communicate(timeout=60)[1]
+    assert "has stopped" in l2tlab("sync", study, "--watch", fails=True)

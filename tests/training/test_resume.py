@@ -185,6 +185,7 @@ def test_a_run_moves_from_one_process_to_two_and_back(fsdp, recipe):
         assert "saved and stopped at step" in two.stderr.read()
     assert 40 <= saved_step(folder) < STEPS
     run_here(folder)
+    assert "lm_head.weight" not in final_weights(folder)  # it is tied to the embeddings
     np.testing.assert_allclose(losses(folder), losses(undisturbed), atol=1e-4)
     for path in undisturbed.glob("checkpoints/*/model.safetensors"):
         assert (folder / path.relative_to(undisturbed)).stat().st_size == path.stat().st_size

@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import MIXED, STORE, final_weights, run_stages, write_study
 
+from l2tlab.models.attention import align_heads
 from l2tlab.models.families import new_model
 from l2tlab.models.presets import model_config
 from l2tlab.models.schema import Model
@@ -19,7 +20,7 @@ def test_aligned_heads_change_neither_logits_nor_gradients():
     config = {"hidden_size": 168, "num_attention_heads": 4, "num_key_value_heads": 2}
     arguments, found = model_config(Model(preset="tiny", config=config)), []
     positions = torch.tensor([[0, 1, 2, 0, 1, 2, 3, 4]])
-    for prepare in (lambda model: None, speed.align_heads):
+    for prepare in (lambda model: None, align_heads):
         prepare(model := new_model(arguments, {"size": 50, "start_id": 0}, 0))
         ids = torch.arange(8)[None]
         logits = [model(ids, position_ids=p, use_cache=False).logits for p in (None, positions)]
@@ -69,3 +70,18 @@ def test_the_loss_is_exact_for_no_token_and_for_one_whose_probability_underflows
     losses, _ = _errors(logits, targets)
     expected = torch.nn.functional.cross_entropy(logits, targets, reduction="none")
     assert losses.tolist() == pytest.approx(expected.tolist())
+
+
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_all_layers_are_compiled_as_one_graph(is_checkpointed):
+    torch._dynamo.reset()
+    arguments, gradients = model_config(Model(preset="tiny")), []
+    for is_compiled in (False, True):
+        model = new_model(arguments, {"size": 50, "start_id": 0}, 0).train()
+        if is_checkpointed:
+            model.activation_checkpointing_enable({"use_reentrant": False})
+        compiler = speed.LayerCompiler(model, "aot_eager") if is_compiled else None
+        model(torch.arange(16)[None], use_cache=False).logits.square().sum().backward()
+        gradients.append([parameter.grad for parameter in model.parameters()])
+    assert compiler.graphs == 1
+    torch.testing.assert_close(*gradients)

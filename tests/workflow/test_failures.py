@@ -21,6 +21,7 @@ from helpers import (
     forked,
     jobs_of,
     results,
+    run_here,
     run_stages,
     snakemake,
     wait_for,
@@ -30,6 +31,7 @@ from helpers import (
 from l2tlab.core.attempts import record_failure
 from l2tlab.core.errors import PermanentError
 from l2tlab.study.graph import plan_at
+from l2tlab.workflow.claims import Claims
 from l2tlab.workflow.retries import Retries
 
 
@@ -88,12 +90,52 @@ def test_a_run_that_diverges_stops_and_the_grid_goes_on(l2tlab):
     assert "pretrain wild seed0 failed: the loss" in l2tlab("status", "results/test")
 
 
-def test_a_study_leaves_the_jobs_of_a_running_one_alone():
+def waiting_study():
+    """Start Snakemake, and return once it says that it waits."""
+    command = [*forked(SNAKEMAKE), "--configfile", "study.yaml"]
+    with Path("output").open("w") as output:
+        running = subprocess.Popen(command, stdout=output, stderr=output)
+    wait_for(lambda: "Waiting for" in Path("output").read_text() or running.poll() is not None)
+    return running
+
+
+@pytest.mark.parametrize("first_finishes", [True, False])
+def test_a_study_waits_for_the_job_of_a_running_one_and_does_the_rest_meanwhile(first_finishes):
     first = run_stages(write_study("first.yaml", study="first"), until="pretrain")
-    write_study(resources={"fsdp": True})
+    shared, claims = first.runs[0].model, Claims(first, STORE, print)
+    second = plan_at(write_study(seeds=[0, 1], resources={"fsdp": True}))
     with STORE.lock("studies/first"):
-        assert "the study 'first' is running, and has yet to finish 1" in snakemake(check=False)
-    assert not STORE.job(first.runs[0].model).resources["fsdp"]
+        claims.prepare({shared})
+        claims.claim([f"{shared}/done"])
+        running = waiting_study()
+        wait_for(lambda: STORE.is_finished(second.runs[1].model))
+        assert not STORE.job(shared).resources["fsdp"] and not STORE.log_file(shared).exists()
+        if first_finishes:
+            run_here(STORE.folder(shared))
+            assert running.wait(60) == 0
+    assert running.wait(60) == 0
+    assert "Waiting for the study 'first' to pretrain raw seed0." in Path("output").read_text()
+    assert STORE.finished_job(shared).resources["fsdp"] != first_finishes
+    assert STORE.log_file(shared).read_text().count("trains with") == 1
+
+
+def test_two_studies_that_start_together_do_each_job_once():
+    paths = [write_study(f"{name}.yaml", study=name, seeds=[0, 1], evaluate=PAIRS) for name in "ab"]
+    commands = ([*forked(SNAKEMAKE), "--configfile", path] for path in paths)
+    both = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for command in commands]
+    outputs = [one.communicate(timeout=300)[1] for one in both]
+    assert [one.returncode for one in both] == [0, 0], outputs
+    for run in plan_at(paths[0]).runs:
+        assert sum(f"pretrain {Path(run.model).name}" in output for output in outputs) == 1
+    assert results("a").equals(results("b"))
+
+
+def test_a_preempted_job_is_not_at_fault():
+    id, retries = "pretrain/run", Retries(STORE, allowed=1)
+    for attempt in range(1, 6):
+        retries.preempted.add(id)
+        assert retries.refusal(id, attempt) is None
+    assert not retries.failures and retries.refusal(id, 6) is None and retries.refusal(id, 7)
 
 
 def test_only_failures_without_progress_use_up_the_retries():

@@ -10,11 +10,11 @@ import numpy as np
 import psutil
 import pytest
 from helpers import (
+    MIXED,
     PAIRS,
     ROOT,
     STORE,
     as_bytes,
-    environment,
     final_weights,
     results,
     run_stages,
@@ -39,7 +39,7 @@ sbatch_options: [--nice=7]
 # The GPUs are stand-ins: Slurm hands them out, and each one's process computes on the CPU.
 ARMS = {
     "one": {"mix": {"raw": 1}, "resources": {"gpus": 1}},
-    "two": {"mix": {"raw": 1, "typo": 1}, "resources": {"gpus": 2}},
+    "two": {"mix": {"raw": 1, "typo": 1}, "resources": {"gpus": 2, "fsdp": True}},
     "nodes": {"mix": {"raw": 3, "typo": 1}, "resources": {"gpus": 1, "nodes": 2}},
 }
 
@@ -57,11 +57,20 @@ def freeze(id):
     return jobs_for(id)[-1]["JobId"]
 
 
-def test_a_grid_on_slurm_matches_a_local_run(tmp_path, tmp_path_factory, monkeypatch):
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
     cluster.start_cluster(tmp_path_factory.mktemp("slurm"))
+
+
+@pytest.fixture(autouse=True)
+def in_a_clone(slurm, in_empty_folder, monkeypatch):
     cluster.output_of("git", "clone", "--quiet", ROOT, "clone")
     monkeypatch.chdir("clone")
+    monkeypatch.setenv("PYTHONPATH", str(Path("src").absolute()))
     Path("site.yaml").write_text(SITE)
+
+
+def test_a_grid_on_slurm_matches_a_local_run(tmp_path, monkeypatch):
     train = {"tokens": 25_600, "max_passes": 10}
     study = write_study(
         "config/demo.yaml", arms=ARMS, train=train, resources={"device": "cpu"}, evaluate=PAIRS
@@ -81,9 +90,7 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, tmp_path_factory, monkeyp
                     cluster.output_of("scontrol", "update", f"JobId={job}", "TimeLimit=5")
         return not undisturbed or snakemake.poll() is not None
 
-    with subprocess.Popen(
-        ["snakemake", "--profile", "slurm"], env=environment(PYTHONPATH=Path("src").absolute())
-    ) as snakemake:
+    with subprocess.Popen(["snakemake", "--profile", "slurm"]) as snakemake:
         try:
             wait_for(disturb, seconds=900)
             assert snakemake.wait(1200) == 0
@@ -128,3 +135,33 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, tmp_path_factory, monkeyp
     is_accuracy = scores["metric"] == "accuracy"
     assert results()[is_accuracy].equals(scores[is_accuracy])
     np.testing.assert_allclose(results()["value"], scores["value"], atol=1e-4)
+
+
+def test_a_preempted_job_resumes_and_one_that_slurm_forgets_is_not_lost(tmp_path, monkeypatch):
+    train = {"tokens": 51_200, "max_passes": 10}
+    study = write_study("config/demo.yaml", train=train, arms={"late": MIXED}).absolute()
+    id = run_stages(study, until="pretrain").runs[0].model
+
+    def states():
+        return [job["JobState"] for job in jobs_for(id)]
+
+    with subprocess.Popen(["snakemake", "--profile", "slurm"]) as snakemake:
+        try:
+            wait_for(lambda: read_metrics(STORE.folder(id)))
+            freeze(id)
+            urgent = ["--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true"]
+            cluster.output_of("sbatch", *urgent)
+            wait_for(lambda: states() == ["PREEMPTED", "RUNNING"], pause=0.5)
+            # As when the login node is slow, or the pauses between checks have grown long.
+            snakemake.send_signal(signal.SIGSTOP)
+            cluster.forget_finished_jobs_soon()
+            wait_for(lambda: not states(), seconds=300, pause=1)
+            snakemake.send_signal(signal.SIGCONT)
+            assert snakemake.wait(120) == 0
+        finally:
+            snakemake.kill()
+    log, weights = STORE.log_file(id).read_text(), final_weights(STORE.folder(id))
+    assert log.count("trains with") == 2 and re.search(r"resuming at step \d+ of 200", log)
+    monkeypatch.chdir(tmp_path)
+    run_stages(study)
+    assert as_bytes(weights) == as_bytes(final_weights(STORE.folder(id)))

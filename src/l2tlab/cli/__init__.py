@@ -68,6 +68,18 @@ def plan(
     show_plan(study, budget, everything)
 
 
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def doctor(
+    context: typer.Context,
+    study: Annotated[Path | None, Argument(help="A study file. By default, the demo.")] = None,
+    profile: Annotated[str | None, Option(help="Such as slurm, to try a cluster.")] = None,
+) -> None:
+    """Try a machine or a cluster with a study's models, before the study spends days on it."""
+    from l2tlab.cli.doctor import examine
+
+    examine(study, [*context.args, *(["--profile", profile] if profile else [])])
+
+
 @app.command()
 def status(study: Started) -> None:
     """Show each run's state, progress and log."""
@@ -145,7 +157,7 @@ def fetch(study: Study) -> None:
 @app.command()
 def sync(
     study: Started,
-    watch: Annotated[bool, Option("--watch", help="Keep on until the study is finished.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Keep on until the study ends.")] = False,
     interval: Annotated[float, Option(min=0.1, help="Seconds between syncs.")] = 30,
 ) -> None:
     """Copy settings, curves and results to MLflow."""

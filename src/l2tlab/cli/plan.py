@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from l2tlab.cli.steps import disk_free, disk_needed, show_steps
 from l2tlab.core.errors import UserError
 from l2tlab.core.job import HEAD_START, reachable
 from l2tlab.core.store import Store
@@ -20,7 +21,8 @@ from l2tlab.training.repetition import stream_sizes, tokens_needed
 from l2tlab.training.stages import RUN, is_pretraining
 from l2tlab.workflow.gpus import visible_gpus
 
-_LISTED = 200
+_LISTED = 40
+_LARGE_DISK = 10**10  # bytes
 
 
 def show_plan(study: Path, budget: float | None, everything: bool) -> None:
@@ -49,7 +51,8 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     runs = [plan.jobs[id] for id in to_run if is_pretraining(plan.jobs[id])]
     costs = {id: cost.cost_of(plan.jobs[id], plan, store) for id in to_run}
     tokens = sum(costs[run.id].tokens for run in runs)
-    disk = sum(one.disk_bytes for one in costs.values())
+    show_steps(plan, costs, hours)
+    disk, peak = disk_needed(plan, costs)
     on_gpus = any(cost.uses_gpu(job) for job in plan.jobs.values())
     unit = "GPU-hours" if on_gpus and timed_on != {"CPU"} else "CPU-hours"
     basis = "from resources.tflops"
@@ -63,6 +66,11 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
         f"and about {_hours(total)} {unit} ({basis})."
     )
+    if peak > min(_LARGE_DISK, free := disk_free()):
+        print(
+            f"While it runs, the study needs up to {abbreviate_bytes(peak)} of disk, and "
+            f"{'only ' * (free < peak)}{abbreviate_bytes(free)} is free here."
+        )
     if runs and unit == "GPU-hours" and not visible_gpus():
         slow = _hours(cost.hours_on_this_cpu(plan, store, costs) + rest)
         print(f"This machine shows no NVIDIA GPU. On a CPU, expect about {slow} core-hours.")

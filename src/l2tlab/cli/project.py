@@ -35,6 +35,10 @@ def run_snakemake(study: Path, options: list[str]) -> None:
     if str(study).startswith("-"):
         raise UserError("the study file comes first, as in: l2tlab run study.yaml --profile slurm")
     load_study(study)  # its errors name the line, where Snakemake's own reader gives a traceback
+    os.execv(sys.executable, snakemake_command(["--configfile", str(study)], options))
+
+
+def snakemake_command(first: list[str], options: list[str]) -> list[str]:
     options = [part for option in options for part in _split_profile(option)]
     for position in range(1, len(options)):
         name = options[position]
@@ -42,8 +46,8 @@ def run_snakemake(study: Path, options: list[str]) -> None:
         if options[position - 1] == "--profile" and is_ours:
             options[position] = str(WORKFLOW / "profiles" / name)
     # The Snakefile's option comes last, as it ends the list of study files.
-    workflow = ["--configfile", str(study), "--snakefile", str(WORKFLOW / "Snakefile")]
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *workflow, *options])
+    workflow = [*first, "--snakefile", str(WORKFLOW / "Snakefile")]
+    return [sys.executable, "-m", "snakemake", *workflow, *options]
 
 
 def _split_profile(option: str) -> list[str]:

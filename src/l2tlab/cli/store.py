@@ -13,7 +13,7 @@ from l2tlab.core.terminal import print_table
 from l2tlab.core.values import abbreviate_bytes
 from l2tlab.report.folder import forget
 from l2tlab.study.graph import plan_at
-from l2tlab.study.plan import PLAN_FILE, read_plan
+from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 
 
 def fetch_study(study: Path) -> None:
@@ -34,7 +34,7 @@ def fetch_study(study: Path) -> None:
 def collect_garbage(studies: list[Path], delete: bool) -> None:
     store = Store()
     plans = [*map(read_plan, RESULTS.glob(f"*/*{PLAN_FILE}")), *map(plan_at, studies)]
-    used = {id for plan in plans for id in [*plan.jobs, *plan.set_aside]}
+    used = {id for plan in plans for id in [*_without_scratch(plan, store), *plan.set_aside]}
     sizes = {
         id: sum(path.stat().st_size for path in files_under(store.folder(id)))
         for id in store.ids()
@@ -54,6 +54,12 @@ def collect_garbage(studies: list[Path], delete: bool) -> None:
             store.delete(id)
             deleted.append(size)
     print(f"Deleted {len(deleted)} artifact(s), {abbreviate_bytes(sum(deleted))}.")
+
+
+def _without_scratch(plan: Plan, store: Store) -> set[str]:
+    """Leave out the parts of work that has since been put together."""
+    kept = {id for id, job in plan.jobs.items() if not job.stage.is_scratch}
+    return kept | {id for job in plan.missing(store, kept) for id in plan.jobs[job].input_ids}
 
 
 def verify_store(folders: list[Path], delete: bool) -> None:

@@ -24,7 +24,14 @@ class UrlSettings(Settings):
     files: dict[str, str]  # name -> sha256; the URLs are in `Job.local`, outside the fingerprint
 
 
-URLS = Stage("urls", "download", UrlSettings, f"{__name__}:download_urls", resumes=True)
+URLS = Stage(
+    "urls",
+    "download",
+    UrlSettings,
+    f"{__name__}:download_urls",
+    resumes=True,
+    try_source=f"{__name__}:try_url",
+)
 
 
 @dataclass(frozen=True)
@@ -106,3 +113,17 @@ def download_urls(job: Job[UrlSettings], store: Store) -> Summary:
     for name, sha256 in job.settings.files.items():
         fetch(job.local["urls"][name], sha256, folder / name)
     return {"files": len(job.settings.files), "urls": job.local["urls"]}
+
+
+def try_url(job: Job[UrlSettings]) -> None:
+    """Raise unless the server answers for the first of a job's files that no mirror has."""
+    import requests
+
+    mirror, files = mirror_folder(), job.settings.files.items()
+    wanted = [name for name, sha256 in files if not (mirror and (mirror / sha256).exists())]
+    for url in (job.local["urls"][name] for name in wanted[:1]):
+        try:
+            with requests.get(url, stream=True, timeout=30) as response:
+                response.raise_for_status()
+        except requests.RequestException as error:
+            raise UserError(f"cannot download {url} ({type(error).__name__})") from None

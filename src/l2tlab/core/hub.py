@@ -1,8 +1,11 @@
 """Models and revisions from the Hugging Face hub, or from a local folder."""
 
 import contextlib
-from collections.abc import Iterator
+import errno
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from l2tlab.core.downloads import copy_whole
@@ -12,6 +15,9 @@ from l2tlab.core.job import Cost, Job, Jobs, Stage, Summary
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
 
+_Answer = TypeVar("_Answer")
+_ATTEMPTS = 6  # half a minute of pauses, beside those that the hub itself asks for
+_PARQUET_COPY = "refs/convert/parquet"
 _SMALL_FILES = {".json", ".txt", ".model", ".spm", ".jinja"}
 
 
@@ -27,7 +33,13 @@ def _model_cost(job: Job[ModelSettings], jobs: Jobs, store: Store) -> Cost:
 
 
 MODEL = Stage(
-    "model", "download", ModelSettings, f"{__name__}:download_model", _model_cost, resumes=True
+    "model",
+    "download",
+    ModelSettings,
+    f"{__name__}:download_model",
+    _model_cost,
+    resumes=True,
+    try_source=f"{__name__}:try_repository",
 )
 
 
@@ -40,17 +52,60 @@ def model_files(names: list[str], weights: bool) -> list[str]:
 
 @contextlib.contextmanager
 def hub_errors(name: str) -> Iterator[None]:
-    """Turn the hub client's many classes of error, which mean the same to the user, into one."""
+    """Turn the hub client's many classes of error into one, with the advice that fits."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+        advice = "Check the name and the revision. A gated repository needs `hf auth login`."
+        if _will_pass(error):
+            advice = "The hub is busy or out of reach. Run again later, and the download goes on."
+        elif "scripts are no longer supported" in reason:
+            advice = (
+                f"Most such datasets have a copy in Parquet, at the revision `{_PARQUET_COPY}`."
+            )
         raise UserError(
             f"cannot get '{name}' as a local folder or from the Hugging Face hub: {reason}\n"
-            "Check the name and the revision. A gated repository needs `hf auth login`."
+            + advice
         ) from error
+
+
+def _will_pass(error: BaseException | None) -> bool:
+    """Whether the network or the server was at fault, however `datasets` has wrapped the error."""
+    if error is None:
+        return False
+    status = getattr(getattr(error, "response", None), "status_code", 0)
+    # By name, since the hub's client has changed its HTTP library more than once.
+    is_cut = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+    return is_cut or status in (408, 429) or status >= 500 or _will_pass(error.__context__)
+
+
+def patiently(ask: Callable[[], _Answer]) -> _Answer:
+    """Ask the hub again, after ever longer pauses, while it is busy or drops connections."""
+    import tenacity
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_will_pass),
+        wait=tenacity.wait_exponential(),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        reraise=True,
+    )(ask)
+
+
+def try_repository(job: Job) -> None:
+    """Raise unless the hub would hand over the model or the dataset that a job names."""
+    from huggingface_hub import HfApi
+
+    if name := job.settings.name:
+        kind = "model" if job.stage is MODEL else "dataset"
+        with hub_errors(name):
+            info = HfApi().repo_info(name, revision=job.settings.revision, repo_type=kind)
+            if info.gated:
+                HfApi().auth_check(name, repo_type=kind)
 
 
 def pinned_revision(store: Store, repo_type: str, name: str, revision: str | None) -> str:
@@ -60,7 +115,8 @@ def pinned_revision(store: Store, repo_type: str, name: str, revision: str | Non
     record = store.root / "revisions" / repo_type / quote(f"{name}@{revision or 'main'}", "@")
     if not record.exists() or not record.read_bytes().strip(b"\0\n"):
         with hub_errors(name):
-            commit = HfApi().repo_info(name, revision=revision, repo_type=repo_type).sha
+            ask = functools.partial(HfApi().repo_info, name, revision=revision, repo_type=repo_type)
+            commit = patiently(ask).sha
         write_text(record, f"{commit}\n")
     return record.read_text().strip()
 

@@ -40,7 +40,9 @@ class Cost(NamedTuple):
     text_bytes: float = 0
     hours: float = 0  # the time of the work that runs no model
     disk_bytes: float = 0
+    passing_bytes: float = 0  # further disk, which is free again when the job ends
     is_guess: bool = False  # true until the job's source has been downloaded
+    pieces: int = 1  # how many its stage's `pieces` will give
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,9 @@ class Stage(Generic[_Settings]):
     cost: Callable[["Job[_Settings]", Jobs, "Store"], Cost] = lambda *_: Cost()
     version: int = 1  # raise it when the same settings give another result
     check: str = ""  # reads the job's own files, and raises before any job has started
+    try_source: str = ""  # takes a download's job, and raises if its source is out of reach
+    pieces: str = ""  # takes the job and the store, and gives its work in pieces; see pieces.py
+    is_scratch: bool = False  # whether its result is of no use once its readers have finished
     trainer: str = ""  # the class that feeds the training loop, if the stage trains a model
     resumes: bool = False  # whether a new attempt goes on with the files of a killed one
     is_parallel: bool = False  # whether it gains from more cores or, with a model, more devices

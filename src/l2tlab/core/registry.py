@@ -9,6 +9,7 @@ _Declared = TypeVar("_Declared")
 _STAGE_MODULES = (
     "core.downloads",
     "core.hub",
+    "core.pieces",
     "data.stages",
     "training.stages",
     "training.tuning.stages",

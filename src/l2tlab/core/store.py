@@ -136,6 +136,9 @@ class Store:
         with held:
             yield
 
+    def is_running(self, study: str) -> bool:
+        return self.is_being_written(f"studies/{study}")
+
     def is_being_written(self, id: str) -> bool:
         if not (self.root / "locks" / f"{id}.lock").exists():
             return False

@@ -97,3 +97,12 @@ def abbreviate_bytes(size: float) -> str:
 
 def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def duration(seconds: float) -> str:
+    """Give a time in the unit that suits it, such as `40 s`, `12 min` or `3.5 days`."""
+    if seconds < 59.5:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:,.1f} days"

@@ -1,13 +1,17 @@
 """Finds contamination: the test items of an evaluation that occur in the training documents."""
 
+import functools
 import pkgutil
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import ahocorasick
 
 from l2tlab.core.job import Job, Summary
+from l2tlab.core.pieces import Pieces, results_of_pieces
 from l2tlab.core.store import Store
-from l2tlab.data.shards import texts_read_by
+from l2tlab.data.shards import read_shard, training_shards
 from l2tlab.data.words import plain_words
 
 
@@ -16,22 +20,36 @@ def _comparable(text: str) -> str:
     return f" {' '.join(plain_words(text))} "
 
 
+class Search(NamedTuple):
+    """What an evaluation looks for, and what it reports of the passages that were found."""
+
+    passages: list[str]
+    summarise: Callable[[set[str]], Summary]
+    plain: Callable[[str], str] = _comparable  # normalises both the passages and the documents
+
+
+def _search_of(job: Job, store: Store) -> Search:
+    found: Search = pkgutil.resolve_name(job.local["search"])(job, store)
+    return found
+
+
 def search(job: Job, store: Store) -> Summary:
-    """Run the function that an evaluation has named to count its own items in the corpus."""
-    return dict(pkgutil.resolve_name(job.local["search"])(job, store))
+    found = {plain for own in results_of_pieces(job, store) for plain in own}
+    passages, summarise, plain = _search_of(job, store)
+    return summarise({passage for passage in passages if plain(passage) in found})
 
 
-def found_in_corpus(
-    passages: list[str], job: Job, store: Store, plain: Callable[[str], str] = _comparable
-) -> set[str]:
-    """Give the passages that occur in the training documents, once `plain` has normalised both."""
-    if not passages:
-        return set()
+def search_each_shard(job: Job, store: Store) -> Pieces:
+    """One automaton holds all passages, so the time follows the size of the corpus alone."""
+    passages, _, plain = _search_of(job, store)
     automaton = ahocorasick.Automaton()
     for comparable in map(plain, passages):
         automaton.add_word(comparable, comparable)
     automaton.make_automaton()
-    found: set[str] = set()
-    for text in texts_read_by(job, store):
-        found.update(match for _, match in automaton.iter(plain(text)))
-    return {passage for passage in passages if plain(passage) in found}
+
+    def found_in(shard: Path) -> list[str]:
+        texts = (plain(text) for _, text in read_shard(shard)) if len(automaton) else ()
+        return sorted({match for text in texts for _, match in automaton.iter(text)})
+
+    shards = (path for id in job.inputs["shards"] for path in training_shards(store.folder(id)))
+    return [functools.partial(found_in, shard) for shard in shards]

@@ -1,7 +1,9 @@
 """Reads documents from files and from Hugging Face datasets."""
 
+import functools
 import itertools
 import json
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,11 +12,12 @@ import regex
 from xopen import xopen
 
 from l2tlab.core.errors import UserError
-from l2tlab.core.hub import hub_errors, pinned_revision
+from l2tlab.core.hub import hub_errors, patiently, pinned_revision
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read_records, text_field
 from l2tlab.core.store import Store
-from l2tlab.data.stages import DatasetSettings
+from l2tlab.data import hub_files
+from l2tlab.data.stages import FORMAL, GRAMMAR, PSEUDO, DatasetSettings
 from l2tlab.objectives.segmenters import UNSPACED
 
 _Item = TypeVar("_Item")
@@ -31,8 +34,11 @@ def read_documents(path: Path, column: str = "text", split: str = "file") -> Ite
         texts = _split_text(path, split)
     else:
         texts = (text_field(record, [column]) for record in read_records(path, [column]))
-    for text in texts:
-        yield text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").strip()
+    yield from map(_tidy, texts)
+
+
+def _tidy(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").strip()
 
 
 def _split_text(path: Path, split: str) -> Iterator[str]:
@@ -84,17 +90,43 @@ def _joined(lines: Iterator[str], path: Path) -> str:
     return "".join(kept)
 
 
+def corpus_readers(job: Job, store: Store) -> list[Callable[[], Iterator[str]]]:
+    """Give a function for each file of a job's corpus, which yields that file's documents."""
+    column, split = job.settings.text_column, job.settings.text_split
+    paths = list(map(Path, job.files))
+    if not paths:
+        source = job.input("source")
+        if hub_files.FOLDER in (summary := store.summary(source)):
+            readers = hub_files.readers(store.folder(source), summary, column)
+            return [functools.partial(lambda read: map(_tidy, read()), read) for read in readers]
+        is_generated = store.finished_job(source).stage in (GRAMMAR, PSEUDO, FORMAL)
+        paths, column = store.source_files(job, "source"), "text" if is_generated else column
+    return [functools.partial(read_documents, path, column, split) for path in paths]
+
+
 def download_dataset(job: Job[DatasetSettings], store: Store) -> Summary:
-    """Stream a dataset into one file, and stop at the size limit."""
+    settings, folder = job.settings, store.folder(job.id)
+    if "folder" in job.local:
+        return _stream(job, store, job.local["folder"], None)
+    commit = pinned_revision(store, "dataset", settings.name, settings.revision)
+    with hub_errors(settings.name):
+        ask = functools.partial(hub_files.files_of, settings, commit)
+        files = [] if settings.whole_rows else patiently(ask)
+    # Less than one file is better read row by row, which stops at the limit.
+    if files and (settings.max_bytes or files[0].size) >= files[0].size:
+        shutil.rmtree(folder / "files", ignore_errors=True)  # an earlier release's killed attempt
+        return hub_files.download_files(files, settings, commit, folder)
+    return _stream(job, store, settings.name, commit)
+
+
+def _stream(job: Job[DatasetSettings], store: Store, name: str, commit: str | None) -> Summary:
+    """Write a dataset's rows into one file, and stop at the size limit."""
     import datasets
 
     settings = job.settings
     column, limit = settings.text_column, settings.max_bytes or float("inf")
-    name, commit = job.local.get("folder") or settings.name, None
-    if "folder" not in job.local:
-        commit = pinned_revision(store, "dataset", name, settings.revision)
     target = store.folder(job.id) / "files" / "documents.jsonl.zst"
-    target.parent.mkdir()
+    target.parent.mkdir(exist_ok=True)
 
     def rows() -> Iterator[dict[str, Any]]:
         split = settings.split or "train"

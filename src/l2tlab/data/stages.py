@@ -1,11 +1,12 @@
 """Declares the stages from a source of text to streams of tokens, with their settings and costs."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict
 
-from l2tlab.core.job import Cost, Job, Jobs, Stage
+from l2tlab.core.job import HEAD_START, Cost, Job, Jobs, Stage
 from l2tlab.core.planned_functions import Description
 from l2tlab.core.records import format_of, is_compressed
 from l2tlab.core.store import Store
@@ -17,7 +18,11 @@ from l2tlab.objectives.language import load_language
 
 BYTES_PER_TOKEN = 4
 SAMPLES_FILE, SAMPLED_SHARDS = "samples.json", 4  # the examples that the report shows
+PARTITION_INDEX = "shards.npy"
+DOWNLOAD_RATE = 1e8  # the bytes a second that estimates assume
 _COMPRESSION = 3
+_HUB_COMPRESSION = 2  # most Parquet on the hub is compressed with Snappy
+_SHARDED_PER_HOUR, _READ_PER_HOUR = 1e11, 1e12  # bytes of text
 _GRAMMAR_DOCUMENT_BYTES = 550
 _UNKNOWN_CORPUS_BYTES = 10**10
 # The tokens that an objective writes for each one it reads: 2 if it answers with the whole chunk.
@@ -61,6 +66,13 @@ class PseudoSettings(Settings):
 
 class ShardSettings(Sharding):
     content: Content | None = None
+
+
+class ShardPartSettings(ShardSettings):
+    """One of the jobs that share the work of sharding a large corpus."""
+
+    part: int
+    parts: int
 
 
 class TokenizerSettings(TokenizerTraining):
@@ -133,15 +145,49 @@ def holds_compressed_text(path: Path) -> bool:
     return is_compressed(path) or format_of(path) == "parquet"
 
 
+def _dataset_cost(job: Job[DatasetSettings], jobs: Jobs, store: Store) -> Cost:
+    if job.settings.whole_rows:
+        return Cost()
+    local = sum(path.stat().st_size for path in job.paths) * _HUB_COMPRESSION
+    size = min(filter(None, [job.settings.max_bytes, local]), default=_UNKNOWN_CORPUS_BYTES)
+    disk = size / _HUB_COMPRESSION
+    return Cost(hours=disk / DOWNLOAD_RATE / 3600, disk_bytes=disk)
+
+
 def _shards_cost(job: Job[ShardSettings], jobs: Jobs, store: Store) -> Cost:
     if store.is_finished(job.id):
         known, limit = store.summary(job.id)["training_bytes"], None
     else:
         known, limit = _source_bytes(job, jobs, store), job.settings.max_bytes
     size = min(filter(None, [known, limit]), default=_UNKNOWN_CORPUS_BYTES)
-    disk = size / _COMPRESSION * (1 if job.files else 2)  # with the download that it is made from
-    is_guess = known is None and not limit
-    return Cost(text_bytes=size, hours=size / 5e10, disk_bytes=disk, is_guess=is_guess)
+    cost = Cost(text_bytes=size, is_guess=known is None and not limit)
+    if HEAD_START in job.inputs:  # it links to the shards, and reads them for their checksums
+        return cost._replace(hours=size / _READ_PER_HOUR)
+    disk, passing = size / _COMPRESSION, size / _COMPRESSION + size / job.settings.shards
+    return cost._replace(hours=2 * size / _SHARDED_PER_HOUR, disk_bytes=disk, passing_bytes=passing)
+
+
+def _partition_cost(job: Job[ShardPartSettings], jobs: Jobs, store: Store) -> Cost:
+    size = _source_bytes(job, jobs, store) or job.settings.max_bytes or _UNKNOWN_CORPUS_BYTES
+    size /= 1 if job.files else job.settings.parts
+    return Cost(text_bytes=size, hours=size / _SHARDED_PER_HOUR, disk_bytes=size / _COMPRESSION)
+
+
+def _partitioned_bytes(job: Job, jobs: Jobs) -> float:
+    return float(sum(jobs[id].resources["text_bytes"] for id in job.inputs["partitions"]))
+
+
+def _cut_cost(job: Job[Sharding], jobs: Jobs, store: Store) -> Cost:
+    size = _partitioned_bytes(job, jobs)
+    is_cut = size > 1.001 * (job.settings.max_bytes or size)
+    return Cost(text_bytes=size / job.settings.shards, hours=is_cut * size / _READ_PER_HOUR)
+
+
+def _sorting_cost(job: Job[ShardPartSettings], jobs: Jobs, store: Store) -> Cost:
+    size = _partitioned_bytes(job, jobs) / job.settings.parts
+    kept = min(size, (jobs[job.input("cut")].settings.max_bytes or math.inf) / job.settings.parts)
+    hours, disk = size / _SHARDED_PER_HOUR, kept / _COMPRESSION
+    return Cost(text_bytes=size, hours=hours, disk_bytes=disk, passing_bytes=size)
 
 
 def _tokenizer_cost(job: Job[TokenizerSettings], jobs: Jobs, store: Store) -> Cost:
@@ -177,21 +223,58 @@ def _stream_cost(job: Job[StreamSettings], jobs: Jobs, store: Store) -> Cost:
 
 
 def _search_cost(job: Job[SearchSettings], jobs: Jobs, store: Store) -> Cost:
-    return Cost(text_bytes=corpus_bytes(job, jobs), hours=corpus_bytes(job, jobs) / 1e10)
+    sources, size = [jobs[id] for id in job.inputs["shards"]], corpus_bytes(job, jobs)
+    shards = sum(one.settings.shards if one.stage is SHARDS else 1 for one in sources)
+    return Cost(text_bytes=size, hours=size / 1e10, pieces=shards)
 
 
-DATASET = Stage("dataset", "download", DatasetSettings, "l2tlab.data.sources:download_dataset")
+DATASET = Stage(
+    "dataset",
+    "download",
+    DatasetSettings,
+    "l2tlab.data.sources:download_dataset",
+    _dataset_cost,
+    resumes=True,
+    try_source="l2tlab.core.hub:try_repository",
+)
 GRAMMAR = Stage("grammar", "download", GrammarSettings, "l2tlab.data.grammar.stage:write_grammar")
 PSEUDO = Stage("pseudo", "download", PseudoSettings, "l2tlab.data.pseudo.stage:write_pseudo")
 FORMAL = Stage("formal", "download", Formal, "l2tlab.data.formal:write_formal")
+_INDEX_MEMORY = 0.05  # for an index of one shard's documents, and its sorting
+PARTITION = Stage(
+    "partition",
+    "shard",
+    ShardPartSettings,
+    "l2tlab.data.sharding:make_partition",
+    _partition_cost,
+    is_scratch=True,
+)
+CUT = Stage(
+    "cut",
+    "shard",
+    Sharding,
+    "l2tlab.data.sharding:make_cut",
+    _cut_cost,
+    is_scratch=True,
+    memory_per_byte=_INDEX_MEMORY,
+)
+SORT = Stage(
+    "sort",
+    "shard",
+    ShardPartSettings,
+    "l2tlab.data.sharding:make_shard",
+    _sorting_cost,
+    is_scratch=True,
+    memory_per_byte=_INDEX_MEMORY,
+)
 SHARDS = Stage(
     "shards",
     "shard",
     ShardSettings,
-    "l2tlab.data.shards:make_shards",
+    "l2tlab.data.sharding:make_shards",
     _shards_cost,
-    check="l2tlab.data.shards:check_files",
-    memory_per_byte=0.01,  # for an index of the documents
+    memory_per_byte=0.01,
+    check="l2tlab.data.sharding:check_files",
 )
 TRANSFORM = Stage(
     "transform",
@@ -220,5 +303,11 @@ STREAM = Stage(
     report_files=lambda settings: [SAMPLES_FILE] * (settings.shard < SAMPLED_SHARDS),
 )
 SEARCH = Stage(
-    "contamination", "evaluate", SearchSettings, "l2tlab.data.contamination:search", _search_cost
+    "contamination",
+    "evaluate",
+    SearchSettings,
+    "l2tlab.data.contamination:search",
+    _search_cost,
+    resumes=True,
+    pieces="l2tlab.data.contamination:search_each_shard",
 )

@@ -8,6 +8,7 @@ import platform
 import numpy as np
 import torch
 
+from l2tlab.core.driver import driver_problem
 from l2tlab.core.errors import UserError
 
 
@@ -18,14 +19,20 @@ def choose_device(wanted: str = "auto") -> torch.device:
         wanted = "cuda" if torch.cuda.is_available() else "mps" if is_mac else "cpu"
     if wanted == "cuda":
         number = int(os.environ.get("LOCAL_RANK", 0))
-        if number >= torch.cuda.device_count():
-            raise UserError(
-                f"this job was to use a GPU, but torch {torch.__version__} sees "
-                f"{torch.cuda.device_count()} (CUDA_VISIBLE_DEVICES="
+        # The count alone includes GPUs whose driver is too old for this build.
+        if number >= (usable := torch.cuda.device_count() * torch.cuda.is_available()):
+            problem = driver_problem() or (
+                f"torch {torch.__version__} sees {usable} (CUDA_VISIBLE_DEVICES="
                 f"{os.environ.get('CUDA_VISIBLE_DEVICES', 'unset')}). Check the driver, and that "
-                "torch is a CUDA build. To run on the CPU, set `resources: {device: cpu}`."
+                "torch is a CUDA build."
+            )
+            raise UserError(
+                f"this job was to use a GPU, but {problem} To run on the CPU, set "
+                "`resources: {device: cpu}`."
             )
         torch.cuda.set_device(number)
+        # cuDNN's attention plans anew for each shape, and most work here has ever new shapes.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         return torch.device("cuda", number)
     if wanted == "mps" and not torch.backends.mps.is_available():
         raise UserError("resources.device is `mps`, but torch sees no Apple GPU")

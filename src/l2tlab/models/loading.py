@@ -1,6 +1,7 @@
 """Loads saved models and tokenizers of any family, and reads facts from them."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,20 @@ def quieten() -> None:
 
 def checkpoints_of(id: str, store: Store, which: str = "all") -> Iterator[tuple[int, Path]]:
     """Yield the training tokens and the folder of each of a job's models, or of its `final` one."""
+    for piece in for_each_checkpoint(id, store, which, lambda *checkpoint: checkpoint):
+        yield piece()
+
+
+def for_each_checkpoint(
+    id: str, store: Store, which: str, score: Callable[[int, Path], Any]
+) -> list[Callable[[], Any]]:
+    """Give the pieces of an evaluation, which call `score` with a model's tokens and folder."""
+
+    def piece(checkpoint: dict[str, Any]) -> Any:
+        return score(checkpoint["tokens"], check_intact(store, id, checkpoint["folder"]))
+
     saved = store.summary(id)["checkpoints"]
-    for checkpoint in saved[-1:] if which == "final" else saved:
-        yield checkpoint["tokens"], check_intact(store, id, checkpoint["folder"])
+    return [functools.partial(piece, one) for one in (saved[-1:] if which == "final" else saved)]
 
 
 def final_model(id: str, store: Store) -> Path:

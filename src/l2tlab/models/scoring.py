@@ -12,6 +12,7 @@ import regex
 import torch
 
 from l2tlab.core.errors import NotFinite, UserError
+from l2tlab.models.attention import for_scoring
 from l2tlab.models.devices import choose_device, to_device
 from l2tlab.models.inference import inferring
 from l2tlab.models.loading import context_length, load_tokenizer, quieten, start_token
@@ -48,7 +49,7 @@ def _log_softmax_at(logits: torch.Tensor, rows: Any, places: Any, tokens: Any) -
 class Scorer:
     def __init__(self, family: Any, source: str | Path, device: str) -> None:
         quieten()
-        self.family, self.model = family, family.load(source).to(choose_device(device)).eval()
+        self.family, self.model = family, for_scoring(family.load(source), choose_device(device))
         family.check_attention(self.model)
         self.tokenizer = load_tokenizer(source)
         self.start_id = start_token(self.tokenizer)

@@ -135,7 +135,7 @@ class Evaluation:
     def add_search(
         self, arm: str, name: str, function: str, settings: Settings, inputs: Inputs, **rest: Any
     ) -> None:
-        """Look for test items in an arm's training text, with a function that counts them."""
+        """Look for test items in an arm's training text, with a function that gives a `Search`."""
         inputs = inputs | {"shards": self.planner.training_text(arm)}
         job = SEARCH.job("search", settings, inputs, local={"search": function}, **rest)
         self.plan.contamination.append(self.plan.add(f"search the corpus of {arm} for {name}", job))

@@ -18,6 +18,7 @@ from l2tlab.core.values import Settings
 MAX_JOBS = 200_000
 PLAN_FILE = "plan.json"
 PLAN_FORMAT = 3
+READY_PLAN = "L2TLAB_PLAN"  # this variable names a saved plan for the workflow to run as it is
 REPORT_VERSION = 2  # raise it when the same artifacts give another report
 
 

@@ -8,13 +8,13 @@ from l2tlab.core.hub import MODEL
 from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
 from l2tlab.core.registry import evaluation_kinds
-from l2tlab.core.store import RESULTS, Store
+from l2tlab.core.store import Store
 from l2tlab.data.stages import STREAM
 from l2tlab.models.abilities import has_own_decoder, saved_ability
 from l2tlab.models.presets import is_resized_preset
 from l2tlab.objectives.behaviour import has_users_code
 from l2tlab.study.evaluation import ACCEPTS
-from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
+from l2tlab.study.plan import Plan
 from l2tlab.training.repetition import check_runs
 from l2tlab.training.stages import RUN, WEIGHTS
 from l2tlab.training.tuning.stages import TRIAL
@@ -102,16 +102,3 @@ def _has_decoder(job: Job, plan: Plan, store: Store) -> bool:
 
 def _is_encoder_run(job: Job) -> bool:
     return job.stage is RUN and bool(job.settings.encoder)
-
-
-def check_no_overlap(plan: Plan, to_run: set[str], store: Store) -> None:
-    """Refuse to share unfinished jobs with a running study, since both would submit them."""
-    for path in RESULTS.glob(f"*/{PLAN_FILE}"):
-        other = path.parent.name
-        is_running = other != plan.study and store.is_being_written(f"studies/{other}")
-        if is_running and (shared := sorted(to_run & read_plan(path).jobs.keys())):
-            raise UserError(
-                f"the study '{other}' is running, and has yet to finish {len(shared)} job(s) that "
-                f"this one needs too, such as '{plan.role_of[shared[0]]}'. Start this one when "
-                "those are done, and it will reuse them."
-            )

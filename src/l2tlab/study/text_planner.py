@@ -24,6 +24,7 @@ from l2tlab.study import upgrades
 from l2tlab.study.downloads import dataset_job, fineweb2, local_files, pretrained_job
 from l2tlab.study.load import Study
 from l2tlab.study.plan import Plan
+from l2tlab.study.sharding import in_parallel
 from l2tlab.training.mix import as_raw, corpus_of, corpus_parts, mean_shares, objective_of
 from l2tlab.training.stages import STREAM_ROLE
 from l2tlab.training.tuning.stages import TEST_TEXT, VALIDATION_TEXT, ValidationSettings
@@ -116,7 +117,7 @@ class TextPlanner:
         sharding = {key: getattr(corpus, key) for key in Sharding.model_fields}
         settings = data.ShardSettings(**sharding, content=content)
         kept = settings.with_defaults(*(key for key, has in has_effect.items() if not has))
-        job = data.SHARDS.job(name, kept, inputs, files=files)
+        job = in_parallel(data.SHARDS.job(name, kept, inputs, files=files), self.plan, whose)
         return self.plan.add(f"shard {whose}", job, upgrades.renamed_from(settings, self.store))
 
     def _sources(self, arm: str) -> set[str]:
@@ -124,7 +125,7 @@ class TextPlanner:
         shards = self.plan.jobs[self.shards(arm)]
         if shards.files:
             return set(shards.files.values())
-        (download,) = (self.plan.jobs[id] for id in shards.input_ids)
+        download = self.plan.jobs[shards.input("source")]
         if download.stage is URLS:
             return set(download.settings.files.values())
         return {fingerprint([download.kind, download.stored_settings | {"max_bytes": None}])}

@@ -27,7 +27,7 @@ from l2tlab.training.losses.terms import AddedLosses
 from l2tlab.training.optimizers import learning_rate, new_optimizer
 from l2tlab.training.parallel import ProcessGroup, accumulating, distribute, whole
 from l2tlab.training.schema import Optimisation
-from l2tlab.training.speed import compile_layers, peak_operations
+from l2tlab.training.speed import LayerCompiler, peak_operations
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +91,7 @@ class Trainer:
         self._terms: dict[str, float] = {}  # the mean of each added loss in the last step
         if job.resources["activation_checkpointing"]:
             self.model.activation_checkpointing_enable({"use_reentrant": False})
-        if training.is_compiled:
-            compile_layers(self.model)
+        self.compiler = LayerCompiler(self.model) if training.is_compiled else None
         self.distributed = distribute(self.model, group, job.resources["fsdp"])
         self.optimizer = new_optimizer(self.model, training.optimisation, group.device)
         self.progress = Progress()
@@ -268,7 +267,7 @@ class Trainer:
             "seconds": round(progress.seconds, 2),
             "device_seconds": round(progress.device_seconds, 2),
             "device": device_name(self.group.device),
-            "compiled": training.is_compiled,
+            "compiled": bool(self.compiler and self.compiler.graphs),
             "processes": self.group.size,
             "precision": "+".join(progress.precisions),
             "streams": {

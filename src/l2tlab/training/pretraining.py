@@ -14,6 +14,7 @@ from l2tlab.core.errors import UserError, as_permanent
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.planned_functions import unlisted_files
 from l2tlab.core.store import Store
+from l2tlab.models.attention import align_heads
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import choose_precision
 from l2tlab.models.families import family_of, load_model, new_model, writing_family
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 
 # These are the default tokens in a micro-batch. On a CPU, small ones stay in the cache.
 _MICRO_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
-_USUAL_STEPS = 1000
 
 
 class Pretraining:
@@ -86,19 +86,23 @@ class Pretraining:
         slices = group.size if resources["fsdp"] else 1
         return min(most, speed.tokens_per_pass(self.model, memory, slices, precision))
 
+    def _compiled_steps(self) -> int:
+        return self.train.steps_for_compiling
+
+    def is_compiled(self) -> bool:
+        if (chosen := self.job.resources.get("compile", "auto")) != "auto":
+            return bool(chosen)
+        operations = speed.operations_per_token(self.model, self.train.sequence_length)
+        work = operations * self._compiled_steps() * self.train.step_tokens
+        # Only packed rows keep one shape. Each other shape would be compiled anew.
+        return self.family.continues_text and speed.is_worth_compiling(work, self.group.device)
+
     def run(self, stop: threading.Event) -> Summary:
         train, device = self.train, self.group.device
         operations = speed.operations_per_token(self.model, train.sequence_length)
-        is_compiled = self.job.resources.get("compile", "auto")
-        if is_compiled == "auto":
-            # Only packed rows keep one shape. Each other shape would be compiled anew.
-            is_packed = self.family.continues_text
-            # A trunk must compute as its runs would, whatever their budgets.
-            steps = _USUAL_STEPS if train.is_open_ended else train.schedule_steps
-            work = operations * steps * train.step_tokens
-            is_compiled = is_packed and speed.is_worth_compiling(work, device)
         if device.type == "cuda":
-            speed.align_heads(self.model)
+            align_heads(self.model)
+            torch.backends.cuda.enable_cudnn_sdp(self.family.continues_text)  # rows of one shape
         training = TrainingRun(
             model=self.model,
             optimisation=train,
@@ -112,7 +116,7 @@ class Pretraining:
             at_checkpoint=self._save,
             # The count is known only for a model that is one stack of layers.
             token_operations=operations if self.family.reader(self.model) is self.model else 0,
-            is_compiled=is_compiled,
+            is_compiled=self.is_compiled(),
             added_losses=self.added_losses,
             keeps_state=self.job.stage is TRUNK,
         )

@@ -170,6 +170,11 @@ class Train(Optimisation):
         """Whether the updates before the cool-down are the same whatever the budget."""
         return self.warmup_tokens is not None and self.decay in ("wsd", "none")
 
+    @property
+    def steps_for_compiling(self) -> int:
+        """A trunk must compute as its runs would, so an open-ended run counts as a usual one."""
+        return 1000 if self.is_open_ended else self.schedule_steps
+
     def warmup_steps(self, total: int) -> int:
         if self.warmup_tokens is None:
             return super().warmup_steps(total)

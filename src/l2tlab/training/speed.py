@@ -1,19 +1,15 @@
 """Makes pre-training faster without changing its result, and measures how fast it is."""
 
 import logging
-from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch.nn.functional import pad
-from transformers import AttentionInterface, AttentionMaskInterface
 
 log = logging.getLogger(__name__)
 
 # Compiling pays from this many operations in a run, about a quarter of an hour's work.
 _WORTH_COMPILING = {"cpu": 3e13, "cuda": 2e17}
 _PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # in bf16
-_HEAD_MULTIPLE = 8
 # These are per token, layer and unit of width. On a CPU, `1b` keeps 55 in bf16, and `500m` 72.
 _ACTIVATION_BYTES = {"bf16": 80, "fp32": 140}
 _USABLE, _LOSS_BYTES = 0.9, 3e9
@@ -34,10 +30,10 @@ def peak_operations(device: torch.device) -> float | None:
 def is_worth_compiling(operations: float, device: torch.device) -> bool:
     """Decide by the run's size and not by a clock, so that a resumed run computes as before."""
     is_long = operations > _WORTH_COMPILING.get(device.type, float("inf"))
-    return is_long and _can_compile(device)
+    return is_long and can_compile(device)
 
 
-def _can_compile(device: torch.device) -> bool:
+def can_compile(device: torch.device) -> bool:
     """Compute nodes often lack a compiler or Python's headers, which only long runs would show."""
     try:
         torch.compile(lambda x: (x + 1).sum())(torch.ones(8, device=device))
@@ -55,33 +51,21 @@ def tokens_per_pass(model: Any, memory: float, slices: int, precision: str) -> i
     return int(room / (layers * width * _ACTIVATION_BYTES[precision]))
 
 
-def compile_layers(model: Any) -> None:
-    """Compile each layer in place, so equal layers compile once and weights keep their names."""
-    log.info("compiling the model, which can take a minute")
-    for module in model.modules():
-        if type(module).__name__ in (model._no_split_modules or ()):
-            module.compile(dynamic=False)
+class LayerCompiler:
+    """Compiles each layer in place, so equal layers compile once and weights keep their names."""
 
+    def __init__(self, model: Any, backend: str = "inductor") -> None:
+        log.info("compiling the model, which can take a minute")
+        self.graphs = 0  # Dynamo silently leaves what it cannot trace, so only this count tells
+        compile_graph = torch._dynamo.lookup_backend(backend)
 
-def align_heads(model: Any) -> None:
-    """Pad heads to a multiple of 8 for CUDA's fused attention: `500m` has 42 and `1b` has 54."""
-    if model.config._attn_implementation == "sdpa" and model.config.model_type == "qwen2":
-        AttentionInterface.register("aligned_sdpa", _aligned_attention)
-        AttentionMaskInterface.register("aligned_sdpa", AttentionMaskInterface()["sdpa"])
-        model.set_attn_implementation("aligned_sdpa")
+        def counting(*graph: Any, **options: Any) -> Any:
+            self.graphs += 1
+            return compile_graph(*graph, **options)
 
-
-def _aligned_attention(
-    layer: Any, query: Any, key: Any, value: Any, *mask: Any, scaling: float, **options: Any
-) -> tuple[torch.Tensor, None]:
-    """Pad each head with zeros, which change no dot product, and keep the true size's scale."""
-    size, copies = query.shape[-1], query.shape[1] // key.shape[1]
-    if not torch.is_autocast_enabled(query.device.type):  # no fused float32 kernel shares heads
-        key, value = (part.repeat_interleave(copies, dim=1) for part in (key, value))
-        layer = SimpleNamespace(is_causal=layer.is_causal)
-    wider = (pad(part, (0, -size % _HEAD_MULTIPLE)) for part in (query, key, value))
-    output, _ = _SDPA(layer, *wider, *mask, scaling=scaling, **options)
-    return output[..., :size], None
-
-
-_SDPA = AttentionInterface()["sdpa"]
+        # transformers notes on each layer that it was called, which need not happen again when
+        # activations are recomputed. Without this, Dynamo gives up on every checkpointed layer.
+        torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
+        for module in model.modules():
+            if type(module).__name__ in (model._no_split_modules or ()):
+                module.compile(dynamic=False, backend=counting)

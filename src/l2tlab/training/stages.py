@@ -17,6 +17,7 @@ TEACHER_ROLE = "teacher:"  # a run's input of this role, with a loss's name, is 
 TUNED = "tuned"  # a run's input of this role has chosen some of its settings
 ENDLESS = 10**9  # updates
 _STATE_SIZE = 3  # the weights and the optimizer's two moments
+_STATES_ON_DISK = 3  # the last two, and the one that is being written
 
 
 class AddedLoss(Description):
@@ -84,7 +85,8 @@ def _run_cost(job: Job[RunSettings], jobs: Jobs, store: Store) -> Cost:
     tokens = train.tokens or tokens_of(job, jobs, store)
     tokens -= sum(jobs[id].settings.train.tokens for id in job.inputs.get(HEAD_START, []))
     disk = (train.most_checkpoints + _STATE_SIZE * (job.stage is TRUNK)) * model_bytes(job)
-    return Cost(tokens, TRAINING + SCORING * taught, disk_bytes=disk)
+    states = _STATES_ON_DISK * _STATE_SIZE * model_bytes(job)
+    return Cost(tokens, TRAINING + SCORING * taught, disk_bytes=disk, passing_bytes=states)
 
 
 def _weights_cost(job: Job[WeightSettings], jobs: Jobs, store: Store) -> Cost:
@@ -103,6 +105,7 @@ RUN = Stage(
     is_parallel=True,
 )
 TRUNK = replace(RUN, name="trunk")  # the first updates of several runs, which keeps its last state
+CHECKUP = replace(RUN, name="checkup", trainer="l2tlab.training.checkup:Checkup")
 WEIGHTS = Stage(
     "weights", "pretrain", WeightSettings, "l2tlab.training.weights:make_weights", _weights_cost
 )

@@ -6,12 +6,14 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from urllib.parse import quote
 
 from filelock import FileLock
 
+from l2tlab.core.driver import driver_problem
 from l2tlab.core.errors import UserError
 from l2tlab.core.store import Busy, Store
 
@@ -28,6 +30,13 @@ def visible_gpus() -> list[str]:
     query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, text=True)
     return answer.stdout.split() if answer.returncode == 0 else []
+
+
+def unusable_gpus() -> str | None:
+    """Say why torch cannot use the visible GPUs. It is asked itself only if the versions differ."""
+    asking = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
+    problem = driver_problem()
+    return problem if problem and subprocess.run(asking, capture_output=True).returncode else None
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from l2tlab.core.attempts import read_failure, saved_step
+from l2tlab.core.attempts import read_failure, saved_steps
 from l2tlab.core.errors import NotFinite, PermanentError
 from l2tlab.core.store import Store
 
@@ -16,12 +16,13 @@ class Retries:
 
     store: Store
     allowed: int
-    steps: dict[str, int] = field(default_factory=dict)  # the last step that each job saved
+    steps: dict[str, set[int]] = field(default_factory=dict)  # what each job had saved
     last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that saved it
     failures: Counter[str] = field(default_factory=Counter)  # all that made no progress
+    preempted: set[str] = field(default_factory=set)  # which is no fault of the job's
 
     def watch(self, id: str) -> None:
-        self.steps[id] = saved_step(self.store.folder(id))
+        self.steps[id] = saved_steps(self.store.folder(id))
 
     def refusal(self, id: str, attempt: int) -> str | None:
         """Why not to try again after this failed attempt, counted from 1, or None."""
@@ -30,8 +31,9 @@ class Retries:
         if failure and (failure["kind"] in _PERMANENT or not self.allowed):
             return str(failure["reason"])
         # A lower step counts too: after falling back to an earlier state, a run goes on from there.
-        if (step := saved_step(folder)) != self.steps.get(id, 0):
-            self.steps[id], self.last_progress[id] = step, attempt
+        if (steps := saved_steps(folder)) != self.steps.get(id, set()) or id in self.preempted:
+            self.steps[id], self.last_progress[id] = steps, attempt
+            self.preempted.discard(id)
         else:
             self.failures[id] += 1
         fruitless = attempt - self.last_progress.get(id, 0)

@@ -1,16 +1,37 @@
 """Every use of Snakemake's private interface. A test fails clearly if Snakemake changes it."""
 
-from collections.abc import Callable
+import contextlib
+import math
+import subprocess
+import time
+from collections.abc import AsyncIterator, Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import snakemake.jobs
 from snakemake.io import ancient
 from snakemake.logging import logger
+from snakemake.scheduling.job_scheduler import JobScheduler
 from snakemake.settings.enums import Quietness
 
 __all__ = ["Session", "ancient", "logger"]
+
+_SECONDS_BETWEEN_LOOKS = 2
+
+
+def _output(job: Any) -> str:
+    """Give the first output, which identifies a job even if an outer workflow renames its rule."""
+    return str(next(iter(job.output), ""))
+
+
+class Gate(Protocol):
+    """Decides which ready jobs may start. It knows each job by its first output."""
+
+    def deciding(self) -> contextlib.AbstractContextManager[None]: ...
+    def is_free(self, output: str) -> bool: ...
+    def claim(self, outputs: list[str]) -> None: ...
+    def is_done(self, output: str) -> bool: ...
 
 
 class Session:
@@ -54,7 +75,64 @@ class Session:
         """
 
         def restart_times(job: Any) -> int:
-            again = tries_again(next(iter(job.output), ""), job.attempt)
+            again = tries_again(_output(job), job.attempt)
             return int(job.rule.restart_times if again is None else job.attempt * again)
 
         snakemake.jobs.Job.restart_times = property(restart_times)
+
+    def gate_jobs(self, gate: Gate) -> None:
+        """Hold back the jobs that are being done elsewhere, and pass them once they are done."""
+        select, run, next_look = JobScheduler.job_selector, JobScheduler.run, 0.0
+
+        def job_selector(scheduler: Any, jobs: set[Any]) -> Any:
+            nonlocal next_look
+            with gate.deciding():
+                free = {job for job in jobs if gate.is_free(_output(job))}
+                chosen = select(scheduler, free) if free else []
+                gate.claim(list(map(_output, chosen)))
+            if len(free) < len(jobs) and time.monotonic() >= next_look:
+                next_look = time.monotonic() + 0.9 * _SECONDS_BETWEEN_LOOKS
+                scheduler._schedule_reevalutation(_SECONDS_BETWEEN_LOOKS)
+            return chosen
+
+        def run_unless_done(scheduler: Any, jobs: list[Any], executor: Any = None) -> None:
+            done = [job for job in jobs if gate.is_done(_output(job))]
+            for job in done:
+                scheduler._proceed(job)
+            if rest := [job for job in jobs if job not in done]:
+                run(scheduler, rest, executor)
+
+        JobScheduler.job_selector, JobScheduler.run = job_selector, run_unless_done
+
+    def watch_slurm(self, on_preemption: Callable[[str], None]) -> None:
+        """Correct the states of jobs for which Slurm's executor would wait for ever."""
+        import snakemake_executor_plugin_slurm as plugin
+
+        check, query = plugin.Executor.check_active_jobs, plugin.query_job_status
+        active: dict[str, Any] = {}
+
+        def check_active_jobs(executor: Any, submitted: list[Any]) -> AsyncIterator[Any]:
+            active.clear()
+            active.update({one.external_jobid: one.job for one in submitted})
+            return check(executor, submitted)
+
+        async def query_job_status(command: str, logger: Any) -> tuple[dict[str, str], float]:
+            is_queue = command.startswith("squeue")
+            found, seconds = await query(command + " --all" * is_queue, logger)  # hidden ones too
+            if found is None:  # the executor would forget every job when Slurm does not answer
+                return {}, 0.0
+            states = {id: state.partition(" ")[0] for id, state in found.items()}  # CANCELLED by 0
+            listed = {id.partition("_")[0] for id in states}
+            for id, job in active.items():
+                is_forgotten = is_queue and id.partition("_")[0] not in listed  # after MinJobAge
+                if is_preempted := states.get(id) == "PREEMPTED":
+                    subprocess.run(["scancel", id], capture_output=True)  # or Slurm may requeue it
+                    on_preemption(_output(job))
+                if is_preempted or is_forgotten:
+                    is_whole = all(Path(output).exists() for output in job.output)
+                    states[id] = "COMPLETED" if is_whole else "FAILED"
+            return states, seconds
+
+        plugin.Executor.check_active_jobs = check_active_jobs
+        plugin.query_job_status = query_job_status
+        plugin.get_min_job_age = lambda: math.inf  # or it would turn to sacct, which may not work

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from l2tlab.core.attempts import forget_failure, read_failure
+from l2tlab.core.attempts import read_failure
 from l2tlab.core.errors import UserError
 from l2tlab.core.job import BUNDLED, Job, fingerprint
 from l2tlab.core.store import DONE, RESULTS, Busy, Store
@@ -28,10 +28,11 @@ from l2tlab.study.declaration import record_declaration
 from l2tlab.study.graph import plan_study
 from l2tlab.study.grids import merge
 from l2tlab.study.load import check_study
-from l2tlab.study.plan import PLAN_FILE, Plan
+from l2tlab.study.plan import PLAN_FILE, READY_PLAN, Plan, read_plan
 from l2tlab.workflow import requests
 from l2tlab.workflow.bundles import bundle
-from l2tlab.workflow.gpus import visible_gpus
+from l2tlab.workflow.claims import Claims, id_of
+from l2tlab.workflow.gpus import unusable_gpus, visible_gpus
 from l2tlab.workflow.retries import Retries
 from l2tlab.workflow.site import load_site
 from l2tlab.workflow.snakemake_internals import Session, ancient, logger
@@ -46,6 +47,8 @@ _IMPORT_PATH = Path(".snakemake/l2tlab-path")
 
 
 def _checked_plan(session: Session, config: dict[str, Any], store: Store) -> Plan:
+    if ready := os.environ.get(READY_PLAN):
+        return read_plan(Path(ready))
     files = session.config_files
     sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
     if not files and (session.is_module or config.keys() & {"arms", "grids"}) and config:
@@ -109,10 +112,20 @@ class Wiring:
         for note in plan.notes:
             logger.warning(f"Note: {note}")
         self._gpus = len(visible_gpus())
+        if self._gpus and not self._runs_elsewhere and (problem := unusable_gpus()):
+            if self._session.has_resource("require_gpus"):
+                raise UserError(problem)
+            logger.warning(f"Note: jobs run on the CPU, since {problem}")
+            self._gpus = 0
         if self._session.has_resource("require_gpus") and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
         if self._gpus:
             self._session.add_resource("local_gpus", self._gpus)
+
+    @property
+    def _runs_elsewhere(self) -> bool:
+        """Whether jobs get another machine or another Python than Snakemake has."""
+        return self._session.on_cluster or self._session.uses_conda or "L2TLAB_PYTHON" in os.environ
 
     def _last_jobs(self, plan: Plan) -> list[str]:
         """The report's inputs, except those that another job to be run already waits for."""
@@ -223,11 +236,13 @@ class Wiring:
 
     def start(self) -> None:
         assert self._plan is not None
+        self._claims = claims = Claims(self._plan, self._store, logger.warning)
         try:
             preflight.check_before_running(self._plan, self._store)
-            with self._store.lock("starting", wait=-1):
-                self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}"))
-                preflight.check_no_overlap(self._plan, self._to_run, self._store)
+            with claims.deciding():
+                # `status` and `sync` hold this lock for a moment, to see whether it is taken.
+                self._locks.enter_context(self._store.lock(f"studies/{self._plan.study}", wait=1))
+                claims.prepare(self._to_run)
                 record_declaration(self._plan, self._store)
                 if not Path(self.report_marker).exists():
                     mark_as_outdated(self._plan, self._store)
@@ -243,17 +258,17 @@ class Wiring:
                     os.utime(self._marker(id))
             self._retries.allowed = self._session.retries or 0
             for id in self._to_run:
-                self._store.write_job(self._plan.jobs[id])
-                forget_failure(self._store.folder(id))
                 self._retries.watch(id)
         except Busy:
             sys.exit(f"Error: the study '{self._plan.study}' is running already")
         except (UserError, OSError) as error:
             sys.exit(f"Error: {error}")
         self._session.decide_retries(self._tries_again)
-        is_elsewhere = self._session.on_cluster or self._session.uses_conda
+        self._session.gate_jobs(claims)
+        if self._session.on_cluster:
+            self._session.watch_slurm(lambda output: self._retries.preempted.add(id_of(output)))
         # On macOS, the system's own libraries do not survive a fork.
-        if sys.platform == "linux" and not (is_elsewhere or "L2TLAB_PYTHON" in os.environ):
+        if sys.platform == "linux" and not self._runs_elsewhere:
             jobs = (self._plan.jobs[id] for id in self._to_run)
             on_cpu = (job for job in jobs if not self._placement(job).gpus)
             has_models = any("parameters" in job.resources for job in on_cpu)
@@ -266,14 +281,13 @@ class Wiring:
 
     def _tries_again(self, output: str, attempt: int) -> bool | None:
         assert self._plan is not None
-        # The output identifies the job, since an outer workflow can rename this module's rules.
-        id = "/".join(Path(output).parts[-3:-1])
-        if id not in self._plan.jobs:
+        if (last := id_of(output)) not in self._plan.jobs:
             return None
-        members = self._plan.jobs[id].local.get(BUNDLED, [])
-        id = next((one for one in members if read_failure(self._store.folder(one))), id)
+        members = self._plan.jobs[last].local.get(BUNDLED, [])
+        id = next((one for one in members if read_failure(self._store.folder(one))), last)
         if reason := self._retries.refusal(id, attempt):
             self._stopped[id] = reason
+            self._claims.give_up(last)
         return not reason
 
     def succeed(self) -> None:
@@ -286,6 +300,8 @@ class Wiring:
         assert self._plan is not None
         has_models = any(self._store.is_finished(run.model) for run in self._plan.all_runs)
         l2tlab = [sys.executable, "-m", "l2tlab"]
+        if READY_PLAN in os.environ:
+            has_models = False  # such a plan has no report
         if self._stopped and (has_models or (self.folder / "report.html").exists()):
             subprocess.run([*l2tlab, "report", self.folder])
         if self._stopped and has_models:

@@ -161,14 +161,18 @@ multilingual.yaml:
 paper/curriculum.yaml:
   contamination: 2 dddb9d7cd774
   contexts: 1 d5a718708463
+  cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
   floors: 1 24ba60505001
   held_out: 5 ea7f58049ef6
   model: 1 e3bcded0c3ad
   pairs: 10 748895ff25d4
+  part: 410 fd90fac9ecf4
+  partition: 200 77ea3d55f30c
   preference: 10 f853a9834c74
   run: 5 68e2f0d07984
   shards: 1 1496cfd9c37f
+  sort: 200 536512edea03
   stream: 600 42080ba4fd8f
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
@@ -188,6 +192,7 @@ paper/distributional.yaml:
 paper/encoder.yaml:
   contamination: 9 2c0ad0d1af09
   contexts: 1 984a44240348
+  cut: 1 994903f74806
   dataset: 10 c5b1497c2430
   finetune: 1425 05fdb3bf726e
   floors: 1 1f7a6634a7c5
@@ -195,9 +200,12 @@ paper/encoder.yaml:
   model: 1 74d09c3c6ed3
   overlap: 7 eb19131e9025
   pairs: 6 30bb01908cee
+  part: 144 a0ee1d9ad797
+  partition: 32 8f600130bc2d
   preference: 6 4efd3dccb984
   run: 57 5b962a4101c9
   shards: 1 0a31169258bf
+  sort: 32 3b347689e249
   stream: 32 3b0444825c28
   structure: 1995 0ce531f61e60
   tokenizer: 1 6f3d9cf99232
@@ -271,8 +279,9 @@ paper/laptop/single-tasks.yaml:
   urls: 1 6ab4e4e59763
 paper/main.yaml:
   benchmark: 88 24e4c15aae93
-  contamination: 2 dddb9d7cd774
+  contamination: 3 d5035f6ae076
   contexts: 1 d5a718708463
+  cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
   floors: 1 24ba60505001
   harness: 11 837219ff1cd9
@@ -280,9 +289,13 @@ paper/main.yaml:
   mean: 8 61ab45411131
   model: 1 e3bcded0c3ad
   pairs: 16 27e30bed79b6
+  part: 648 16d9dd1d90fd
+  partition: 200 77ea3d55f30c
+  passages: 1 7baf888664a0
   preference: 16 81f30847ba8b
   run: 8 170d72e7257f
   shards: 1 1496cfd9c37f
+  sort: 200 536512edea03
   stream: 1000 962544989749
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
@@ -313,28 +326,36 @@ paper/punctuation.yaml:
 paper/ratios.yaml:
   contamination: 2 dddb9d7cd774
   contexts: 1 d5a718708463
+  cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
   floors: 1 24ba60505001
   held_out: 5 c5be49f54fe2
   model: 1 e3bcded0c3ad
   pairs: 10 d02bc13b1750
+  part: 410 0dab16aefb0a
+  partition: 200 77ea3d55f30c
   preference: 10 7d041e3a522a
   run: 5 e64bf0e0496b
   shards: 1 1496cfd9c37f
+  sort: 200 536512edea03
   stream: 1600 1513af7f4b38
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 paper/single-tasks.yaml:
   contamination: 2 6e91a9b5110a
   contexts: 1 4b9a48b900a6
+  cut: 1 96086934061c
   dataset: 1 fe816bb6ba81
   floors: 1 635e390f9e58
   held_out: 16 8de63a576532
   model: 1 e3bcded0c3ad
   pairs: 32 a100e4e1db30
+  part: 120 a16d5b272f35
+  partition: 60 27145e729585
   preference: 32 88bfb4bdef0c
   run: 16 ad83cd606c92
   shards: 1 0e669718df46
+  sort: 60 d8e682f8c518
   stream: 1020 9baccdfb223b
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763

@@ -26,7 +26,7 @@ from helpers import (
 from lm_eval.tasks._index import TaskIndex
 
 from l2tlab.core.errors import UserError
-from l2tlab.evaluations.benchmarks.run import check_tasks
+from l2tlab.evaluations.benchmarks.definitions import check_tasks
 from l2tlab.evaluations.benchmarks.schema import Benchmark
 from l2tlab.study.graph import plan_at
 

@@ -1,5 +1,6 @@
 """Golden tests of general benchmarks."""
 
+import json
 from pathlib import Path
 
 import datasets
@@ -65,6 +66,14 @@ def test_two_tasks_their_mean_and_the_tables(monkeypatch):
     golden.check("benchmark", {"first": answered(first), "second": answered(second)})
     golden.check("mean", STORE.summary(plan.runs[0].evaluations["general"]))
     golden.check_tables(plan, "general", without=["artifact"])  # ids hold lm-eval's version
+
+
+def test_the_passages_of_items():
+    write_task("own", 1)
+    rows = ({"question": " ".join(map(str, range(n))), "choices": ["a", "b"]} for n in (7, 8, 20))
+    write_jsonl("own.jsonl", (row | {"label": 0} for row in rows))
+    plan = run_stages(write_study(benchmarks={"b": {"folder": "tasks", "tasks": "own"}}))
+    golden.check("passages", json.loads(STORE.text(*ids_of(plan, "passages"), "passages.json")))
 
 
 def test_defaults_are_as_recorded():

@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 import pandas as pd
 
+from l2tlab.evaluations.benchmarks.schema import DOWNLOAD
 from l2tlab.report.context import HARNESS
 from l2tlab.report.formats import Table, unit
 from l2tlab.report.general import Findings, Report, Sections
@@ -17,6 +19,9 @@ _MOST_ARMS = len(COLOURS) * len(MARKERS)
 
 
 class BenchmarksReport(Report):
+    searched = "13 words from the middle of a benchmark item's longest text"
+    search_columns: ClassVar[dict[str, str]] = {"by_task": "Found by task"}
+
     def sections(self, found: Findings) -> Sections:
         deciding = (s.name for s in self.plan.scores.values() if s.decides and not s.is_last_resort)
         others = [name for name in deciding if name not in self.names]
@@ -31,7 +36,15 @@ class BenchmarksReport(Report):
         return replace(table, caption=f"{table.caption} By lm-eval. {'; '.join(each)}.")
 
     def citations(self) -> list[str]:
-        return [HARNESS]
+        pins = (summary.get("revisions", {}) for _, summary in self.finished(self._downloads))
+        cited = (
+            f"{name}, Hugging Face hub, revision {one[name][:12]}." for one in pins for name in one
+        )
+        return [HARNESS, *cited]
+
+    @property
+    def _downloads(self) -> list[str]:
+        return [job.id for job in DOWNLOAD.among(self.plan.jobs)]
 
 
 def _trade_offs(comparisons: pd.DataFrame, general: list[str], others: list[str]) -> Iterator[Plot]:

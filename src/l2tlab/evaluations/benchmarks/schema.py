@@ -5,32 +5,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from l2tlab.core.downloads import read_yaml_beside
 from l2tlab.core.job import Cost, Job, Jobs, Stage
 from l2tlab.core.keys import Name, OneOf
 from l2tlab.core.store import Store
 from l2tlab.core.values import AnyCase, Count, OneOrMore, Settings, Whole
-from l2tlab.data.stages import Content
+from l2tlab.data.stages import BYTES_PER_TOKEN, Content
 from l2tlab.statistics.metrics import Metric
 from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
 
-_USUAL_ITEMS, _TOKENS_PER_QUESTION = 3000, 300  # the tokens include all of a question's choices
-# The general benchmarks of Yamaguchi et al. (2026): the shots and the metric of each.
-SUITES = {
-    "l2t": {
-        "race": (0, "acc"),
-        "sciq": (0, "acc_norm"),
-        "logiqa": (5, "acc_norm"),
-        "record": (0, "f1"),
-        "arc_easy": (5, "acc_norm"),
-        "copa": (0, "acc"),
-        "openbookqa": (5, "acc_norm"),
-        "piqa": (0, "acc"),
-        "social_iqa": (5, "acc"),
-        "hellaswag": (0, "acc_norm"),
-        "lambada_openai": (0, "acc"),
-    }
-}
+_USUAL_TASK = {"items": 3000, "choices": 4, "tokens": 75}
+
+
+def suite() -> dict[str, dict[str, Any]]:
+    return read_yaml_beside(__file__, "suite.yaml")
 
 
 class HarnessTask(Settings):
@@ -77,8 +66,10 @@ class Benchmark(OneOf):
 
     @property
     def all_tasks(self) -> list[HarnessTask]:
-        suite = SUITES.get(self.suite or "", {}).items()
-        tasks = self.tasks or [HarnessTask(name=n, shots=s, metric=m) for n, (s, m) in suite]
+        tasks = self.tasks or [
+            HarnessTask(name=name, shots=about["shots"], metric=about["metric"])
+            for name, about in suite().items()
+        ]
         shared = {key: getattr(self, key) for key in ("shots", "metric", "limit")}
         return [HarnessTask(**shared | task.changed()) for task in tasks]
 
@@ -113,14 +104,43 @@ class MeanSettings(Settings):
     metrics: list[str | None]
 
 
+class PassageSettings(Settings):
+    tasks: list[HarnessTask]
+
+
+def slices_of(job: Job[ScoringSettings]) -> int:
+    """Examples in a prompt are drawn in turn for all items, so only a zero-shot task is sliced."""
+    is_whole = job.settings.shots or job.settings.limit or job.local["folder"]
+    return 1 if is_whole else int(suite().get(job.settings.name, {}).get("slices", 1))
+
+
 def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
-    questions = (job.settings.limit or _USUAL_ITEMS) * (1 + (job.settings.shots or 0))
+    size, data = suite().get(job.settings.name, _USUAL_TASK), job.input("data")
+    if store.is_finished(data) and "choices" in (found := store.summary(data)):
+        size = found | {"tokens": found["characters"] / BYTES_PER_TOKEN}
+    items = min(size["items"], job.settings.limit or size["items"])
+    tokens = items * size["choices"] * size["tokens"] * (1 + (job.settings.shots or 0))
     checkpoints = scored_checkpoints(job, jobs, job.settings.checkpoints)
-    return Cost(questions * _TOKENS_PER_QUESTION * checkpoints)
+    return Cost(tokens * checkpoints, pieces=checkpoints * slices_of(job))
 
 
-DOWNLOAD = Stage("harness", "download", DownloadSettings, f"{__package__}.run:download_task")
-SCORE = Stage("benchmark", "evaluate", ScoringSettings, f"{__package__}.run:evaluate_task", _cost)
+DOWNLOAD = Stage(
+    "harness",
+    "download",
+    DownloadSettings,
+    f"{__package__}.data:download_task",
+    try_source=f"{__package__}.data:try_task",
+)
+PASSAGES = Stage("passages", "evaluate", PassageSettings, f"{__package__}.contamination:choose")
+SCORE = Stage(
+    "benchmark",
+    "evaluate",
+    ScoringSettings,
+    f"{__package__}.run:evaluate_task",
+    _cost,
+    resumes=True,
+    pieces=f"{__package__}.run:score_pieces",
+)
 GATHER = Stage(
     "mean",
     "evaluate",

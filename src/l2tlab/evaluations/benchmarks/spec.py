@@ -7,8 +7,17 @@ from l2tlab.core.errors import require_extra
 from l2tlab.core.hub import MODEL
 from l2tlab.core.job import Job
 from l2tlab.core.store import Store
+from l2tlab.core.values import Settings
 from l2tlab.evaluations.benchmarks import schema
-from l2tlab.evaluations.benchmarks.schema import DOWNLOAD, GATHER, MEAN, SCORE, Benchmark, Keys
+from l2tlab.evaluations.benchmarks.schema import (
+    DOWNLOAD,
+    GATHER,
+    MEAN,
+    PASSAGES,
+    SCORE,
+    Benchmark,
+    Keys,
+)
 from l2tlab.evaluations.benchmarks.task_files import task_files
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric, guess_metric
@@ -68,6 +77,19 @@ class Benchmarks(Evaluation):
             mean = GATHER.job(f"mean-{model.name}", metrics, {"tasks": tasks, "model": [run.model]})
             run.evaluations[name] = self.plan.add(role, mean)
 
+    def add_to_corpus(self, arm: str) -> None:
+        for name, benchmark in self._benchmarks.items():
+            data = [self._data[name, task.name] for task in benchmark.all_tasks]
+            tasks = [task.with_defaults("shots", "metric") for task in benchmark.all_tasks]
+            settings, inputs = schema.PassageSettings(tasks=tasks), {"data": [d.id for d in data]}
+            job = PASSAGES.job(
+                "passages", settings, inputs, files=data[0].files, local=data[0].local
+            )
+            inputs = {"passages": [self.plan.add(f"choose the passages of {name}", job)]}
+            self.add_search(
+                arm, name, f"{__package__}.contamination:search_items", Settings(), inputs
+            )
+
     @classmethod
     def names(cls, file: Keys) -> list[str]:
         return list(file.benchmarks)
@@ -82,7 +104,7 @@ class Benchmarks(Evaluation):
     def check_before_running(cls, plan: Plan, store: Store) -> None:
         """Check each harness task and its metric, but import the harness only if one will run."""
         if any(plan.jobs[id].stage is SCORE for id in plan.to_run(store)):
-            from l2tlab.evaluations.benchmarks.run import check_tasks
+            from l2tlab.evaluations.benchmarks.definitions import check_tasks
 
             for score in cls.scores(plan):
                 about = plan.sections["evaluations"][score.name]

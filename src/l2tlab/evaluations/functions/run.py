@@ -12,13 +12,26 @@ from l2tlab.core.fresh_process import call_in_fresh_process
 from l2tlab.core.functions import NamedFunction
 from l2tlab.core.item_results import ItemResult, write_item_results
 from l2tlab.core.job import Job, Summary
-from l2tlab.core.planned_functions import FUNCTIONS, load_planned, start_watching, unlisted_files
+from l2tlab.core.pieces import Pieces, results_of_pieces
+from l2tlab.core.planned_functions import (
+    FUNCTIONS,
+    UNLISTED,
+    load_planned,
+    start_watching,
+    unlisted_files,
+)
 from l2tlab.core.store import Store
 from l2tlab.evaluations.functions.rows import collect, scores_of
 from l2tlab.evaluations.functions.schema import EVALUATIONS, FunctionSettings
 from l2tlab.models.devices import choose_device
 from l2tlab.models.families import saved_family
-from l2tlab.models.loading import checkpoints_of, final_model, load_tokenizer, quieten, start_token
+from l2tlab.models.loading import (
+    final_model,
+    for_each_checkpoint,
+    load_tokenizer,
+    quieten,
+    start_token,
+)
 from l2tlab.training.stand_in import stand_in
 
 
@@ -29,21 +42,30 @@ def evaluate_function(job: Job[FunctionSettings], store: Store) -> Summary:
 
 
 def _evaluate(job: Job[FunctionSettings], store: Store) -> Summary:
+    checkpoints = results_of_pieces(job, store)
+    write_item_results(store.folder(job.id), (row for one in checkpoints for row in one["items"]))
+    scores = [score for one in checkpoints for score in one["scores"]]
+    unlisted = {path: sha for one in checkpoints for path, sha in one.get(UNLISTED, {}).items()}
+    return {"scores": scores} | ({UNLISTED: unlisted} if unlisted else {})
+
+
+def score_checkpoints(job: Job[FunctionSettings], store: Store) -> Pieces:
     quieten()
     start_watching()
     ((name, local),) = job.local[FUNCTIONS].items()
     function = load_planned(EVALUATIONS, name, job.settings, local)
     files = [store.source_files(job, "data")] if job.files or "data" in job.inputs else []
-    scores, items = [], []
-    for tokens, folder in checkpoints_of(job.input("model"), store, job.settings.checkpoints):
+
+    def score(tokens: int, folder: Path) -> dict[str, Any]:
         model = saved_family(folder).load(folder).to(choose_device(job.resources["device"]))
         tokenizer = _tokenizer(job, store, folder)
         with as_permanent():
             rows = _call(function, model, tokenizer, *files)
-            scores += [{"tokens": tokens} | score for score in scores_of(function, rows)]
-        items += [{"tokens": tokens} | row for row in rows if "item" in row]
-    write_item_results(store.folder(job.id), items)
-    return {"scores": scores} | unlisted_files(job.local)
+            scores = [{"tokens": tokens} | score for score in scores_of(function, rows)]
+        items = [{"tokens": tokens} | row for row in rows if "item" in row]
+        return {"scores": scores, "items": items} | unlisted_files(job.local)
+
+    return for_each_checkpoint(job.input("model"), store, job.settings.checkpoints, score)
 
 
 def _tokenizer(job: Job[FunctionSettings], store: Store, checkpoint: Path) -> Any:

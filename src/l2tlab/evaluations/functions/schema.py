@@ -116,6 +116,8 @@ SCORE = Stage(
     FunctionSettings,
     f"{__package__}.run:evaluate_function",
     _cost,
+    resumes=True,
+    pieces=f"{__package__}.run:score_checkpoints",
     is_quick=True,
     items=SAVED_ITEMS,
 )

@@ -4,7 +4,7 @@ import regex
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.data.contamination import found_in_corpus
+from l2tlab.data.contamination import Search
 from l2tlab.data.shards import held_out_texts
 from l2tlab.data.words import HAS_UNSPACED
 from l2tlab.objectives.segmenters import UNSPACED
@@ -21,8 +21,11 @@ def _middle(text: str) -> str:
     return " ".join(words[max(0, len(words) - length) // 2 :][:length])
 
 
-def search_passages(job: Job, store: Store) -> Summary:
+def search_passages(job: Job, store: Store) -> Search:
     texts = held_out_texts(store.input_folder(job, "held_out"), job.settings.max_bytes)
     passages = list(map(_middle, texts))
-    found = found_in_corpus(passages, job, store)
-    return {"items": len(passages), "found": sum(passage in found for passage in passages)}
+
+    def count(found: set[str]) -> Summary:
+        return {"items": len(passages), "found": sum(passage in found for passage in passages)}
+
+    return Search(passages, count)

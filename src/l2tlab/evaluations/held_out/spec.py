@@ -28,7 +28,8 @@ def _cost(job: Job[HeldOutSettings], jobs: Jobs, store: Store) -> Cost:
     shards = jobs[job.input("shards")]
     shards = shards if shards.stage is SHARDS else jobs[shards.input("shards")]
     size = min(job.settings.max_bytes, shards.resources["text_bytes"] * shards.settings.held_out)
-    return Cost(scored_checkpoints(job, jobs) * size / BYTES_PER_TOKEN)
+    checkpoints = scored_checkpoints(job, jobs)
+    return Cost(checkpoints * size / BYTES_PER_TOKEN, pieces=checkpoints)
 
 
 _FUNCTION = f"{__package__}.run:evaluate_held_out"
@@ -38,6 +39,8 @@ SCORE = Stage(
     HeldOutSettings,
     _FUNCTION,
     _cost,
+    resumes=True,
+    pieces=f"{__package__}.run:score_checkpoints",
     is_quick=True,
     items=f"{__package__}.run:scored_documents",
 )

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.data.contamination import found_in_corpus
+from l2tlab.data.contamination import Search
 from l2tlab.data.shards import texts_read_by, up_to
 from l2tlab.data.words import plain_words
 from l2tlab.evaluations.minimal_pairs.pairs import METRICS, pairs_of, subset_scores
@@ -76,10 +76,13 @@ def count_floors(job: Job[FloorSettings], store: Store) -> Summary:
     }
 
 
-def search_pairs(job: Job, store: Store) -> Summary:
+def search_pairs(job: Job, store: Store) -> Search:
     """Count the pairs that occur in the training text, and so could be known by heart."""
     pairs = pairs_of(job, store)
-    found = found_in_corpus([text for pair in pairs for text in (pair.good, pair.bad)], job, store)
-    seen = [pair.good for pair in pairs if pair.good in found]
-    bad = sum(pair.bad in found for pair in pairs)
-    return {"items": len(pairs), "found": len(seen), "bad_found": bad, "examples": seen[:5]}
+
+    def count(found: set[str]) -> Summary:
+        seen = [pair.good for pair in pairs if pair.good in found]
+        bad = sum(pair.bad in found for pair in pairs)
+        return {"items": len(pairs), "found": len(seen), "bad_found": bad, "examples": seen[:5]}
+
+    return Search([text for pair in pairs for text in (pair.good, pair.bad)], count)

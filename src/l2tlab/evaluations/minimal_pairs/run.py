@@ -6,13 +6,14 @@ from pathlib import Path
 
 from l2tlab.core.cells import as_text
 from l2tlab.core.job import Job, Summary
+from l2tlab.core.pieces import Pieces, results_of_pieces
 from l2tlab.core.store import Store
 from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, stored_contexts
 from l2tlab.evaluations.minimal_pairs.pairs import LogProbabilities, Pair, pairs_of, subset_scores
 from l2tlab.evaluations.minimal_pairs.preference import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.schema import ScoringSettings
 from l2tlab.models.families import load_scorer
-from l2tlab.models.loading import checkpoints_of
+from l2tlab.models.loading import for_each_checkpoint
 from l2tlab.models.scoring import Sentences, running_text
 from l2tlab.statistics.questions import CONTEXT
 
@@ -38,22 +39,34 @@ class PairScorer:
         return list(zip(logps[::2], logps[1::2], strict=True)), scorer.convention(sentences)
 
 
+def _contexts(job: Job[ScoringSettings], store: Store, pairs: list[Pair]) -> list[str]:
+    in_context = job.settings.convention == CONTEXT
+    return draw_contexts(pairs, stored_contexts(job, store)) if in_context else []
+
+
+def score_checkpoints(job: Job[ScoringSettings], store: Store) -> Pieces:
+    pairs, settings = pairs_of(job, store), job.settings
+    scorer = PairScorer(pairs, settings.convention, settings.pll, _contexts(job, store, pairs))
+
+    def score(tokens: int, folder: Path) -> tuple[int, LogProbabilities, str]:
+        return tokens, *scorer(folder, job.resources["device"])
+
+    return for_each_checkpoint(job.input("model"), store, settings.checkpoints, score)
+
+
 def evaluate_pairs(job: Job[ScoringSettings], store: Store) -> Summary:
-    pairs = pairs_of(job, store)
-    convention, pll = job.settings.convention, job.settings.pll
-    contexts = draw_contexts(pairs, stored_contexts(job, store)) if convention == CONTEXT else []
-    score = PairScorer(pairs, convention, pll, contexts)
-    scores, ties = [], 0
+    pairs, checkpoints = pairs_of(job, store), results_of_pieces(job, store)
+    contexts, scores = _contexts(job, store, pairs), []
     with gzip.open(store.folder(job.id) / PAIRS_FILE, "wt", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         header = ["tokens", "paradigm", "good", "bad", "logp_good", "logp_bad"]
         table.writerow(header + ["context"] * bool(contexts))
-        for tokens, folder in checkpoints_of(job.input("model"), store, job.settings.checkpoints):
-            logps, convention = score(folder, job.resources["device"])
+        for tokens, logps, _ in checkpoints:
             for n, (pair, both) in enumerate(zip(pairs, logps, strict=True)):
                 own = contexts[n : n + 1]
                 cells = [tokens, pair.paradigm, pair.good, pair.bad, *both, *own]
                 table.writerow(map(as_text, cells))
             scores += [{"tokens": tokens, **row} for row in subset_scores(pairs, logps)]
-            ties = sum(good == bad for good, bad in logps)
+    _, logps, convention = checkpoints[-1]
+    ties = sum(good == bad for good, bad in logps)
     return {"convention": convention, "pairs": len(pairs), "ties": ties, "scores": scores}

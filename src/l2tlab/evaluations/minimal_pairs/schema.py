@@ -14,7 +14,10 @@ from l2tlab.study.entries import EvaluateEntry, named_datasets
 from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
 
-_TOKENS_PER_PAIR = 24
+SIZE = "size"  # this key of `Job.local` gives the pairs and the words in a user's files
+FILLS_MASKS = "fills_masks"  # and this one says that the model is known to be an encoder
+_WORDS_PER_PAIR, _TOKENS_PER_WORD = 15, 1.6  # as in BLiMP
+_CONTEXT_WORDS = 2  # for each sentence, since many sentences share one reading of their context
 _PARADIGMS_AND_PAIRS = {"blimp": (67, 1000), "zorro": (23, 2000)}
 _Column = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), AnyCase]
 
@@ -111,8 +114,13 @@ class ContextSettings(Settings):
 
 def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
     paradigms, size = _PARADIGMS_AND_PAIRS.get(job.settings.dataset or "", (2, 1000))
-    tokens = paradigms * (job.settings.limit or size) * _TOKENS_PER_PAIR
-    return Cost(tokens * scored_checkpoints(job, jobs, job.settings.checkpoints))
+    pairs = paradigms * min(job.settings.limit or size, size)
+    pairs, words = job.local.get(SIZE) or (pairs, pairs * _WORDS_PER_PAIR)
+    tokens = _TOKENS_PER_WORD * (words + 2 * pairs * _CONTEXT_WORDS * ("contexts" in job.inputs))
+    if job.local.get(FILLS_MASKS):  # each token is masked in a copy of its sentence
+        tokens *= tokens / (2 * pairs)
+    checkpoints = scored_checkpoints(job, jobs, job.settings.checkpoints)
+    return Cost(tokens * checkpoints, pieces=checkpoints)
 
 
 _SCORING = f"{__package__}.run:evaluate_pairs"
@@ -123,6 +131,8 @@ SCORE = Stage(
     ScoringSettings,
     _SCORING,
     _cost,
+    resumes=True,
+    pieces=f"{__package__}.run:score_checkpoints",
     is_quick=True,
     items=f"{__package__}.items:scored_pairs",
 )

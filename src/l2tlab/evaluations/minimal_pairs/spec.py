@@ -11,6 +11,7 @@ from l2tlab.core.records import find_files
 from l2tlab.data.grammar.english import GRAMMAR_PARADIGMS
 from l2tlab.data.schema import Dataset
 from l2tlab.data.stages import GRAMMAR, GrammarSettings
+from l2tlab.data.words import plain_words
 from l2tlab.evaluations.minimal_pairs import schema
 from l2tlab.evaluations.minimal_pairs.pair_files import Repairs
 from l2tlab.evaluations.minimal_pairs.pairs import (
@@ -55,6 +56,7 @@ class MinimalPairs(Evaluation):
         super().__init__(planner)
         self._pairs: dict[str, Pairs] = self.entries(self.file)
         self._sets: dict[str, _SetToRead] = {}
+        self._sizes: dict[str, list[int]] = {}
         self._about = self.plan.sections["evaluations"]
         for name, pairs in self._pairs.items():
             with self.study.source.blaming(["evaluate", name]):
@@ -78,6 +80,12 @@ class MinimalPairs(Evaluation):
 
             # A file that would be refused today is refused even if it has been scored.
             repairs = self.store.remembered(["repairs of pairs", files, columns, VERSION], read)
+
+        def size() -> list[int]:
+            found = read_pairs(map(Path, files), pairs.limit, columns)
+            return [len(found), sum(len(plain_words(f"{one.good} {one.bad}")) for one in found)]
+
+        self._sizes[name] = self.store.remembered(["size of pairs", files, columns], size)
         self.plan.notes += [f"In {name}, {repair}." for repair in repairs.values()]
         named = ([digest, paradigm_from_name(Path(path))] for path, digest in files.items())
         paradigms = sorted(pair for pair in named if pair[1])
@@ -115,7 +123,10 @@ class MinimalPairs(Evaluation):
         way = {"convention": convention, "pll": pll, "checkpoints": checkpoints}
         scoring = schema.ScoringSettings(**dict(settings), **way)
         contexts = self._contexts if convention == CONTEXT else {}
-        self.add_score(run, key, SCORE.job(name, scoring, inputs | contexts, files=files))
+        is_encoder = self.study.arms[run.arm].ability(self.study.arms) is Ability.FILLS_MASKS
+        local = {schema.SIZE: self._sizes.get(viewed(key)), schema.FILLS_MASKS: is_encoder}
+        score = SCORE.job(name, scoring, inputs | contexts, files=files, local=local)
+        self.add_score(run, key, score)
         inputs = inputs | {"scores": [run.evaluations[key]], "model": [run.model]}
         model = self.plan.jobs[run.model]
         job = PREFER.job(f"preference-{model.name}", settings, inputs, files=files)

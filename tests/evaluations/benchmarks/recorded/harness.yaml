@@ -35,6 +35,9 @@ result:
       - 0
       - Who sees 4?
   summary:
+    characters: 18
+    choices: 2.0
     items: 5
+    revisions: {}
     without_shots: []
 version: 1

@@ -1,6 +1,7 @@
 """Golden tests of the paraphrase probe."""
 
 import itertools
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,14 @@ import tokenizers
 import torch
 import transformers
 from golden import NO_DROPOUT, Golden, defaults, ids_of, rows_in, use_portable_dropout
-from helpers import STORE, run_stages, write_jsonl, write_study
+from helpers import ENCODER, MLM, STORE, jobs_of, run_here, run_stages, write_jsonl, write_study
 
+from l2tlab.core.downloads import catalogue_beside
+from l2tlab.core.files import sha256_of
+from l2tlab.evaluations.finetuning.probe import paraphrases, spec
+from l2tlab.evaluations.finetuning.probe.rewriters import Synonyms
 from l2tlab.evaluations.finetuning.probe.schema import Probe
+from l2tlab.study.graph import plan_at
 
 golden = Golden(__file__)
 SYNONYMS = {
@@ -78,4 +84,22 @@ def test_paraphrases_their_distances_and_the_tables(monkeypatch):
 
 
 def test_defaults_are_as_recorded():
-    assert defaults(Probe(pairs="a")) == ["db64c5603b2d"]
+    assert defaults(Probe(pairs="a")) == ["344fe503c966"]
+
+
+def test_wordnet_is_downloaded_like_other_pinned_data(monkeypatch, tmp_path):
+    """With a stand-in for the archive, in its layout, which the mirror hands over."""
+    shutil.make_archive("mirror/archive", "zip", ".", write_wordnet())
+    sha256 = sha256_of(Path("mirror/archive.zip"))
+    Path("mirror/archive.zip").rename(f"mirror/{sha256}")
+    monkeypatch.setenv("L2TLAB_MIRROR", str(tmp_path / "mirror"))
+    monkeypatch.setitem(catalogue_beside(spec.__file__)["wordnet"].files, "wordnet.zip", sha256)
+    file = write_jsonl("set.jsonl", ({"text": "A dog", "label": n % 2} for n in range(4)))
+    tuning = {"task": "classification", "mode": "discriminative", "train": file, "test": file}
+    tuning["probe"] = {"trees": "data"}
+    plan = plan_at(write_study(model=ENCODER, arms={"a": MLM}, finetune={"own": tuning}))
+    (job,) = jobs_of(plan, "paraphrases")
+    STORE.write_job(plan.jobs[job.input("wordnet")])
+    run_here(STORE.folder(job.input("wordnet")))
+    assert vars(Synonyms(paraphrases._wordnet(job, STORE))) == vars(Synonyms(Path("wordnet")))
+    assert vars(Synonyms(Path("wordnet"))) != {"_synonyms": {}}

@@ -133,6 +133,7 @@ def test_a_study_makes_pairs_and_a_table_of_them_gives_the_same(l2tlab):
 
     def study(**probe):
         tuning = task | {"learning_rate": 0.01, "probe": {"words": ["the", "a"], **probe}}
+        tuning["probe"] |= {} if "pairs" in probe else {"wordnet": str(WORDNET)}
         return write_study(model=ENCODER, arms={"a": {"mix": {"mlm": 1}}}, finetune={"t": tuning})
 
     plan = run_stages(study(trees="data", paraphraser=step))

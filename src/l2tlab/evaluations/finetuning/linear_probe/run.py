@@ -1,6 +1,8 @@
 """The stage that fits a logistic regression to each layer of a frozen model, and tests it."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from l2tlab.core.errors import PermanentError
 from l2tlab.core.item_results import write_item_results
 from l2tlab.core.job import Job, Summary
+from l2tlab.core.pieces import Pieces, results_of_pieces
 from l2tlab.core.store import Store
 from l2tlab.evaluations.finetuning.discriminative import Discriminative
 from l2tlab.evaluations.finetuning.labelled.items import Item, read_items
@@ -18,7 +21,7 @@ from l2tlab.evaluations.finetuning.learner import Answer, Encoded, Part
 from l2tlab.evaluations.finetuning.linear_probe.spec import Fitting
 from l2tlab.models.devices import choose_device, tensors
 from l2tlab.models.inference import by_length, inferring
-from l2tlab.models.loading import checkpoints_of, quieten
+from l2tlab.models.loading import for_each_checkpoint, quieten
 from l2tlab.statistics.questions import OVERALL
 
 _MOST_NUMBERS = 2**29  # 2 GB of states are held at once, so a large model is read several times
@@ -26,6 +29,16 @@ _ITERATIONS = 200
 
 
 def probe_layers(job: Job[Fitting], store: Store) -> Summary:
+    checkpoints = results_of_pieces(job, store)
+    write_item_results(store.folder(job.id), (row for one in checkpoints for row in one["items"]))
+    return {
+        "chosen_layers": [one["layer"] for one in checkpoints],
+        "inputs_cut": checkpoints[-1]["inputs_cut"],
+        "scores": [score for one in checkpoints for score in one["scores"]],
+    }
+
+
+def probe_checkpoints(job: Job[Fitting], store: Store) -> Pieces:
     quieten()
     sets: dict[str, list[Item]] = {
         role: read_items(store.input_folder(job, role))
@@ -39,15 +52,13 @@ def probe_layers(job: Job[Fitting], store: Store) -> Summary:
     task = STRUCTURE_TASKS[job.settings.task]
     classes = sorted({name for item in sets["train"] for name in task.classes(item)})
     part = Part(job.settings.task, job.settings.task, classes)
-    scores, items, chosen, lost = [], [], [], 0
-    for tokens, folder in checkpoints_of(job.input("model"), store, job.settings.checkpoints):
+
+    def probe(tokens: int, folder: Path) -> dict[str, Any]:
+        scores, items = [], []
         device = choose_device(job.resources["device"])
         learner = Discriminative(folder, [part], job.settings.max_length, device)
         encoded = {role: learner.encode(0, own) for role, own in sets.items()}
-        rows, lost = (
-            {role: own for role, (own, _) in encoded.items()},
-            encoded["test"][1].inputs_cut,
-        )
+        rows = {role: own for role, (own, _) in encoded.items()}
         layers = list(_answers_by_layer(learner, sets, rows, job.settings.penalty))
         values = {
             role: [
@@ -56,7 +67,7 @@ def probe_layers(job: Job[Fitting], store: Store) -> Summary:
             ]
             for role in ("dev", "test")
         }
-        chosen.append(best := int(np.argmax(values["dev"])))
+        best = int(np.argmax(values["dev"]))
         known = {"tokens": tokens, "metric": task.metric, "items": len(sets["test"])}
         scores.append(known | {"subset": OVERALL, "level": OVERALL, "value": values["test"][best]})
         for layer, value in enumerate(values["test"]):
@@ -66,8 +77,10 @@ def probe_layers(job: Job[Fitting], store: Store) -> Summary:
         ):
             own = {"words": item.words, "gold": item.gold, "predicted": answer.facts}
             items.append({"tokens": tokens, "item": number, "layer": best} | own)
-    write_item_results(store.folder(job.id), items)
-    return {"chosen_layers": chosen, "inputs_cut": lost, "scores": scores}
+        lost = encoded["test"][1].inputs_cut
+        return {"layer": best, "inputs_cut": lost, "scores": scores, "items": items}
+
+    return for_each_checkpoint(job.input("model"), store, job.settings.checkpoints, probe)
 
 
 def _answers_by_layer(

@@ -67,11 +67,20 @@ class Keys(Settings):
 def _cost(job: Job[Fitting], jobs: Jobs, store: Store) -> Cost:
     # Fitting the classifiers takes a few times as long as reading the sets.
     checkpoints = scored_checkpoints(job, jobs, job.settings.checkpoints)
-    return Cost(4 * checkpoints * labelled_tokens(job, jobs, store))
+    return Cost(4 * checkpoints * labelled_tokens(job, jobs, store), pieces=checkpoints)
 
 
-_FUNCTION = f"{__package__}.run:probe_layers"
-FIT = Stage("layers", "evaluate", Fitting, _FUNCTION, _cost, is_quick=True, items=SAVED_ITEMS)
+FIT = Stage(
+    "layers",
+    "evaluate",
+    Fitting,
+    f"{__package__}.run:probe_layers",
+    _cost,
+    resumes=True,
+    pieces=f"{__package__}.run:probe_checkpoints",
+    is_quick=True,
+    items=SAVED_ITEMS,
+)
 
 
 class LinearProbes(Evaluation):

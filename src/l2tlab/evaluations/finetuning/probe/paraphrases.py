@@ -2,9 +2,11 @@
 
 import functools
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from random import Random
 
@@ -53,9 +55,15 @@ def choose_spans(
         yield "long", max(phrases, key=lambda n: len(words[n].split()))
 
 
+def _wordnet(job: Job[ParaphraseSettings], store: Store) -> Traversable:
+    if "wordnet" not in job.inputs:
+        return Path(job.local["wordnet"])
+    return zipfile.Path(store.input_folder(job, "wordnet") / "files/wordnet.zip", "wordnet/")
+
+
 def make_pairs(job: Job[ParaphraseSettings], store: Store) -> Summary:
     settings, classifier = job.settings, Classifier(job, store)
-    synonyms, parse = Synonyms(Path(job.local["wordnet"])), _parser(job, store)
+    synonyms, parse = Synonyms(_wordnet(job, store)), _parser(job, store)
     folders = [final_model(id, store) for id in job.inputs["paraphraser"]]
     steps = list(zip(folders, settings.prompts, strict=True))
     rewrite = functools.cache(Paraphraser(steps, choose_device(job.resources["device"])).rewrite)

@@ -1,5 +1,6 @@
 """The two sources of paraphrases: WordNet for words, and a seq2seq model for phrases."""
 
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -8,7 +9,6 @@ import torch
 from transformers import GenerationConfig
 
 from l2tlab.core.errors import UserError
-from l2tlab.core.records import read_lines
 from l2tlab.evaluations.finetuning.probe.constituents import letters
 from l2tlab.evaluations.finetuning.probe.schema import WORDNET_FILES
 from l2tlab.models.families import family_of, load_model
@@ -20,10 +20,10 @@ _BEAMS, _SCORE_MARGIN = 5, 1.0  # any beam that scores this close to the best ma
 
 
 class Synonyms:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Traversable) -> None:
         self._synonyms: dict[tuple[str, str], set[str]] = {}
         for category, name in WORDNET_FILES.items():
-            for line in read_lines(folder / name):
+            for line in (folder / name).read_text("utf-8-sig").splitlines():
                 if line[:1].isdigit():  # the rest is the licence
                     _, _, _, count, *rest = line.split()
                     # An adjective may end with a mark of its position, as in `galore(ip)`.

@@ -53,8 +53,8 @@ class Probe(OneOf):
         Step(model="facebook/wmt19-de-en"),
     ]
     """Its steps, in order. The default goes through German with facebook/wmt19."""
-    wordnet: str = "/usr/share/wordnet"
-    """The folder with `data.noun`."""
+    wordnet: str | None = None
+    """A folder with your own copy of WordNet's `data.*` files. By default, 3.0 is downloaded."""
     limit: Count = 1000
     """Items of the test sets to make pairs of."""
     template: _Template | None = None

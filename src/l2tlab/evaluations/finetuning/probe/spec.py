@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from l2tlab.core.downloads import catalogue_beside
 from l2tlab.core.errors import UserError, require_extra
 from l2tlab.core.job import Inputs, Job
 from l2tlab.core.records import find_files, user_path
@@ -24,6 +25,9 @@ from l2tlab.study.plan import ResultKey, Run
 from l2tlab.study.planner import Planner
 
 _TEST = "_probe"  # takes a test set's place in a result's key; no test set starts with `_`
+_SYSTEM_WORDNET = (
+    "/usr/share/wordnet"  # what the first release read, whose results keep their names
+)
 _ACCEPTED = [Ability.FILLS_MASKS]
 
 
@@ -65,13 +69,10 @@ class ProbedFinetuning(Finetuning):
 
     def _paraphrase_job(self, probe: Probe, sets: list[str]) -> Job:
         require_extra("probe", "lemminflect", "rapidfuzz")
-        wordnet = [user_path(probe.wordnet) / name for name in WORDNET_FILES.values()]
-        if not all(path.is_file() for path in wordnet):
-            raise UserError(
-                f"{probe.wordnet} does not hold WordNet. Install it (apt install wordnet-base), or "
-                "set `wordnet` to the folder with data.noun, from wordnet.princeton.edu."
-            )
         inputs: Inputs = {"sets": sorted(sets), "paraphraser": []}
+        if not (wordnet := self._own_wordnet(probe)):
+            download = catalogue_beside(__file__)["wordnet"].download("wordnet")
+            inputs["wordnet"] = [self.plan.add("download WordNet", download)]
         for step in probe.paraphraser:
             download = pretrained_job(self.store, step.model, step.revision)
             inputs["paraphraser"].append(self.plan.add(f"download {step.model}", download))
@@ -89,8 +90,25 @@ class ProbedFinetuning(Finetuning):
             limit=probe.limit, prompts=prompts, content=sorted(files.values()), parser=probe.parser
         )
         by_content = sorted(map(str, trees), key=files.__getitem__)
-        local = {"wordnet": str(wordnet[0].parent), "trees": by_content}
+        local = {"wordnet": str(wordnet[0].parent) if wordnet else None, "trees": by_content}
         return PARAPHRASE.job("paraphrases", settings, inputs, files=files, local=local)
+
+    def _own_wordnet(self, probe: Probe) -> list[Path]:
+        """Give the user's WordNet files, or the system's if this store has results from them."""
+        folder = user_path(probe.wordnet or _SYSTEM_WORDNET)
+        paths = [folder / name for name in WORDNET_FILES.values()]
+        if not all(path.is_file() for path in paths):
+            if probe.wordnet:
+                raise UserError(
+                    f"{probe.wordnet} does not hold WordNet's data.noun, data.verb and data.adj. "
+                    "Leave `wordnet` out to have it downloaded."
+                )
+            return []
+        if probe.wordnet:
+            return paths
+        earlier = (id for id in self.store.ids() if id.startswith("evaluate/paraphrases-"))
+        jobs = map(self.store.finished_job, filter(self.store.is_finished, earlier))
+        return paths if any(str(paths[0]) in job.files for job in jobs) else []
 
     def add_seed(self, run: Run, name: str, seed: int) -> dict[int, str]:
         """Probe each fine-tuned model too, on pairs made for the largest training size."""

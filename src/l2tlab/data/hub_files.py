@@ -1,0 +1,179 @@
+"""Downloads a hub dataset as files: side by side, each resumable, and each checked."""
+
+import functools
+import hashlib
+import itertools
+import logging
+import posixpath
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow
+import pyarrow.compute
+import pyarrow.parquet
+
+from l2tlab.core.attempts import saved_piece
+from l2tlab.core.errors import PermanentError, UserError
+from l2tlab.core.files import sha256_of
+from l2tlab.core.hub import hub_errors, patiently
+from l2tlab.core.job import Summary
+from l2tlab.core.records import read_records, text_field
+from l2tlab.data.stages import DatasetSettings
+
+log = logging.getLogger(__name__)
+
+FOLDER = "hub"
+_CONNECTIONS = 8
+# Bytes of text for each byte of a file. Both err high, so that no file is fetched in vain.
+_FIRST_GUESS, _MARGIN = 8.0, 1.1
+_LINES = (".jsonl", ".jsonl.gz", ".jsonl.zst", ".json.gz", ".json.zst")
+
+
+class HubFile(NamedTuple):
+    path: str  # within the repository
+    size: int
+    checksum: str  # the sha256 of a large file, or git's hash of a small one
+
+
+def files_of(settings: DatasetSettings, commit: str) -> list[HubFile]:
+    """List a split's files in the order of its rows, or none if only `datasets` can read them."""
+    import datasets
+    from huggingface_hub import HfApi
+
+    name, prefix = settings.name, f"hf://datasets/{settings.name}@{commit}/"
+    config = datasets.load_dataset_builder(name, settings.config, revision=commit).config
+    urls = (config.data_files or {}).get(settings.split or "train", [])
+    is_plain = all(url.startswith(prefix) and url.endswith((".parquet", *_LINES)) for url in urls)
+    if not (urls and is_plain) or any(getattr(config, key, None) for key in ("filters", "field")):
+        return []
+    paths = [url.removeprefix(prefix) for url in urls]
+    folder = posixpath.commonpath(list(map(posixpath.dirname, paths))) or None
+    tree = HfApi().list_repo_tree(
+        name, folder, recursive=True, revision=commit, repo_type="dataset"
+    )
+    listed: dict[str, Any] = {entry.path: entry for entry in tree}
+    return [
+        HubFile(one.path, one.size, one.lfs.sha256 if one.lfs else one.blob_id)
+        for one in map(listed.__getitem__, paths)
+    ]
+
+
+def download_files(
+    files: list[HubFile], settings: DatasetSettings, commit: str, folder: Path
+) -> Summary:
+    """Fetch the first files, until they hold as much text as the size limit allows."""
+    limit, column = settings.max_bytes or float("inf"), settings.text_column
+    (folder / FOLDER).mkdir(exist_ok=True)
+
+    def fetch(number: int) -> dict[str, Any]:
+        file = files[number]
+        target = folder / FOLDER / f"{number:05}-{posixpath.basename(file.path)}"
+        with hub_errors(f"{settings.name}/{file.path}"):
+            _download(settings.name, commit, file, target)
+        sizes = _text_sizes(target, column)
+        log.info("fetched file %d, %s", number + 1, file.path)
+        found = {"name": target.name, "rows": len(sizes), "bytes": int(sizes.sum())}
+        return found | {"path": file.path, "checksum": file.checksum}
+
+    kept: list[dict[str, Any]] = []
+    left = limit
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        while len(kept) < len(files) and left >= 0:
+            ratios = (one["bytes"] / file.size for one, file in zip(kept, files, strict=False))
+            ratio = _MARGIN * max(ratios, default=_FIRST_GUESS)
+            # A file is surely needed if those before it cannot fill the limit.
+            before = itertools.accumulate(
+                (f.size * ratio for f in files[len(kept) : -1]), initial=0
+            )
+            numbers = [n for n, size in enumerate(before, len(kept)) if size <= left]
+            for one in pool.map(lambda n: saved_piece(folder, n, lambda: fetch(n)), numbers):
+                if left < 0:
+                    (folder / FOLDER / one["name"]).unlink(missing_ok=True)
+                else:
+                    kept.append(one)
+                    left -= one["bytes"]
+    if left < 0:  # the corpus ends before the first row that does not fit
+        last = kept[-1]
+        sizes = _text_sizes(folder / FOLDER / last["name"], column)
+        fitting = sizes[sizes.cumsum() <= left + last["bytes"]]
+        last |= {"rows": len(fitting), "bytes": int(fitting.sum())}
+    shutil.rmtree(folder / "resume")
+    documents, size = (sum(one[key] for one in kept) for key in ("rows", "bytes"))
+    return {"documents": documents, "bytes": size, "revision": commit, FOLDER: kept}
+
+
+def _download(name: str, commit: str, file: HubFile, target: Path) -> None:
+    """Make `target` the hub's file, going on from what an earlier attempt left."""
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.file_download import http_get
+    from huggingface_hub.utils import build_hf_headers, disable_progress_bars
+
+    disable_progress_bars()
+    partial = target.with_name(f".{target.name}")
+    url = hf_hub_url(name, file.path, repo_type="dataset", revision=commit)
+
+    def go_on() -> None:
+        with partial.open("ab") as stream:
+            if (have := stream.tell()) < file.size:
+                headers = build_hf_headers()
+                http_get(url, stream, headers=headers, resume_size=have, expected_size=file.size)
+
+    for _ in range(2):  # a crash can leave wrong bytes in the part that was kept
+        if target.exists():
+            return
+        patiently(go_on)
+        if _checksum(partial, file) == file.checksum:
+            partial.rename(target)
+            return
+        partial.unlink()
+    raise UserError(f"{name}/{file.path} arrived twice with another checksum than the hub lists")
+
+
+def _checksum(path: Path, file: HubFile) -> str:
+    if len(file.checksum) == 64:
+        return sha256_of(path)
+    return hashlib.sha1(b"blob %d\0%b" % (path.stat().st_size, path.read_bytes())).hexdigest()
+
+
+def readers(folder: Path, summary: Summary, column: str) -> list[Callable[[], Iterator[str]]]:
+    """Give a function for each downloaded file, which yields its texts within the size limit."""
+
+    def read(name: str, rows: int) -> Iterator[str]:
+        texts = (
+            text for some in _batches(folder / FOLDER / name, column) for text in some.tolist()
+        )
+        return itertools.islice(texts, rows)
+
+    return [functools.partial(read, one["name"], one["rows"]) for one in summary[FOLDER]]
+
+
+def _text_sizes(path: Path, column: str) -> np.ndarray:
+    each = (pyarrow.compute.binary_length(some).to_numpy() for some in _batches(path, column))
+    return np.concatenate([np.zeros(0, np.int64), *each])
+
+
+def _batches(path: Path, column: str) -> Iterator[pyarrow.Array]:
+    """Yield a file's texts, some at a time. As in `datasets`, a row without one is empty."""
+    if path.suffix != ".parquet":
+        rows, has_column = read_records(path, [column], "json"), False
+        while some := list(itertools.islice(rows, 256)):
+            has_column = has_column or any(column in values for _, values in some)
+            texts = [
+                text_field(row, [column]) if column in row[1] or not has_column else ""
+                for row in some
+            ]
+            yield pyarrow.array(texts, pyarrow.large_string())
+        return
+    table = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
+    fields = {field.name.lower(): field for field in table.schema_arrow}
+    if column not in fields or "string" not in str(fields[column].type).partition("list<")[0]:
+        raise PermanentError(
+            f"the dataset has no column of text called '{column}'. Set corpus.text_column to one "
+            f"of: {', '.join(fields)}."
+        )
+    for batch in table.iter_batches(256, columns=[fields[column].name], use_threads=False):
+        yield batch.column(0).cast(pyarrow.large_string()).fill_null("")

@@ -1,0 +1,236 @@
+"""Splits a corpus into shards without duplicates, in the order of its documents' hashes.
+
+Separate digits of a document's hash decide its order, its shard, whether it is held out, and its
+side in the Disjoint scenario. So none of these depends on the order of files or rows, nor on how
+the work is divided. There are three steps, which are jobs of their own for a large corpus:
+
+1. A partition groups the documents of some files by shard.
+2. The cut says which hashes are within the size limit, and which are held out.
+3. Each shard takes its documents from every partition, drops duplicates, and sorts the rest.
+"""
+
+import functools
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+
+from l2tlab.core.checksums import check_intact
+from l2tlab.core.errors import PermanentError, UserError
+from l2tlab.core.job import HEAD_START, Job, Summary
+from l2tlab.core.store import Store
+from l2tlab.data.schema import Sharding, shard_name
+from l2tlab.data.shards import HELD_OUT, read_shard, write_shard
+from l2tlab.data.sources import corpus_readers, in_groups, read_documents
+from l2tlab.data.stages import PARTITION_INDEX, ShardPartSettings, ShardSettings
+from l2tlab.objectives.documents import text_id
+
+_PARTITION = "documents.parquet"
+_SCHEMA = pyarrow.schema(
+    {"id": pyarrow.binary(16), "bytes": pyarrow.int64(), "text": pyarrow.large_binary()}
+)
+_BUFFERED_CHARACTERS = 50_000_000
+_ENTRY = np.dtype([("id", "V16"), ("offset", np.int64), ("bytes", np.int64)])
+_HIGHEST_ID, _BUCKETS = "f" * 32, 2**16
+_HELD_OUT_DIGITS = slice(16, 24)
+
+
+def check_files(job: Job[ShardSettings]) -> None:
+    if not any(any(read_documents(path, job.settings.text_column, "line")) for path in job.paths):
+        raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text")
+
+
+def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
+    folder = store.folder(job.id)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        if ids := job.inputs.get(HEAD_START):
+            parts = {store.folder(id): store.summary(id) for id in ids}
+        else:
+            parts = _all_steps(job, store, Path(scratch))
+        held_out = (row for part in parts for row in read_shard(part / HELD_OUT))
+        write_shard(folder / HELD_OUT, held_out)
+        for shard, part in enumerate(parts):
+            _link(part / shard_name(shard), folder / shard_name(shard))
+    counts: Counter[str] = Counter(empty=0, duplicates=0, past_size_limit=0)
+    for summary in parts.values():
+        counts.update(summary)
+    if not counts["training_documents"]:
+        raise UserError(
+            f"the corpus has {counts['held_out_documents']} distinct document(s), and none is left "
+            "once some are held out. A text file is one document, unless corpus.text_split is "
+            "`book`, `paragraph` or `line`."
+        )
+    return dict(counts)
+
+
+def _all_steps(job: Job[ShardSettings], store: Store, scratch: Path) -> dict[Path, Summary]:
+    corpus, parts = job.settings, {}
+    read = _partition(corpus_readers(job, store), corpus.shards, scratch)
+    cut = _cut({scratch: read}, corpus, next(iter(job.files), "its source"))
+    for shard in range(corpus.shards):
+        (folder := scratch / str(shard)).mkdir()
+        parts[folder] = _sort_shard([scratch], shard, cut, folder)
+    return parts
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some cluster file systems have no hard links
+        shutil.copyfile(source, target)
+
+
+def make_partition(job: Job[ShardPartSettings], store: Store) -> Summary:
+    readers, own = corpus_readers(job, store), job.settings
+    readers = readers if job.files else readers[own.part :: own.parts]
+    return _partition(readers, own.shards, store.folder(job.id))
+
+
+def make_cut(job: Job[Sharding], store: Store) -> Summary:
+    partitions = {store.folder(id): store.summary(id) for id in job.inputs["partitions"]}
+    return _naming_damage(job, store, lambda: _cut(partitions, job.settings, "its source"))
+
+
+def make_shard(job: Job[ShardPartSettings], store: Store) -> Summary:
+    partitions = list(map(store.folder, job.inputs["partitions"]))
+    where = job.settings.part, store.summary(job.input("cut")), store.folder(job.id)
+    return _naming_damage(job, store, functools.partial(_sort_shard, partitions, *where))
+
+
+def _naming_damage(job: Job, store: Store, work: Callable[[], Summary]) -> Summary:
+    """Each job reads only a slice of a partition, which Parquet's own checksums cover."""
+    try:
+        return work()
+    except (OSError, pyarrow.ArrowException):
+        for id in job.inputs["partitions"]:
+            check_intact(store, id)
+        raise
+
+
+def _partition(
+    readers: Iterable[Callable[[], Iterator[str]]], shards: int, folder: Path
+) -> Summary:
+    """Write documents in row groups of one shard each, and an index of whose each group is."""
+    summary = {"documents_read": 0, "empty": 0, "bytes": 0, "lowest_draw": 2**32}
+    index, texts = [], (text for read in readers for text in read())
+    options = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    with pyarrow.parquet.ParquetWriter(
+        folder / _PARTITION, _SCHEMA, compression="zstd", **options
+    ) as writer:
+        for buffered in in_groups(texts, _BUFFERED_CHARACTERS, lambda text: len(text) + 300):
+            rows: dict[int, list[dict[str, object]]] = {}
+            summary["documents_read"] += len(buffered)
+            summary["empty"] += buffered.count("")
+            for text in filter(None, buffered):
+                id, data = text_id(text), text.encode()
+                row = {"id": bytes.fromhex(id), "bytes": len(data), "text": data}
+                rows.setdefault(int(id[8:16], 16) % shards, []).append(row)
+                summary["bytes"] += len(data)
+                summary["lowest_draw"] = min(summary["lowest_draw"], _draw(id))
+            for shard, own in rows.items():
+                writer.write_table(pyarrow.Table.from_pylist(own, _SCHEMA), len(own))
+                index.append(shard)
+    np.save(folder / PARTITION_INDEX, np.array(index, np.int64))
+    return summary
+
+
+def _draw(id: str) -> int:
+    """Give the number below 2**32 that decides whether a document is held out."""
+    return int(id[_HELD_OUT_DIGITS], 16)
+
+
+def _row_groups(partitions: Iterable[Path], shard: int, *columns: str) -> Iterator[pyarrow.Table]:
+    for folder in partitions:
+        file = pyarrow.parquet.ParquetFile(folder / _PARTITION, page_checksum_verification=True)
+        for group in np.flatnonzero(np.load(folder / PARTITION_INDEX) == shard).tolist():
+            yield file.read_row_group(group, list(columns), use_threads=False)
+
+
+def _distinct(groups: Iterable[pyarrow.Table]) -> tuple[np.ndarray, int]:
+    """Give each distinct document's id and place, in order of id, and the number of duplicates."""
+    found = [np.zeros(0, _ENTRY)]
+    for group in groups:
+        found.append(np.zeros(len(group), _ENTRY))
+        found[-1]["id"] = np.frombuffer(b"".join(group["id"].to_pylist()), "V16")
+        found[-1]["bytes"] = group["bytes"].to_numpy()
+    entries = np.concatenate(found)
+    entries["offset"] = entries["bytes"].cumsum() - entries["bytes"]
+    _, first = np.unique(entries["id"], return_index=True)
+    return entries[first], len(entries) - len(first)
+
+
+def _cut(partitions: dict[Path, Summary], corpus: Sharding, name: str) -> Summary:
+    read, empty, size = (
+        sum(one[key] for one in partitions.values()) for key in ("documents_read", "empty", "bytes")
+    )
+    if not size:
+        raise PermanentError(f"the corpus is empty: {name} holds no text")
+    last, lowest = _HIGHEST_ID, min(one["lowest_draw"] for one in partitions.values())
+
+    def indexes() -> Iterator[np.ndarray]:
+        for shard in range(corpus.shards):
+            yield _distinct(_row_groups(partitions, shard, "id", "bytes"))[0]
+
+    if corpus.max_bytes and size > corpus.max_bytes:
+        last = _last_id_within(corpus.max_bytes, indexes)
+        ids = (entry["id"].tobytes().hex() for index in indexes() for entry in index)
+        lowest = min(_draw(id) for id in ids if id <= last)
+    # In a small corpus no hash may fall below the share. The nearest one is then held out.
+    threshold = max(corpus.held_out * 2**32, lowest) if corpus.held_out else -1
+    return {"last_id": last, "threshold": threshold, "documents_read": read, "empty": empty}
+
+
+def _last_id_within(max_bytes: int, indexes: Callable[[], Iterator[np.ndarray]]) -> str:
+    """Give the highest id to keep, so that the size limit takes a random sample of all files.
+
+    The first pass finds the leading digits of that id, so that only the ids with those are sorted.
+    """
+
+    def buckets(index: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(index["id"]).view(">u2")[::8]
+
+    sizes = sum(np.bincount(buckets(index), index["bytes"], _BUCKETS) for index in indexes())
+    before = np.cumsum(sizes) - sizes
+    bucket = int(np.flatnonzero((before <= max_bytes) & (np.asarray(sizes) > 0))[-1])
+    nearest = np.sort(np.concatenate([i[buckets(i) == bucket] for i in indexes()]), order="id")
+    fitting = nearest[before[bucket] + nearest["bytes"].cumsum() <= max_bytes]
+    if len(fitting):
+        return str(fitting[-1]["id"].tobytes().hex())
+    if not before[bucket]:
+        raise PermanentError(f"corpus.max_bytes is {max_bytes:,}, too small for one document")
+    return f"{bucket - 1:04x}{_HIGHEST_ID[4:]}"
+
+
+def _sort_shard(partitions: list[Path], shard: int, cut: Summary, folder: Path) -> Summary:
+    """Sort through a file on disk, so that memory holds no more than the shard's index."""
+    with tempfile.TemporaryFile(dir=folder) as spill:
+
+        def spilled() -> Iterator[pyarrow.Table]:
+            for group in _row_groups(partitions, shard, "id", "bytes", "text"):
+                spill.writelines(group["text"].to_pylist())
+                yield group
+
+        index, duplicates = _distinct(spilled())
+        spill.flush()
+        counts = Counter(duplicates=duplicates)
+        if shard == 0:  # so that the sum over the shards counts these once
+            counts.update({key: cut[key] for key in ("documents_read", "empty")})
+
+        def documents(role: str) -> Iterator[tuple[str, str]]:
+            for entry in index:
+                id, offset, length = entry.item()
+                if (id := id.hex()) > cut["last_id"]:
+                    counts["past_size_limit"] += role == "training"
+                elif (_draw(id) <= cut["threshold"]) == (role == "held_out"):
+                    counts.update({f"{role}_documents": 1, f"{role}_bytes": length})
+                    yield id, os.pread(spill.fileno(), length, offset).decode()
+
+        write_shard(folder / HELD_OUT, documents("held_out"))
+        write_shard(folder / shard_name(shard), documents("training"))
+    return dict(counts)
