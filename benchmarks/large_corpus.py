@@ -34,6 +34,10 @@ from hub import serving
 from l2tlab.study.graph import plan_at
 
 NAME, FILES, FILE_BYTES = "lab/web", int(os.environ.get("BENCH_FILES", 40)), 50e6
+# A child's peak starts from its parent's size, so the parent is a bare interpreter.
+PEAK_MEMORY = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 STUDY = {
     "study": "large",
     "corpus": {"dataset": {"name": NAME}, "shards": max(2, FILES // 2), "held_out": 0.001},
@@ -107,12 +111,9 @@ def memory(plan):
         job = jobs_of(plan, kind)[0]
         STORE.delete(job.id)
         STORE.write_job(job)
-        running = subprocess.Popen(
-            [*L2TLAB, "stage", STORE.folder(job.id)], stderr=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(running.pid, 0)
-        assert status == 0
-        print(f"{kind}: {usage.ru_maxrss / 1024:.0f} MB, {usage.ru_utime + usage.ru_stime:.1f} s")
+        command = [sys.executable, "-c", PEAK_MEMORY, *L2TLAB, "stage", STORE.folder(job.id)]
+        kilobytes = int(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        print(f"{kind}: {kilobytes / 1024:.0f} MB", flush=True)
 
 
 def killed(command, condition):

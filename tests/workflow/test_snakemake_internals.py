@@ -36,6 +36,7 @@ def test_snakemake_still_tells_how_it_was_called(workflow):
         "on_cluster": False,
         "uses_conda": False,
         "retries": None,
+        "cores": 1,
     }
     assert {name: getattr(session, name) for name in told} == told
     assert [path.name for path in session.config_files] == ["study.yaml"]

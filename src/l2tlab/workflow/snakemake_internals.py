@@ -43,6 +43,7 @@ class Session:
         self.is_dry_run: bool = workflow.output_settings.dryrun
         self.prints_commands: bool = workflow.output_settings.printshellcmds
         self.is_module = not workflow.modifier.is_main_snakefile()
+        self.cores: int = workflow.resource_settings.cores or 1
         self.config_files: list[Path] = workflow.config_settings.configfiles
 
     @property

@@ -12,6 +12,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -127,6 +128,15 @@ class Wiring:
         """Whether jobs get another machine or another Python than Snakemake has."""
         return self._session.on_cluster or self._session.uses_conda or "L2TLAB_PYTHON" in os.environ
 
+    @functools.cached_property
+    def _fill_the_cores(self) -> set[str]:
+        """The kinds of job on text that are so many that one core each wastes the least."""
+        if self._session.on_cluster or not self._plan:
+            return set()
+        jobs = (self._plan.jobs[id] for id in self._to_run)
+        counts = Counter(job.kind for job in jobs if "device" not in job.resources)
+        return {kind for kind, count in counts.items() if count >= 2 * self._session.cores}
+
     def _last_jobs(self, plan: Plan) -> list[str]:
         """The report's inputs, except those that another job to be run already waits for."""
         jobs = [plan.jobs[id] for id in self._to_run]
@@ -186,6 +196,8 @@ class Wiring:
     def threads(self, rule: str) -> Callable[[Any], int]:
         def count(wildcards: Any) -> int:
             job = self._job(rule, wildcards.artifact)
+            if job.kind in self._fill_the_cores:
+                return 1
             return requests.threads(job, self._placement(job), self._site.cpus_per_gpu)
 
         return count
