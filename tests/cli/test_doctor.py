@@ -7,7 +7,7 @@ from helpers import ROOT, STORE, forked, needs_kinds_of, write_study
 
 from l2tlab.cli import project
 from l2tlab.study.graph import plan_at
-from l2tlab.study.speeds import timings
+from l2tlab.study.speeds import shape_of, timings
 
 
 @pytest.fixture(autouse=True)
@@ -48,3 +48,9 @@ def test_the_papers_study_has_no_long_step_but_training(l2tlab):
     assert {rule for rule, *_ in steps} == {"download", "shard", "generate", "pretrain", "evaluate"}
     assert all(unit == "min" and float(n) <= 60 for rule, _, n, unit in steps if rule != "pretrain")
     assert re.search(r"needs up to 2\.\d+ TB of disk", output)
+
+
+def test_existing_models_are_told_apart_before_their_download():
+    arms = {name: {"model": {"pretrained": f"lab/{name}"}, "mix": {"raw": 1}} for name in "ab"}
+    plan = plan_at(write_study(arms=arms, tokenizer=None))
+    assert len({shape_of(plan.jobs[run.model], plan.jobs) for run in plan.runs}) == 2

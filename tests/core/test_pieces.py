@@ -81,3 +81,12 @@ def test_the_time_limit_of_scoring_allows_for_float32():
     least = 10 * 1.6e6 * 2 * whole.resources["parameters"] / 19.5e12 / 60
     assert sum(part["runtime"] - 20 for part in parts) > 2 * least > 40
     assert all(part["gpu"] == 1 for part in parts) and "gpu" not in slurm_request(whole, Site(), 1)
+
+
+def test_the_time_of_parts_is_kept_with_the_job_that_they_served(monkeypatch):
+    monkeypatch.setattr("l2tlab.study.cost._PART_HOURS", {"model": 1e-12, "text": 1})
+    plan = run_stages(write_study(evaluate=PAIRS, train={"checkpoints": 2}))
+    whole = plan.jobs[plan.runs[0].evaluations["grammar"]]
+    parts = list(map(STORE.manifest, whole.inputs[HEAD_START]))
+    seconds = sum(part["finished"] - part["started"] for part in parts)
+    assert STORE.manifest(whole.id)["seconds_of_parts"] == pytest.approx(seconds, abs=0.01)

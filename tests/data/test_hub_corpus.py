@@ -95,7 +95,7 @@ def test_files_and_many_jobs_give_what_one_stream_of_rows_gives(
 def test_less_than_a_file_is_streamed(hub):
     publish()
     (job,) = jobs_of(run_stages(study(max_bytes=900), until="shard"), "dataset")
-    assert hub_files.FOLDER not in STORE.summary(job.id)
+    assert "hub" not in STORE.summary(job.id)
     assert 600 < STORE.summary(job.id)["bytes"] <= 900
 
 
@@ -210,3 +210,12 @@ def test_any_division_of_the_work_keeps_what_the_rules_say(
         own = [text for text in kept if int(text_id(text)[8:16], 16) % shards == shard]
         assert list(training_texts(folder)) == [text for text in own if text not in held]
         assert [t for _, t in read_shard(folder / HELD_OUT)] == [t for t in own if t in held]
+
+
+def test_time_limits_allow_for_a_dataset_of_few_files(hub):
+    publish()
+    first, *_, last = jobs_of(plan_at(study(max_bytes="500GB", shards=100)), "partition")
+    assert first.resources["hours"] == pytest.approx(50 * last.resources["hours"])
+    run_stages(path := study(shards=20), until="shard")
+    hours = [job.resources["hours"] for job in jobs_of(plan_at(path), "partition")]
+    assert all(hours[:FILES]) and not any(hours[FILES:])

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 from helpers import (
@@ -137,7 +138,7 @@ def test_a_question_mark_in_the_path_keeps_the_database_in_the_project(l2tlab, m
     assert b"pretrain raw seed0" in (project / "results/mlflow.db").read_bytes()
 
 
-def test_watch_ends_when_the_study_has_stopped_for_good(l2tlab):
+def test_watch_ends_when_the_study_has_stopped_for_good(l2tlab, monkeypatch):
     id = run_stages(study := write_study(), until="pretrain").runs[0].model
     l2tlab("sync", study)
     command = [*forked(L2TLAB), "sync", study, "--watch", "--interval", "0.1"]
@@ -148,4 +149,5 @@ def test_watch_ends_when_the_study_has_stopped_for_good(l2tlab):
         )
         assert all("MLflow" in watcher.stdout.readline() for _ in range(3))
     assert "has stopped with 1 job(s) unfinished" in watcher.communicate(timeout=60)[1]
+    monkeypatch.setattr(import_module("l2tlab.cli.sync"), "_SECONDS_TO_RESTART", 0)
     assert "has stopped" in l2tlab("sync", study, "--watch", fails=True)

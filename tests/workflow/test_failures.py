@@ -25,6 +25,7 @@ from helpers import (
     run_stages,
     snakemake,
     wait_for,
+    write_jsonl,
     write_study,
 )
 
@@ -128,6 +129,22 @@ def test_two_studies_that_start_together_do_each_job_once():
     for run in plan_at(paths[0]).runs:
         assert sum(f"pretrain {Path(run.model).name}" in output for output in outputs) == 1
     assert results("a").equals(results("b"))
+
+
+def test_a_bundle_that_fails_leaves_the_marker_of_a_job_that_another_study_finished():
+    first = run_stages(write_study("first.yaml", study="first", evaluate=PAIRS))
+    pairs = write_jsonl("pairs.jsonl", [{"good": "A dog barks.", "bad": "A dog bark."}])
+    second = plan_at(write_study(evaluate={"own": {"files": pairs}} | PAIRS))
+    last = second.runs[0].evaluations["grammar:context:preference"]
+    STORE.delete(last)
+    with STORE.lock("studies/first"):
+        (claims := Claims(first, STORE, print)).prepare({last})
+        claims.claim([f"{last}/done"])
+        running = waiting_study()
+        Path(pairs).write_text("changed since it was planned")
+        run_here(STORE.folder(last))
+        assert running.wait(60) == 1
+    assert (STORE.folder(last) / "done").exists()
 
 
 def test_a_preempted_job_is_not_at_fault():

@@ -12,16 +12,19 @@ from l2tlab.study.graph import plan_at
 from l2tlab.tracking.connection import Unreachable, connect
 from l2tlab.tracking.mirror import mirror
 
+_SECONDS_TO_RESTART = 60  # a study that is started along with the watcher must first be planned
+
 
 def sync_study(study: Path, watch: bool, interval: float) -> None:
     plan, store = plan_at(study), Store()
-    has_run = False
+    has_run, started = False, time.monotonic()
     while True:
         to_run = plan.to_run(store)
         states = {state_of(id, store) for id in to_run}
         is_running = store.is_running(plan.study)
         # A study that has not started yet is waited for, and so is a job that outlives Snakemake.
-        has_stopped = (has_run or "failed" in states) and not (is_running or "running" in states)
+        has_failed = "failed" in states and time.monotonic() > started + _SECONDS_TO_RESTART
+        has_stopped = (has_run or has_failed) and not (is_running or "running" in states)
         has_run = has_run or is_running
         try:
             with connect(store) as client:

@@ -16,7 +16,7 @@ from typing import Any
 from l2tlab.core.checksums import check_inputs, checksums_of
 from l2tlab.core.errors import UserError
 from l2tlab.core.files import files_under, flush_to_disk
-from l2tlab.core.job import Job
+from l2tlab.core.job import HEAD_START, Job, reachable
 from l2tlab.core.store import DONE, JOB_FILE, MANIFEST, Store, write_versioned
 from l2tlab.project import VERSION, WORKFLOW
 
@@ -66,6 +66,7 @@ def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = N
                 "started": started,
                 "finished": time.time(),
                 "processor_seconds": round(time.process_time() - used, 2),  # of this process
+                **_seconds_of_parts(job, store),
                 "bytes": sum(path.stat().st_size for path in files_under(folder)),
                 "sha256": checksums_of(folder),
                 "provenance": _provenance(),
@@ -73,6 +74,20 @@ def complete(job: Job, store: Store, on_start: Callable[[Path], None] | None = N
             write_versioned(folder / MANIFEST, manifest)
             log.debug("finished in %.1f s", time.time() - started)
         (folder / DONE).touch()
+
+
+def _seconds_of_parts(job: Job, store: Store) -> dict[str, float]:
+    """Count the time of the jobs that did this one's work, since `gc` will delete them."""
+
+    def parts_of(id: str) -> list[str]:
+        own = job if id == job.id else store.finished_job(id)
+        return [one for one in filter(store.is_finished, own.input_ids) if is_scratch(one)]
+
+    is_scratch = functools.cache(lambda id: store.finished_job(id).stage.is_scratch)
+    if job.stage.is_scratch or HEAD_START not in job.inputs:
+        return {}
+    manifests = map(store.manifest, reachable(parts_of(job.id), parts_of))
+    return {"seconds_of_parts": round(sum(m["finished"] - m["started"] for m in manifests), 2)}
 
 
 def _check_unchanged(job: Job, store: Store) -> None:

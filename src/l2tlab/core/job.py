@@ -39,6 +39,7 @@ class Cost(NamedTuple):
     operations: float = SCORING
     text_bytes: float = 0
     hours: float = 0  # the time of the work that runs no model
+    most_hours: float = 0  # for the time limit, where the work may be far more than expected
     disk_bytes: float = 0
     passing_bytes: float = 0  # further disk, which is free again when the job ends
     is_guess: bool = False  # true until the job's source has been downloaded

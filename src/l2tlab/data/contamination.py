@@ -3,11 +3,11 @@
 import functools
 import pkgutil
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import ahocorasick
 
+from l2tlab.core.checksums import check_intact
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.pieces import Pieces, results_of_pieces
 from l2tlab.core.store import Store
@@ -47,9 +47,19 @@ def search_each_shard(job: Job, store: Store) -> Pieces:
         automaton.add_word(comparable, comparable)
     automaton.make_automaton()
 
-    def found_in(shard: Path) -> list[str]:
+    def found_in(id: str, name: str) -> list[str]:
+        shard = check_intact(store, id, name)
         texts = (plain(text) for _, text in read_shard(shard)) if len(automaton) else ()
         return sorted({match for text in texts for _, match in automaton.iter(text)})
 
-    shards = (path for id in job.inputs["shards"] for path in training_shards(store.folder(id)))
-    return [functools.partial(found_in, shard) for shard in shards]
+    return [
+        functools.partial(found_in, id, name)
+        for id in job.inputs["shards"]
+        for name in _shard_names(id, store)
+    ]
+
+
+def _shard_names(id: str, store: Store) -> list[str]:
+    """Ask the manifest too, so that a shard which is gone is missed."""
+    recorded = (name for name in store.manifest(id).get("sha256", {}) if name.startswith("shard"))
+    return sorted({*recorded, *(path.name for path in training_shards(store.folder(id)))})

@@ -18,15 +18,14 @@ import pyarrow.parquet
 
 from l2tlab.core.attempts import saved_piece
 from l2tlab.core.errors import PermanentError, UserError
-from l2tlab.core.files import sha256_of
+from l2tlab.core.files import flush_to_disk, sha256_of
 from l2tlab.core.hub import hub_errors, patiently
 from l2tlab.core.job import Summary
 from l2tlab.core.records import read_records, text_field
-from l2tlab.data.stages import DatasetSettings
+from l2tlab.data.stages import HUB_FILES, DatasetSettings
 
 log = logging.getLogger(__name__)
 
-FOLDER = "hub"
 _CONNECTIONS = 8
 # Bytes of text for each byte of a file. Both err high, so that no file is fetched in vain.
 _FIRST_GUESS, _MARGIN = 8.0, 1.1
@@ -67,17 +66,20 @@ def download_files(
 ) -> Summary:
     """Fetch the first files, until they hold as much text as the size limit allows."""
     limit, column = settings.max_bytes or float("inf"), settings.text_column
-    (folder / FOLDER).mkdir(exist_ok=True)
+    (folder / HUB_FILES).mkdir(exist_ok=True)
 
     def fetch(number: int) -> dict[str, Any]:
         file = files[number]
-        target = folder / FOLDER / f"{number:05}-{posixpath.basename(file.path)}"
+        target = folder / HUB_FILES / f"{number:05}-{posixpath.basename(file.path)}"
         with hub_errors(f"{settings.name}/{file.path}"):
             _download(settings.name, commit, file, target)
         sizes = _text_sizes(target, column)
         log.info("fetched file %d, %s", number + 1, file.path)
         found = {"name": target.name, "rows": len(sizes), "bytes": int(sizes.sum())}
         return found | {"path": file.path, "checksum": file.checksum}
+
+    def fetch_once(number: int) -> Any:
+        return saved_piece(folder, number, lambda: fetch(number), files[number].checksum)
 
     kept: list[dict[str, Any]] = []
     left = limit
@@ -90,20 +92,20 @@ def download_files(
                 (f.size * ratio for f in files[len(kept) : -1]), initial=0
             )
             numbers = [n for n, size in enumerate(before, len(kept)) if size <= left]
-            for one in pool.map(lambda n: saved_piece(folder, n, lambda: fetch(n)), numbers):
+            for one in pool.map(fetch_once, numbers):
                 if left < 0:
-                    (folder / FOLDER / one["name"]).unlink(missing_ok=True)
+                    (folder / HUB_FILES / one["name"]).unlink(missing_ok=True)
                 else:
                     kept.append(one)
                     left -= one["bytes"]
     if left < 0:  # the corpus ends before the first row that does not fit
         last = kept[-1]
-        sizes = _text_sizes(folder / FOLDER / last["name"], column)
+        sizes = _text_sizes(folder / HUB_FILES / last["name"], column)
         fitting = sizes[sizes.cumsum() <= left + last["bytes"]]
         last |= {"rows": len(fitting), "bytes": int(fitting.sum())}
     shutil.rmtree(folder / "resume")
     documents, size = (sum(one[key] for one in kept) for key in ("rows", "bytes"))
-    return {"documents": documents, "bytes": size, "revision": commit, FOLDER: kept}
+    return {"documents": documents, "bytes": size, "revision": commit, HUB_FILES: kept}
 
 
 def _download(name: str, commit: str, file: HubFile, target: Path) -> None:
@@ -127,6 +129,7 @@ def _download(name: str, commit: str, file: HubFile, target: Path) -> None:
             return
         patiently(go_on)
         if _checksum(partial, file) == file.checksum:
+            flush_to_disk(partial)
             partial.rename(target)
             return
         partial.unlink()
@@ -144,11 +147,11 @@ def readers(folder: Path, summary: Summary, column: str) -> list[Callable[[], It
 
     def read(name: str, rows: int) -> Iterator[str]:
         texts = (
-            text for some in _batches(folder / FOLDER / name, column) for text in some.tolist()
+            text for some in _batches(folder / HUB_FILES / name, column) for text in some.tolist()
         )
         return itertools.islice(texts, rows)
 
-    return [functools.partial(read, one["name"], one["rows"]) for one in summary[FOLDER]]
+    return [functools.partial(read, one["name"], one["rows"]) for one in summary[HUB_FILES]]
 
 
 def _text_sizes(path: Path, column: str) -> np.ndarray:

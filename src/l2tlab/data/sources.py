@@ -17,7 +17,7 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read_records, text_field
 from l2tlab.core.store import Store
 from l2tlab.data import hub_files
-from l2tlab.data.stages import FORMAL, GRAMMAR, PSEUDO, DatasetSettings
+from l2tlab.data.stages import FORMAL, GRAMMAR, HUB_FILES, PSEUDO, DatasetSettings
 from l2tlab.objectives.segmenters import UNSPACED
 
 _Item = TypeVar("_Item")
@@ -96,7 +96,7 @@ def corpus_readers(job: Job, store: Store) -> list[Callable[[], Iterator[str]]]:
     paths = list(map(Path, job.files))
     if not paths:
         source = job.input("source")
-        if hub_files.FOLDER in (summary := store.summary(source)):
+        if HUB_FILES in (summary := store.summary(source)):
             readers = hub_files.readers(store.folder(source), summary, column)
             return [functools.partial(lambda read: map(_tidy, read()), read) for read in readers]
         is_generated = store.finished_job(source).stage in (GRAMMAR, PSEUDO, FORMAL)

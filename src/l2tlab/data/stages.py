@@ -18,6 +18,7 @@ from l2tlab.objectives.language import load_language
 
 BYTES_PER_TOKEN = 4
 SAMPLES_FILE, SAMPLED_SHARDS = "samples.json", 4  # the examples that the report shows
+HUB_FILES = "hub"  # the folder of a dataset's own files, and the key of the summary that lists them
 PARTITION_INDEX = "shards.npy"
 DOWNLOAD_RATE = 1e8  # the bytes a second that estimates assume
 _COMPRESSION = 3
@@ -169,8 +170,15 @@ def _shards_cost(job: Job[ShardSettings], jobs: Jobs, store: Store) -> Cost:
 
 def _partition_cost(job: Job[ShardPartSettings], jobs: Jobs, store: Store) -> Cost:
     size = _source_bytes(job, jobs, store) or job.settings.max_bytes or _UNKNOWN_CORPUS_BYTES
-    size /= 1 if job.files else job.settings.parts
-    return Cost(text_bytes=size, hours=size / _SHARDED_PER_HOUR, disk_bytes=size / _COMPRESSION)
+    part, parts = job.settings.part, job.settings.parts
+    # The work is divided by file. Until the download, there may be only as many as reach this part.
+    share, most = (1.0, 1.0) if job.files else (1 / parts, max(1 / (part + 1), 2 / parts))
+    if not job.files and store.is_finished(source := job.input("source")):
+        files = len(store.summary(source).get(HUB_FILES) or store.source_files(job, "source"))
+        share = most = len(range(part, files, parts)) / files
+    hours, most_hours = (size * one / _SHARDED_PER_HOUR for one in (share, most))
+    disk = size * share / _COMPRESSION
+    return Cost(text_bytes=size * share, hours=hours, most_hours=most_hours, disk_bytes=disk)
 
 
 def _partitioned_bytes(job: Job, jobs: Jobs) -> float:

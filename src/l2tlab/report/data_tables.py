@@ -220,8 +220,9 @@ def compute_table(plan: Plan, store: Store) -> Table:
             for trunk in manifest["job"]["inputs"].get(HEAD_START, []):
                 if trunk in plan.jobs and store.is_finished(trunk):  # which is then counted itself
                     spent[stage.rule] -= store.summary(trunk)["device_seconds"]
-        else:
+        elif not stage.is_scratch:
             spent[""] += manifest["finished"] - manifest["started"]
+            spent[""] += manifest.get("seconds_of_parts", 0)
     training, tuning, rest = spent["pretrain"], spent["finetune"], spent[""]
     caption = (
         f"Training took {duration(training)} of device time, without steps lost to interruptions. "

@@ -23,7 +23,7 @@ def plan_checkups(study: Study, plan: Plan, store: Store, name: str) -> Plan:
     runs: dict[str, tuple[str, Job]] = {}
     for run in plan.runs:
         if (job := plan.jobs[run.model]).stage is RUN:
-            runs.setdefault(shape_of(job), (run.arm, job))
+            runs.setdefault(shape_of(job, plan.jobs), (run.arm, job))
     arms = {arm: _short_arm(study, arm) for arm, _ in runs.values()}
     keys = {"study": name, "corpus": {"grammar": {"documents": 1500}, "held_out": 0}, "arms": arms}
     if not arms:

@@ -68,7 +68,9 @@ def _add_size(job: Job, plan: Plan, store: Store) -> Cost:
         own["parameters"] = _pretrained_parameters(job, plan, store) or own["parameters"]
     cost = cost_of(job, plan, store)
     own["text_bytes"] = round(cost.text_bytes)
-    own["hours"] = cost.hours + guessed_device_hours(job, cost) / devices_of(job)
+    own["hours"] = max(cost.hours, cost.most_hours) + guessed_device_hours(job, cost) / devices_of(
+        job
+    )
     return cost
 
 

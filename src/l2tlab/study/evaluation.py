@@ -7,11 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from l2tlab.core.checksums import READS
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Inputs, Job, readable
 from l2tlab.core.keys import Name
 from l2tlab.core.registry import evaluation_kinds
-from l2tlab.core.store import Store
+from l2tlab.core.store import MANIFEST, Store
 from l2tlab.core.values import AnyCase, OneOrMore, Settings, listed
 from l2tlab.data.stages import SEARCH
 from l2tlab.models.abilities import Ability
@@ -137,7 +138,8 @@ class Evaluation:
     ) -> None:
         """Look for test items in an arm's training text, with a function that gives a `Search`."""
         inputs = inputs | {"shards": self.planner.training_text(arm)}
-        job = SEARCH.job("search", settings, inputs, local={"search": function}, **rest)
+        local = {"search": function, READS: {"shards": MANIFEST}}  # each piece checks its own shard
+        job = SEARCH.job("search", settings, inputs, local=local, **rest)
         self.plan.contamination.append(self.plan.add(f"search the corpus of {arm} for {name}", job))
 
 

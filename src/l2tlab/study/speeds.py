@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from l2tlab.core.job import Job, fingerprint
+from l2tlab.core.hub import MODEL
+from l2tlab.core.job import Job, Jobs, fingerprint
 from l2tlab.core.store import Store, read_versioned, write_versioned
 from l2tlab.study.plan import Plan
 from l2tlab.training.stages import RunSettings, is_pretraining
 
 _BEARING_ON_SPEED = (
-    *("parameters", "device", "gpus", "gpu_model", "nodes", "threads"),
+    *("device", "gpus", "gpu_model", "nodes", "threads"),
     *("micro_batch", "activation_checkpointing", "fsdp", "compile"),
 )
 
@@ -19,11 +20,18 @@ class Timing(NamedTuple):
     device: str
 
 
-def shape_of(run: Job[RunSettings]) -> str:
+def shape_of(run: Job[RunSettings], jobs: Jobs) -> str:
     """Name all that a run's speed depends on, but for the machine."""
     train, resources = run.settings.train, [run.resources.get(key) for key in _BEARING_ON_SPEED]
     step = [train.sequence_length, train.batch_size, train.precision, train.optimizer]
-    return fingerprint([run.settings.model, step, sorted(run.settings.losses), resources])
+    first: Job = run
+    while "start" in first.inputs:
+        first = jobs[first.input("start")]
+    # An existing model's parameters are a guess until its download, so its name stands for them.
+    model = (
+        first.id if first.stage is MODEL else [first.settings.model, run.resources["parameters"]]
+    )
+    return fingerprint([model, step, sorted(run.settings.losses), resources])
 
 
 def _file(store: Store, shape: str) -> Path:
@@ -36,7 +44,7 @@ def save_timing(store: Store, shape: str, timing: Timing) -> None:
 
 def timings(plan: Plan, store: Store) -> dict[str, Timing]:
     """Give the timing of each run whose shape has one."""
-    shapes = {id: shape_of(job) for id, job in plan.jobs.items() if is_pretraining(job)}
+    shapes = {id: shape_of(job, plan.jobs) for id, job in plan.jobs.items() if is_pretraining(job)}
     tried = (shape for shape in set(shapes.values()) if _file(store, shape).exists())
     found = {shape: Timing(**read_versioned(_file(store, shape))) for shape in tried}
     for id in filter(store.is_finished, shapes):

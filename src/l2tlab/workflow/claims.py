@@ -56,9 +56,9 @@ class Claims:
         return True
 
     def _holder(self, id: str) -> str | None:
-        if id in self._own or self._is_finished(id):
+        if self._is_finished(id):
             return None
-        if id in self._of_others:
+        if id in self._of_others and id not in self._own:
             return f"the study '{self._of_others[id]}'"
         # A cluster's job outlives a Snakemake that was killed.
         return "a job that is still running" if self._store.is_being_written(id) else None

@@ -2,9 +2,10 @@
 
 import contextlib
 import math
+import os
 import subprocess
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -81,6 +82,19 @@ class Session:
 
         snakemake.jobs.Job.restart_times = property(restart_times)
 
+    def keep_outputs(self, is_kept: Callable[[str], bool]) -> None:
+        """Stop Snakemake from deleting an output before its job, or after a failure of it."""
+
+        def unless_kept(delete: Callable[..., Awaitable[None]]) -> Any:
+            async def method(job: Any, *arguments: Any, **options: Any) -> None:
+                if not is_kept(_output(job)):
+                    await delete(job, *arguments, **options)
+
+            return method
+
+        for name in ("remove_existing_output", "cleanup"):
+            setattr(snakemake.jobs.Job, name, unless_kept(getattr(snakemake.jobs.Job, name)))
+
     def gate_jobs(self, gate: Gate) -> None:
         """Hold back the jobs that are being done elsewhere, and pass them once they are done."""
         select, run, next_look = JobScheduler.job_selector, JobScheduler.run, 0.0
@@ -111,6 +125,8 @@ class Session:
 
         check, query = plugin.Executor.check_active_jobs, plugin.query_job_status
         active: dict[str, Any] = {}
+        for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
+            del os.environ[name]  # a user's own filters would hide jobs
 
         def check_active_jobs(executor: Any, submitted: list[Any]) -> AsyncIterator[Any]:
             active.clear()
@@ -127,9 +143,9 @@ class Session:
             for id, job in active.items():
                 is_forgotten = is_queue and id.partition("_")[0] not in listed  # after MinJobAge
                 if is_preempted := states.get(id) == "PREEMPTED":
-                    subprocess.run(["scancel", id], capture_output=True)  # or Slurm may requeue it
                     on_preemption(_output(job))
                 if is_preempted or is_forgotten:
+                    subprocess.run(["scancel", id], capture_output=True)  # lest it ever run twice
                     is_whole = all(Path(output).exists() for output in job.output)
                     states[id] = "COMPLETED" if is_whole else "FAILED"
             return states, seconds

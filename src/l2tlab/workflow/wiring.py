@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from l2tlab.core.attempts import read_failure
+from l2tlab.core.attempts import read_failure, record_failure
 from l2tlab.core.errors import UserError
 from l2tlab.core.job import BUNDLED, Job, fingerprint
 from l2tlab.core.store import DONE, RESULTS, Busy, Store
@@ -81,6 +81,8 @@ class Wiring:
         will_run = session.is_main_process and not session.is_dry_run
         self._starts_itself = will_run and session.is_module
         self._stopped: dict[str, str] = {}  # why each failed job was given up
+        # A finished job runs again if its bundle is not, while another study may read its marker.
+        session.keep_outputs(lambda output: self._store.is_finished(id_of(output)))
         try:
             self._site = load_site()
             if session.is_main_process:
@@ -296,9 +298,15 @@ class Wiring:
         if (last := id_of(output)) not in self._plan.jobs:
             return None
         members = self._plan.jobs[last].local.get(BUNDLED, [])
-        id = next((one for one in members if read_failure(self._store.folder(one))), last)
+        left = [id for id in [*members, last] if not self._store.is_finished(id)] or [last]
+        id = next((one for one in left if read_failure(self._store.folder(one))), left[0])
+        if last in self._retries.preempted:
+            self._retries.preempted = self._retries.preempted - {last} | {id}
         if reason := self._retries.refusal(id, attempt):
             self._stopped[id] = reason
+            if not read_failure(self._store.folder(id)):  # so that `status` and `sync` know it too
+                with contextlib.suppress(OSError):
+                    record_failure(self._store.folder(id), UserError(reason))
             self._claims.give_up(last)
         return not reason
 
