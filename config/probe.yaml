@@ -1,5 +1,5 @@
 # The twin of paper/probe.yaml, for two cores: a smaller model, small public sets and few items.
-# It needs WordNet, and the extras `probe` and `parser` with spaCy's en_core_web_sm.
+# It needs the extras `probe` and `parser` with spaCy's en_core_web_sm.
 study: probe
 description: Where a masked model treats two paraphrases alike, does its fine-tuned classifier?
 arms:

@@ -1,4 +1,4 @@
-# The real-data probe of Chiang and Yogatama (2023). It needs WordNet, and the extras `probe` and
+# The real-data probe of Chiang and Yogatama (2023). It needs the extras `probe` and
 # `parser` with spaCy's en_core_web_sm. The paraphraser is the default: through German and back.
 study: paper-probe
 description: Where BERT treats two paraphrases alike, does its fine-tuned classifier?
