@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALLED := .venv/.installed
 
-.PHONY: demo install docs lint test test-gpu test-long test-slurm test-wheel bench
+.PHONY: demo install docs manual lint test test-gpu test-long test-slurm test-wheel bench
 
 demo: $(INSTALLED)
 	.venv/bin/snakemake
@@ -15,7 +15,11 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	touch $@
 
 docs: $(INSTALLED)
-	.venv/bin/l2tlab schema --markdown > docs/study-reference.md
+	.venv/bin/l2tlab schema --markdown > docs/reference/study-file.md
+	.venv/bin/python scripts/commands_page.py > docs/reference/commands.md
+
+manual: $(INSTALLED)
+	.venv/bin/mkdocs build --strict
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .

@@ -13,29 +13,60 @@ _Length = Annotated[Count, Field(le=10_000)]
 
 
 class Pseudo(Settings):
+    """The pseudo-language is an artificial language in which every meaning has two words.
+
+    A meaning is called a synset, and has one form in vocabulary A and one in vocabulary B.
+    Sequences of synsets are drawn from two Markov chains, which are called the domains. The
+    language comes with a classification task, which asks whether a sequence contains a pattern.
+    Unless the study names a `tokenizer`, each word of the language is one token. See
+    [the guide to encoders](../how-to/encoders.md).
+    """
+
     # The language
     synsets: Annotated[Count, Field(ge=16, le=100_000)] = 1000
-    """Meanings, each of which has an A form and a B form."""
+    """This is the number of meanings in the language, each of which has an A form and a B form.
+    Example: `64`
+    """
     spelling: Annotated[Literal["single", "shared", "separate"], AnyCase] = "single"
-    """Forms are single tokens, or 1 to 3 from a shared or separate alphabet."""
+    """With `single`, each form is one token. Otherwise it is one to three tokens, from an alphabet
+    that the two vocabularies have in common (`shared`) or from one for each (`separate`).
+    Example: `shared`
+    """
     seed: Whole = 0
-    """Of the language itself."""
+    """This seeds the language itself, so another number gives other chains and other patterns.
+    Example: `1`
+    """
     # Its corpus
     property: bool = True
-    """Whether a synset's two forms share their contexts."""
+    """This says whether synonyms occur in the same contexts. If it is true, a coin chooses between
+    the two forms at every position. If it is false, the first domain is written in A and the second
+    in B.
+    Example: `false`
+    """
     sequences: Annotated[Count, Field(le=10_000_000)] = 100_000
-    """Of each domain, in the corpus."""
+    """This is the number of sequences that the corpus holds of each domain. Example: `20k`"""
     length: _Length = 255
-    """Synsets in a sequence of the corpus."""
+    """This is the number of synsets in each sequence of the corpus. Example: `31`"""
     # Its classification task
     patterns: Annotated[Count, Field(le=100)] = 5
-    """A sequence is positive if it matches any."""
+    """This is the number of patterns in the classification task. A sequence is labelled positive if
+    it matches any of them.
+    Example: `3`
+    """
     pattern_length: Annotated[Count, Field(le=100)] = 3
-    """Sets in a pattern."""
+    """This is the number of sets of synsets in a pattern. A sequence matches the pattern if it
+    contains a member of each set, in order.
+    Example: `2`
+    """
     set_size: Count = 12
-    """Synsets in a set."""
+    """This is the number of synsets in each set of a pattern. The labels can be balanced when
+    `set_size * task_length / synsets` is near 1.2.
+    Example: `5`
+    """
     task_length: _Length = 100
-    """Synsets in a labelled sequence."""
+    """This is the number of synsets in each labelled sequence of the classification task.
+    Example: `16`
+    """
 
     @model_validator(mode="after")
     def _sets_fit(self) -> Self:

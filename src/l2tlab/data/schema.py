@@ -32,41 +32,70 @@ def _language(value: object) -> object:
 
 
 class Dataset(Settings):
+    """This is a dataset on the Hugging Face hub, or a dataset folder on your own disk."""
+
     name: str
-    """On the hub, or a local folder."""
+    """This is the dataset's name on the hub, or the path of its folder.
+    Example: `HuggingFaceTB/smollm-corpus`
+    """
     config: str | None = None
-    """Its subset."""
+    """This chooses one of the dataset's configurations, which the hub calls subsets.
+    Example: `fineweb-edu-dedup`
+    """
     split: str = "train"
-    """For a labelled set, the default follows the set's role."""
+    """This chooses the split to read. For a labelled set, the default follows the set's role, and
+    is `train`, `validation` or `test`.
+    Example: `validation`
+    """
     revision: Revision | None = None
-    """On the hub."""
+    """This is the commit, tag or branch of the dataset on the hub. Put it in quotes if it looks
+    like a number.
+    Example: `main`
+    """
 
 
 class Url(Settings):
+    """Each entry is one file to download, which is checked against its checksum."""
+
     url: Annotated[str, AfterValidator(_web_address)]
-    """Starts with `https://` or `http://`."""
+    """This is the file's address, which starts with `https://` or `http://`.
+    Example: `https://example.org/stories.jsonl.gz`
+    """
     sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")]
-    """The file's checksum."""
+    """This is the file's SHA-256 checksum, as the 64 hexadecimal digits that `sha256sum` prints.
+    Example: `9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08`
+    """
 
 
 class Grammar(Settings):
+    """This corpus is generated from a small grammar of English, and needs no download."""
+
     documents: Count = 4000
-    """How many to make."""
+    """This is the number of documents to generate. Example: `1500`"""
 
 
 class Formal(Settings):
-    """Strings of brackets. The name of the language will do in place of these keys."""
+    """This corpus is made of strings of brackets, which are written as letters: `a b B c C A`.
+
+    The language's name will do in place of these keys, as in `formal: dyck`.
+    """
 
     language: Annotated[Literal["dyck", "shuffle_dyck"], AnyCase]
-    """In Dyck, brackets nest. In shuffled Dyck, brackets of different kinds may cross."""
+    """In `dyck`, the brackets are properly nested. In `shuffle_dyck`, brackets of different kinds
+    may cross.
+    Example: `shuffle_dyck`
+    """
     pairs: Annotated[Count, Field(le=26)] = 16
-    """The kinds of bracket, at most 26: `a` is closed by `A`, `b` by `B`, and so on."""
+    """This is the number of kinds of bracket, at most 26. The bracket `a` is closed by `A`, `b` by
+    `B`, and so on.
+    Example: `8`
+    """
     depth: Count = 16
-    """The most brackets that are open at once."""
+    """This is the largest number of brackets that may be open at once. Example: `6`"""
     length: Annotated[Count, Field(le=1_000_000, multiple_of=2)] = 256
-    """The brackets in a document, which is an even number."""
+    """This is the number of brackets in each document, and must be even. Example: `128`"""
     documents: Annotated[Count, Field(le=10_000_000)] = 10_000
-    """How many to make."""
+    """This is the number of documents to generate. Example: `50k`"""
 
     @model_validator(mode="before")
     @classmethod
@@ -78,45 +107,95 @@ class Sharding(Settings):
     """The keys of a corpus that decide its shards."""
 
     text_column: Annotated[str, AnyCase] = "text"
-    """The column that holds the text."""
+    """This names the column or field that holds the text, in a table, a JSONL file or a dataset.
+    Example: `content`
+    """
     text_split: Annotated[Literal["file", "book", "paragraph", "line"], AnyCase] = "file"
-    """[What a document is](data.md#files) in a plain text file."""
+    """This says what one document is in a plain text file: the whole file, a paragraph or a line.
+    With `book`, the lines of each paragraph are unwrapped, and whole paragraphs are joined until a
+    document has 4,000 characters.
+    Example: `paragraph`
+    """
     max_bytes: Bytes | None = None
-    """A limit on the text: a random sample of files, or the first rows of a dataset."""
+    """This limits the size of the corpus. Of files it keeps a random sample of the documents, and
+    of a dataset it keeps the first rows. By default, all the text is used.
+    Example: `200MB`
+    """
     shards: Annotated[Count, Field(le=400)] = 1
-    """Parts that are generated as separate jobs; at most 400."""
+    """This is the number of parts that the corpus is divided into, at most 400. Separate jobs
+    prepare the parts, so choose enough that each holds a few gigabytes at most.
+    Example: `16`
+    """
     held_out: Annotated[Fraction, Field(le=0.5)] = 0.01
-    """The share of documents that no arm or tokenizer sees. 0 turns that loss off."""
+    """This is the share of the documents, at most a half, that is kept from every arm and from the
+    tokenizer. The held-out loss is measured on them, and 0 turns that measurement off.
+    Example: `2%`
+    """
 
 
 class Corpus(OneOf, Sharding):
-    """The text. Give one source: see [Text and models](data.md)."""
+    """A corpus has exactly one source, which is one of the keys from `name` to `formal`.
+
+    The entries of `corpora` take the same keys. See the guides to
+    [your own text](../how-to/own-text.md) and to [a large corpus](../how-to/large-corpus.md).
+    """
 
     choices = ("name", "files", "urls", "dataset", "fineweb2", "grammar", "pseudo", "formal")
     name: Annotated[str, AnyCase, one_of("corpus", named_corpora, _HUB_HINT)] | None = None
-    """A corpus of [the catalogue](data.md#the-catalogue): `childrens_books`."""
+    """This chooses a corpus that l2tlab downloads for you. `childrens_books` is 69 English
+    children's books.
+    Example: `childrens_books`
+    """
     files: Files | None = None
-    """Names or glob patterns."""
+    """These are your own files, as paths or glob patterns. They may be plain text, JSONL, CSV, TSV
+    or Parquet, and may be compressed.
+    Example: `[data/*.txt, more.jsonl.gz]`
+    """
     urls: Annotated[list[Url], OneOrMore, Field(min_length=1)] | None = None
-    """Files to download."""
+    """These are files that l2tlab downloads, each with its address and its checksum.
+    Example: `[{url: https://example.org/stories.jsonl.gz, sha256:
+    9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08}]`
+    """
     dataset: Dataset | None = None
-    """A Hugging Face dataset or a local dataset folder, streamed."""
+    """This takes the text from a dataset on the Hugging Face hub, or from a local dataset folder.
+    Example: `{name: HuggingFaceTB/smollm-corpus, config: fineweb-edu-dedup}`
+    """
     fineweb2: Annotated[str, Field(pattern="^[A-Za-z_]+$")] | None = None
-    """A language of FineWeb-2: `de`, or its own code, such as `fin_Latn`."""
+    """This takes web text in one language from FineWeb-2. A short code such as `de` also sets
+    `language`. With one of FineWeb-2's own codes, such as `fin_Latn`, give `language` too.
+    Example: `de`
+    """
     grammar: Grammar | None = None
-    """A synthetic fragment of English."""
+    """This generates sentences from a small grammar of English, which suits a quick trial.
+    Example: `{documents: 1500}`
+    """
     pseudo: Pseudo | None = None
-    """The [pseudo-language](encoders.md#the-pseudo-language)."""
+    """This generates an artificial language with synonyms, for experiments on the distributional
+    hypothesis.
+    Example: `{synsets: 64, sequences: 20k, length: 31, task_length: 16, set_size: 5}`
+    """
     formal: Formal | None = None
-    """A [formal language](ideas.md#several-corpora): `dyck` or `shuffle_dyck`."""
+    """This generates strings of brackets, which have structure but no meaning.
+    Example: `{language: dyck, depth: 6}`
+    """
     transforms: Annotated[list[Annotated[Name, AnyCase]], OneOrMore] = []
-    """The [transforms](ideas.md#transforms) that its training documents pass through, in order."""
+    """These name the [transforms](../how-to/change-the-text.md) that the training documents pass
+    through, in order. Held-out text and the text that the tokenizer learns from are not
+    transformed.
+    Example: `[unwrap_lines, reverse_words]`
+    """
     language: Annotated[str, BeforeValidator(_language)] = "en"
-    """The tasks' [language](languages.md): a code, or a file of your own."""
+    """This is the [language](../how-to/languages.md) of the text, from which the objectives take
+    their rules for words and sentences, and their instructions. It is `en`, `de`, `nl`, `tr`, `ja`,
+    `zh`, `th`, or the path of a YAML file that describes another.
+    Example: `de`
+    """
     held_out_bytes: Bytes = 1_000_000
-    """How much of the held-out text is scored."""
+    """This limits how many bytes of the held-out text each model is scored on. Example: `250kB`"""
     citation: str | None = None
-    """Listed in the report."""
+    """This is a reference for the corpus, which the report lists among its sources.
+    Example: `MacWhinney (2000). The CHILDES Project.`
+    """
 
     @property
     def is_generated(self) -> bool:
@@ -145,26 +224,46 @@ def shard_name(shard: int) -> str:
 
 
 class TokenizerTraining(Settings):
+    """These keys say how a byte-level BPE tokenizer is trained on the training documents."""
+
     vocab_size: Annotated[Count, Field(ge=257, le=1_000_000)] = 8192
-    """The most entries."""
+    """This is the largest number of tokens that the vocabulary may have. A small corpus may give
+    fewer.
+    Example: `4096`
+    """
     max_bytes: Bytes = 1_000_000_000
-    """The sample of the training documents that it learns from."""
+    """This limits how many bytes of the training documents the tokenizer learns from.
+    Example: `100MB`
+    """
     corpus_of: Name | None = None
-    """The arm whose corpus it learns, such as [a later one](grids.md#continuing-on-other-text)."""
+    """This names an arm whose corpus the tokenizer learns from, in place of this arm's own. A model
+    keeps its tokenizer, so use it when a later arm continues this one on other text.
+    Example: `then-english`
+    """
     corpora: Annotated[list[Annotated[Name, AnyCase]], OneOrMore] = []
-    """Those of the study's `corpora` that it learns as well. They share `max_bytes` equally."""
+    """These name entries of the study's `corpora` that the tokenizer learns from, beside the main
+    corpus. Each corpus gets an equal part of `max_bytes`.
+    Example: `[speech]`
+    """
 
 
 class Tokenizer(OneOf):
-    """Give `train` or `pretrained`."""
+    """Give `train` for a new tokenizer, or `pretrained` for an existing one."""
 
     choices = ("train", "pretrained")
     train: TokenizerTraining | None = None
-    """Byte-level BPE. This is the default."""
+    """This trains a new tokenizer on the corpus, which is also what happens by default.
+    Example: `{vocab_size: 4096, max_bytes: 100MB}`
+    """
     pretrained: str | None = None
-    """A hub name or a local folder."""
+    """This takes an existing tokenizer, by its name on the Hugging Face hub or the path of its
+    folder.
+    Example: `openai-community/gpt2`
+    """
     revision: Revision | None = None
-    """On the hub."""
+    """This is the commit, tag or branch of the `pretrained` tokenizer on the hub.
+    Example: `main`
+    """
 
     @model_validator(mode="after")
     def _revision_has_a_use(self) -> Self:

@@ -12,20 +12,36 @@ EncoderPreset = Literal["encoder-tiny", "encoder-small", "encoder-medium", "enco
 
 
 class Model(OneOf):
-    """Give one of `preset`, `architecture` and `pretrained`."""
+    """A model is given by at most one of `preset`, `architecture` and `pretrained`.
+
+    [The page on models](models.md) has the shape and size of each preset.
+    """
 
     choices = ("preset", "architecture", "pretrained")
     default_choice = {"preset": "tiny"}
     preset: Annotated[Literal[Preset, EncoderPreset], AnyCase] | None = None
-    """A [size by name](data.md#models). The default is `tiny`."""
+    """This chooses a model size by name. Those that start with `encoder` are BERT models, and the
+    others are causal Qwen2 models. If no model is chosen, it is `tiny`, which has about a million
+    parameters.
+    Example: `small`
+    """
     architecture: Annotated[str, AnyCase] | None = None
-    """Any `transformers` model type, such as `llama`, `t5` or `roberta`."""
+    """This is any model type of the `transformers` library, such as `llama`, `t5` or `roberta`. The
+    model starts from random weights, and `config` sets its size.
+    Example: `llama`
+    """
     pretrained: str | None = None
-    """A hub name or a local folder, with its own tokenizer."""
+    """This starts from an existing model, by its name on the Hugging Face hub or the path of its
+    folder. The model brings its own tokenizer.
+    Example: `distilbert/distilgpt2`
+    """
     revision: Revision | None = None
-    """On the hub."""
+    """This is the commit, tag or branch of the `pretrained` model on the hub. Example: `main`"""
     config: dict[str, JsonValue] = Field(default_factory=dict)
-    """Arguments of the `transformers` configuration, on top of the defaults."""
+    """These are arguments of the model's `transformers` configuration, which override those of the
+    preset or the architecture's defaults. A pretrained model takes none.
+    Example: `{num_hidden_layers: 4, hidden_size: 256}`
+    """
 
     @property
     def is_encoder_preset(self) -> bool:

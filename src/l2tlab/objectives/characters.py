@@ -10,6 +10,11 @@ from l2tlab.objectives.segmenters import graphemes
 
 
 def char_count(chunk: Chunk, rng: Random, *, spaces: bool = False) -> Exercise:
+    """Count the characters of the text.
+
+    `spaces`: If this is true, spaces and line breaks count as characters too.
+    Example: `true`
+    """
     parts = [chunk.text] if spaces else chunk.text.split()
     count = sum(map(len, parts if chunk.language.code_points else map(graphemes, parts)))
     instruction = "char_count.spaces" if spaces else "char_count"
@@ -19,6 +24,15 @@ def char_count(chunk: Chunk, rng: Random, *, spaces: bool = False) -> Exercise:
 def masked_char(
     chunk: Chunk, rng: Random, *, rate: Rate = (0.15, 0.15), digits: bool = False
 ) -> Exercise:
+    """Restore the letters that have been masked.
+
+    `rate`: This is the share of the letters to mask, or a range from which it is drawn for each
+    chunk.
+    Example: `0.3`
+
+    `digits`: If this is true, digits may be masked too, though no reader could restore them.
+    Example: `true`
+    """
     mask = rng.choice(chunk.masks())
     characters = graphemes(chunk.text)
     for index in pick(_corruptible(characters, digits), rate, rng):
@@ -31,6 +45,15 @@ def space(chunk: Chunk, rng: Random) -> Exercise:
 
 
 def typo(chunk: Chunk, rng: Random, *, rate: Rate = (0.03, 0.08), digits: bool = False) -> Exercise:
+    """Correct the letters that have been replaced by others.
+
+    `rate`: This is the share of the letters to replace, or a range from which it is drawn for each
+    chunk.
+    Example: `[0.01, 0.08]`
+
+    `digits`: If this is true, digits may be replaced too, though no reader could restore them.
+    Example: `true`
+    """
     language, characters = chunk.language, graphemes(chunk.text)
     # ß has no capital of one letter.
     with_capital = language.alphabet.replace("ß", "")

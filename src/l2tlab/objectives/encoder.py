@@ -55,6 +55,7 @@ class Classes:
 
 class EncoderObjective(Settings):
     rate: _Rate = 0.15
+    """This is the share of the tokens that are chosen to be corrupted. Example: `0.3`"""
 
     def classes(self, lexicon: Lexicon, language: Language) -> Classes:
         raise NotImplementedError
@@ -91,8 +92,15 @@ class _Masking(EncoderObjective):
 
 
 class Mlm(_Masking):
-    masked: Fraction = 0.8  # This and `replaced` are shares of the selected tokens.
+    """In masked language modelling, an encoder predicts the original of each chosen token."""
+
+    masked: Fraction = 0.8
+    """This is the share of the chosen tokens that are replaced by the mask token. Example: `0.7`"""
     replaced: Fraction = 0.1
+    """This is the share of the chosen tokens that are replaced by a random token. Those that are
+    neither masked nor replaced stay as they are.
+    Example: `0.2`
+    """
 
     @model_validator(mode="after")
     def _shares(self) -> Self:
@@ -121,6 +129,8 @@ def _non_word_class(text: str) -> str | None:
 
 
 class MaskedType(_Masking):
+    """An encoder classes each masked token as a stop word, number, punctuation or content word."""
+
     def fixed_names(self, language: Language) -> list[str]:
         return ["content", "number", "punctuation", "stop"]
 
@@ -129,6 +139,8 @@ class MaskedType(_Masking):
 
 
 class FirstChar(_Masking):
+    """An encoder predicts the first character of each masked token."""
+
     place: ClassVar[int] = 0
 
     def fixed_names(self, language: Language) -> list[str]:
@@ -140,17 +152,24 @@ class FirstChar(_Masking):
 
 
 class LastChar(FirstChar):
+    """An encoder predicts the last character of each masked token."""
+
     place = -1
 
 
 class FirstChars(_Masking):
+    """An encoder predicts the first few characters of each masked token."""
+
     n: Count = 3
+    """This is the number of characters to predict, which together make one class. Example: `2`"""
 
     def class_of(self, piece: str, text: str, language: Language) -> str:
         return piece[: self.n]
 
 
 class LastChars(FirstChars):
+    """An encoder predicts the last few characters of each masked token."""
+
     def class_of(self, piece: str, text: str, language: Language) -> str:
         return piece[-self.n :]
 
@@ -181,12 +200,21 @@ class _Detection(EncoderObjective):
 
 
 class RandomToken(_Detection):
+    """Some tokens are replaced by random ones, and an encoder says of each token whether it was."""
+
     changes = ("replaced",)
 
 
 class ShuffledToken(_Detection):
+    """Some tokens are moved within their row, and an encoder says of each token whether it was."""
+
     changes: ClassVar[tuple[str, ...]] = ("moved",)
-    rule: _Rule = "rotate"  # `copy`, the authors' rule, duplicates some tokens and loses others
+    rule: _Rule = "rotate"
+    """With `rotate`, the chosen tokens take one another's places. With `copy`, which is the
+    authors' rule, they are overwritten by tokens from anywhere in the row, so that some tokens are
+    duplicated and others lost.
+    Example: `copy`
+    """
 
     def _moved(self, ids: Row, places: np.ndarray, lexicon: Lexicon, rng: Generator) -> Row:
         if self.rule == "copy":
@@ -197,8 +225,14 @@ class ShuffledToken(_Detection):
 
 
 class ShuffledOrRandom(ShuffledToken):
+    """Some tokens are moved and others replaced, and an encoder says what happened to each."""
+
     changes = ("moved", "replaced")
     rate: _Rate = 0.10
+    """This is the share of the tokens that are moved, and then the share of the others that are
+    replaced.
+    Example: `0.15`
+    """
 
 
 ENCODER_OBJECTIVES: dict[str, type[EncoderObjective]] = {

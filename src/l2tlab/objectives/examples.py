@@ -25,12 +25,32 @@ _Skipped = list[tuple[str, int]]  # the reason and the word count of each chunk 
 
 
 class ExampleSettings(Settings):
-    """A study's `examples` key."""
+    """These keys shape the examples that objectives make.
+
+    Each document is cut into chunks of whole sentences, and an objective turns a chunk into an
+    input and an answer. [The page on objectives](objectives.md) describes each one.
+    """
 
     instructions: bool = False
+    """If this is true, every example includes a sentence that says what to do. Otherwise only the
+    examples that would be unclear without one do, such as those of the counting tasks.
+    Example: `true`
+    """
     line_breaks: bool = True
+    """If this is false, each document is put on one line before it is cut into chunks. Otherwise
+    its line breaks are kept.
+    Example: `false`
+    """
     chunk_tokens: Annotated[Count, Field(ge=16)] = 512
+    """This is roughly the length in tokens of the longest chunk. A chunk is made shorter if its
+    example would not fit into a row of `train.sequence_length` tokens.
+    Example: `128`
+    """
     min_words: Annotated[Count, Field(ge=2)] | None = None
+    """A chunk with fewer words than this is left out. The default is 20, or one word for every 32
+    tokens of `train.sequence_length` if that is fewer, and at least 2.
+    Example: `10`
+    """
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,17 @@ def without_punctuation(
 def punctuation(
     chunk: Chunk, rng: Random, *, marks: str = MARKS, lower_case: bool = True
 ) -> Exercise:
+    """Restore the punctuation and the capitals of the text.
+
+    `marks`: These are the characters that are removed from the input, written as one string. By
+    default, they are the full stops, commas, quotation marks and apostrophes of the corpus's
+    language.
+    Example: `'.,;:!?'`
+
+    `lower_case`: If this is true, the input is also put in lower case, so that the model must
+    restore its capitals.
+    Example: `false`
+    """
     # On one line, as the input is: no reader could tell where the line breaks were.
     line = chunk.language.one_line(chunk.text)
     return Exercise(without_punctuation(line, marks, lower_case, chunk.language), line)

@@ -35,11 +35,16 @@ _OBJECTIVES = FunctionKind(
 
 
 class Mixture(Settings):
-    """The settings of `l2t`."""
+    """`l2t` is a mixture, which draws one of its tasks for each document."""
 
     tasks: _Names = list(TASKS)
+    """These are the tasks to draw from. By default, they are the 14 of the L2T paper.
+    Example: `[typo, shuffle, space]`
+    """
     plus: _Names = []
+    """These objectives are added to the tasks, and may be your own. Example: `[punctuation]`"""
     without: _Names = []
+    """These tasks are left out of the mixture. Example: `[space]`"""
 
 
 def _unchanged(chunk: Chunk, rng: Random) -> str:

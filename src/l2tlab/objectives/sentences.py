@@ -11,6 +11,12 @@ Answer = Annotated[Literal["intruder", "original", "both"], AnyCase]
 
 
 def deletion(chunk: Chunk, rng: Random, *, answer: Answer = "intruder") -> Exercise:
+    """Find the sentence that has been inserted from another document.
+
+    `answer`: This says what the model must write: the inserted sentence (`intruder`), or the text
+    without it (`original`). With `both`, each example asks for one of the two at random.
+    Example: `original`
+    """
     if len(chunk.sentences) < 2:  # of two unrelated sentences, either could be the intruder
         raise Skip("fewer than 2 sentences")
     intruder = next(chunk.foreign_sentences(rng), None)

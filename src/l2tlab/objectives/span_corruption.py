@@ -20,6 +20,14 @@ def span_corruption(
     rate: Annotated[Fraction, Field(gt=0, lt=1)] = 0.15,
     mean_span: Annotated[Number, Field(ge=1)] = 3.0,
 ) -> Exercise:
+    """Write the spans of tokens that have been replaced by numbered placeholders.
+
+    `rate`: This is the share of a chunk's tokens that are hidden.
+    Example: `0.25`
+
+    `mean_span`: This is the mean length of a hidden span, in tokens.
+    Example: `5`
+    """
     tokens = chunk.pieces.split(chunk.text)
     if len(tokens) < 2:
         raise Skip("too few tokens")

@@ -43,6 +43,15 @@ def last(chunk: Chunk, rng: Random) -> Exercise:
 def masked_word(
     chunk: Chunk, rng: Random, *, rate: Rate = (0.15, 0.15), digits: bool = False
 ) -> Exercise:
+    """Restore the words that have been masked.
+
+    `rate`: This is the share of the words to mask, or a range from which it is drawn for each
+    chunk.
+    Example: `0.3`
+
+    `digits`: If this is true, words that contain digits may be masked too.
+    Example: `true`
+    """
     masks = chunk.masks()
     hidden = pick(_corruptible(chunk, digits), rate, rng)
     return Exercise(chunk.with_words({index: rng.choice(masks) for index in hidden}), chunk.text)
@@ -51,6 +60,15 @@ def masked_word(
 def random(
     chunk: Chunk, rng: Random, *, rate: Rate = (0.05, 0.10), digits: bool = False
 ) -> Exercise:
+    """Correct the words that have been replaced by random ones.
+
+    `rate`: This is the share of the words to replace, or a range from which it is drawn for each
+    chunk.
+    Example: `0.15`
+
+    `digits`: If this is true, words that contain digits may be replaced too.
+    Example: `true`
+    """
     language, block = chunk.language, chunk.block
     if len(block.words) < 2:
         raise Skip("the corpus offers too few words")
@@ -71,6 +89,15 @@ def random(
 def shuffle(
     chunk: Chunk, rng: Random, *, rate: Rate = (0.05, 0.10), digits: bool = False
 ) -> Exercise:
+    """Put the words that have been swapped back in their places.
+
+    `rate`: This is the number of swaps for each word, or a range from which it is drawn for each
+    chunk. Each swap moves two words.
+    Example: `[0.1, 0.2]`
+
+    `digits`: If this is true, words that contain digits may be moved too.
+    Example: `true`
+    """
     # As published, the rate counts swaps, so twice that share of the words moves.
     waiting = _corruptible(chunk, digits)
     swaps = max(1, round(rng.uniform(*rate) * len(waiting)))

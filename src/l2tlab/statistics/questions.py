@@ -62,16 +62,32 @@ def in_conventions(evaluation: str) -> dict[str, str]:
 
 
 class Endpoint(Settings):
-    """A score that decides. `zorro` and `zorro/binding` will do in place of these keys."""
+    """An endpoint is a score that decides the verdict.
+
+    In place of these keys you can write an evaluation's name, as in `zorro`, or a name and one
+    subset, as in `zorro/binding`.
+    """
 
     evaluation: str
-    """An [evaluation](report.md#the-questions), by its name in the results."""
+    """This is the name of the evaluation, as it stands in the study and in `results.csv`. The
+    held-out loss is called `held_out`.
+    Example: `zorro`
+    """
     subsets: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
-    """The score is their plain mean. By default, the overall score decides, or each test set."""
+    """These are the parts of the evaluation that count, such as phenomena or test sets, and the
+    endpoint is their plain mean. By default, the overall score decides or, for a fine-tuning, each
+    test set does.
+    Example: `[agreement_determiner_noun, agreement_subject_verb]`
+    """
     name: str | None = None
-    """What the results call the mean of several subsets."""
+    """This is what the results call the mean of several `subsets`. By default, their names are
+    joined with `+`.
+    Example: `agreement`
+    """
     margin: Margin | None = None
-    """For this endpoint, in place of the study's."""
+    """This is the margin of equivalence for this endpoint, in place of `statistics.margin`.
+    Example: `3%`
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -100,16 +116,36 @@ class Endpoint(Settings):
 
 
 class Statistics(Settings):
-    """[How differences are judged](report.md#how-a-difference-is-judged)."""
+    """These keys declare what the study asks, so set them before you look at its results.
+
+    [The page on verdicts](../verdicts.md) explains the tests.
+    """
 
     variance: Variance = "pooled"
-    """Seed noise is estimated from all arms of one design, or from each comparison alone."""
+    """This says how the noise between seeds is estimated. `pooled` uses all arms with the same
+    model, starting point and budget, which finds smaller effects with few seeds. `paired` uses only
+    the two arms of each comparison, and is safer if some arms are far noisier than others.
+    Example: `paired`
+    """
     margin: Margin | None = None
-    """A difference that is surely smaller is `equivalent`. For a share, the default is `1%`."""
+    """This is the largest difference that you would regard as unimportant. An arm whose difference
+    is shown to be smaller is called `equivalent`. For a share such as accuracy, the default is
+    `1%`, which is one point. Any other metric has a margin only if you give one, in that metric's
+    own unit.
+    Example: `2%`
+    """
     endpoints: Annotated[list[Endpoint], OneOrMore, Field(min_length=1)] | None = None
-    """The scores that decide. By default, every overall score and fine-tuning test does."""
+    """These are the scores that decide the verdict. The fewer there are, the smaller the effect
+    that the study can find. By default, they are the evaluations' overall scores and the
+    fine-tunings' test sets or, if there are none, the held-out loss.
+    Example: `[zorro/binding, {evaluation: blimp, margin: 2%}]`
+    """
     arms: Annotated[list[Label], OneOrMore, Field(min_length=1)] | None = None
-    """The arms or grids that the study asks about. The others are compared, but name no winner."""
+    """These are the arms or grids that the study asks about. The others are compared too, but name
+    no winner. By default, it asks about all but the controls and the arms that only change their
+    baseline's optimiser.
+    Example: `[tasks]`
+    """
 
     @model_validator(mode="after")
     def _distinct_endpoints(self) -> Self:

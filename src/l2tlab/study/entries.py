@@ -45,5 +45,9 @@ def evaluate_key() -> dict[str, Any]:
     tagged: Any = tuple(Annotated[form, Tag(f"[{form.__name__}]")] for form in forms)
     union: Any = functools.reduce(operator.or_, tagged)
     entry: Any = Annotated[union, Discriminator(tag)] if forms[1:] else forms[0]
-    about = "What each model is scored on, by name."
+    about = (
+        "These are the tests that each model is scored on as it is, each under a name of your "
+        "choice. An entry is a set of minimal pairs or a Python function. "
+        "Example: `{zorro: {dataset: zorro, limit: 200}}`"
+    )
     return {"evaluate": (dict[Name, entry], Field(default_factory=dict, description=about))}

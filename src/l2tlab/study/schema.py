@@ -1,4 +1,4 @@
-"""The keys of a study and of its arms. Their docstrings make docs/study-reference.md."""
+"""The keys of a study and of its arms. Their docstrings make docs/reference/study-file.md."""
 
 import functools
 import math
@@ -42,35 +42,83 @@ class Setup(Settings):
     """The keys that a study sets for all arms, and that an arm can override."""
 
     corpus: Corpus | None = None
-    """The text."""
+    """This is the text that the models are trained on. A study needs it unless it only scores or
+    fine-tunes existing models.
+    Example: `{files: data/*.txt, text_split: paragraph, max_bytes: 200MB}`
+    """
     corpora: Annotated[dict[Name, Corpus], AnyCaseKeys] = Field(default_factory=dict)
-    """[Further corpora](ideas.md#several-corpora), which a mix reads as `objective@name`."""
+    """These are further corpora, each with a name and the same keys as `corpus`. A mix reads one as
+    `objective@name`, such as `raw@speech`.
+    Example: `{speech: {files: childes.txt}}`
+    """
     transforms: _Functions = Field(default_factory=dict)
-    """The settings of each [transform](ideas.md#transforms), and the `file` of one of your own."""
+    """A transform edits or drops training text, and a corpus lists those that it passes through.
+    This key holds each transform's settings by its name, and the `file` of one that you wrote.
+    Example: `{shuffle_words: {window: 3}}`
+    """
     tokenizer: Tokenizer = Tokenizer(train=TokenizerTraining())
-    """How text becomes tokens."""
+    """This says how text is split into tokens. By default, a tokenizer is trained on the corpus,
+    unless the model is a pretrained one that brings its own.
+    Example: `{train: {vocab_size: 4096}}`
+    """
     model: Model = Model(preset="tiny")
-    """Its size, or where it comes from."""
+    """This is the model that is trained: a named size, an architecture of your choice, or an
+    existing model. The default is the preset `tiny`.
+    Example: `{preset: small, config: {num_hidden_layers: 4}}`
+    """
     train: Train | None = None
-    """The budget and the optimiser."""
+    """This sets how long pre-training lasts, how large its batches are, and how the optimiser
+    behaves. Every arm that is trained needs it.
+    Example: `{tokens: 10M, sequence_length: 256, batch_size: 16, learning_rate: 3e-3}`
+    """
     tune: Tune | None = None
-    """Settings of the optimiser that each arm chooses for itself."""
+    """This lists learning rates or weight decays to try, so that each arm trains with the one that
+    suits it best. Without it, nothing is tuned.
+    Example: `{learning_rate: [1e-3, 3e-3, 1e-2]}`
+    """
     examples: ExampleSettings = ExampleSettings()
-    """The form of the tasks' examples."""
+    """This sets how documents are cut up and laid out when an objective turns them into examples
+    with an input and an answer.
+    Example: `{instructions: true, chunk_tokens: 128}`
+    """
     objectives: Annotated[dict[Name, Overrides], AnyCaseKeys] = Field(default_factory=dict)
-    """Settings of each [objective](objectives.md), and `file` and `reads` for one of your own."""
+    """An objective turns text into training examples, and an arm's `mix` chooses among them. This
+    key holds each objective's settings by its name, and the `file` of one that you wrote.
+    Example: `{typo: {rate: 0.05}, l2t: {without: [space]}}`
+    """
     resources: Resources = Resources()
-    """How runs are computed."""
+    """This says which devices a run uses and how it fits into their memory.
+    Example: `{gpus: 4, micro_batch: 8}`
+    """
     scenario: Annotated[Literal["disjoint", "shared"], AnyCase] = "disjoint"
-    """Whether raw text and tasks read [the same documents](data.md#scenarios-and-shares)."""
+    """This decides which documents an arm reads when it mixes raw text with tasks. With `disjoint`,
+    raw text takes one half of the documents and the tasks take the other. With `shared`, both read
+    the same documents, whose amount `train.shared_source` sets.
+    Example: `shared`
+    """
     mix_unit: Annotated[Literal["tokens", "documents"], AnyCase] = "tokens"
-    """What the shares of a mix count."""
+    """This says what the shares of a mix count. With `tokens`, they divide the tokens of training.
+    With `documents`, they divide the documents, so an objective that lengthens its text gets more
+    of the tokens than its share.
+    Example: `documents`
+    """
     data_seed: Annotated[Literal["run"], AnyCase] | Whole = 0
-    """Seeds the tasks' random choices. `run` takes each run's own seed."""
+    """This seeds the random choices of objectives and transforms, such as which words are masked.
+    With a number, all runs share the same examples. With `run`, each run makes its own from its own
+    seed.
+    Example: `run`
+    """
     init_seed: _Seed = "run"
-    """A number fixes the first weights, so that the runs differ in the order of their data."""
+    """This seeds a model's initial weights. With `run`, each run uses its own seed. A number gives
+    all runs the same initial weights, so that they differ only in the order of their data and in
+    their dropout.
+    Example: `0`
+    """
     order_seed: _Seed = "run"
-    """A number fixes the order of the data, so that the runs differ in their first weights."""
+    """This seeds the order of the training data, and dropout. With `run`, each run uses its own
+    seed. A number gives all runs the same order, so that they differ only in their initial weights.
+    Example: `0`
+    """
 
     def corpus_named(self, name: str) -> Corpus:
         """Give one of `corpora` or, for the name "", the main `corpus`."""
@@ -80,22 +128,49 @@ class Setup(Settings):
 
 
 class Arm(Setup):
-    """One condition. With no mix and no `weights`, a pretrained model is taken as it is."""
+    """An arm is one condition of the experiment, and is trained once for each seed.
+
+    It usually gives a `mix` or a `curriculum`. An arm that has neither of these and no `weights`
+    must have a pretrained `model`, which is then evaluated as it is.
+    """
 
     mix: Mix | None = None
-    """`{objective: weight}` or `{objective@corpus: weight}`. Weights are divided by their sum."""
+    """This gives each objective's weight in training, where `raw` is plain text and `l2t` is the 14
+    tasks of the L2T paper. The weights are divided by their sum. Write `objective@name` to read one
+    of the study's `corpora`.
+    Example: `{raw: 0.75, l2t: 0.25}`
+    """
     losses: Annotated[dict[Name, WeightedLoss], AnyCaseKeys] = Field(default_factory=dict)
-    """`{loss: weight}`: [losses](ideas.md#losses) beside `cross_entropy`, whose weight is 1."""
+    """These are the losses that the arm adds to the usual one, each with its weight. The usual loss
+    is called `cross_entropy`, and has the weight 1 unless you give it another here.
+    Example: `{z_loss: 1e-4, multi_token: {weight: 0.3, ahead: 4}}`
+    """
     curriculum: Annotated[list[Phase], Field(min_length=2, max_length=100)] | None = None
-    """A [mix that changes](grids.md#curricula)."""
+    """This takes the place of `mix` when the mix should change during training. It lists two or
+    more phases, each with its starting point and its mix.
+    Example: `[{at: 0, mix: {l2t: 1}}, {at: 0.25, mix: {raw: 1}}]`
+    """
     transition: Annotated[Literal["steps", "linear"], AnyCase] = "steps"
-    """From one phase of a curriculum to the next."""
+    """This says how a curriculum passes from one phase to the next. With `steps`, the mix changes
+    at once. With `linear`, it changes gradually between their starting points.
+    Example: `linear`
+    """
     start_from: Name | None = None
-    """Another arm, whose final weights this one starts from, seed by seed."""
+    """This names another arm, whose final weights this arm starts from, seed by seed. The optimiser
+    and the schedule of the learning rate start afresh.
+    Example: `raw`
+    """
     weights: Annotated[Literal["random", "cbow", "shuffled"], AnyCase] | None = None
-    """[In place of training](encoders.md#arms-that-skip-pre-training)."""
+    """This makes a model without pre-training, as a control. With `random`, it has the weights that
+    a run would start from. With `cbow`, it also has word2vec embeddings of the corpus. With
+    `shuffled`, it is the model of `start_from`, or a pretrained one, with the entries of each
+    tensor permuted.
+    Example: `random`
+    """
     baseline: Name | None = None
-    """This arm's own baseline."""
+    """This names the arm that this one is compared with, in place of the study's `baseline`.
+    Example: `raw`
+    """
 
     @property
     def phases(self) -> list[Phase]:
@@ -227,45 +302,90 @@ class Arm(Setup):
 
 
 class Grid(Settings):
-    """Many arms in a few lines: see [Grids](grids.md)."""
+    """A grid makes one arm for each combination of the values that it varies.
+
+    Each arm is named after the grid and its values, as in `ratio-0.25-tiny`. See
+    [the guide to grids](../how-to/grids.md).
+    """
 
     vary: Annotated[dict[str, Annotated[list[Any], OneOrMore]], Field(min_length=1)]
-    """The values of each axis."""
+    """This lists the values of each axis. An axis is any key of an arm, with dots for nested keys,
+    or one of four shorthands. `task_share` is the share of `l2t` beside raw text, `task` puts one
+    objective in the place of `l2t`, `without` leaves a task or a level out of it, and `level`
+    restricts it to one level.
+    Example: `{train.learning_rate: [1e-3, 3e-3], task_share: [0.25, 0.5]}`
+    """
     arm: Overrides = Field(default_factory=dict)
-    """What its arms share."""
+    """This holds the keys that all the grid's arms have in common, written as for a single arm.
+    Example: `{mix: {raw: 0.5, l2t: 0.5}}`
+    """
     exclude: Annotated[list[Overrides], OneOrMore] = Field(default_factory=list)
-    """Combinations to leave out."""
+    """These are combinations to leave out. An arm is dropped if it matches every axis that one of
+    the entries names.
+    Example: `[{task_share: 0.5, train.learning_rate: 3e-3}]`
+    """
 
 
 class StudyFile(Setup):
-    """The keys from `corpus` to `order_seed` hold for all arms, which can override each."""
+    """These keys stand at the top level. A study needs its name, and `arms` or `grids`."""
 
     study: Name
-    """Its name, and its folder in `results/`. Names take letters, digits and `_ . + -`."""
+    """This is the study's name, and the name of its folder in `results/`. Example: `word-order`"""
     description: str = ""
-    """Shown under the report's title."""
+    """This is a line of your own, such as the study's question, which the report shows under its
+    title.
+    Example: `Do tasks help a small model to learn grammar?`
+    """
     seeds: Annotated[
         list[Annotated[Whole, Field(lt=2**32)]],
         BeforeValidator(_seeds),
         Field(min_length=1, max_length=1000),
     ] = [0]
-    """Each arm runs once per seed, which sets its first weights and its batches."""
+    """Each arm is trained once for each of these seeds, which sets its initial weights and the
+    order of its data. With a single seed, a comparison has no interval and no winner.
+    Example: `[0, 1, 2]`
+    """
     arms: dict[Name, Overrides] = Field(default_factory=dict)
-    """The conditions, by name."""
+    """These are the conditions that the study compares, each under a name of your choice.
+    Example: `{raw: {mix: {raw: 1}}, tasks: {mix: {raw: 0.5, l2t: 0.5}}}`
+    """
     losses: _Functions = Field(default_factory=dict)
-    """The settings of each [loss](ideas.md#losses), and the `file` of one of your own."""
+    """This holds the settings of each added loss by its name, and the `file` of one that you wrote.
+    A loss takes effect only in the arms that give it a weight in their own `losses`.
+    Example: `{focal: {file: ideas.py, gamma: 1}}`
+    """
     grids: dict[Name, Grid] = Field(default_factory=dict)
-    """Many arms at once, by name."""
+    """Each grid stands for many arms, which differ in the settings that it varies.
+    Example: `{ratio: {vary: {task_share: [0.25, 0.5], model.preset: [tiny, small]}}}`
+    """
     ladder: Annotated[list[Overrides], Field(min_length=2, max_length=20)] | None = None
-    """[Several sizes](compute.md#a-ladder-of-sizes), each of which overrides the study's keys."""
+    """This repeats the whole study at [several sizes](../how-to/save-compute.md), listed from the
+    smallest up. Each entry, or rung, overrides any of the keys that the arms share. The arms are
+    then named `raw-rung1`, `raw-rung2` and so on, and the largest rung gives the verdict.
+    Example: `[{train: {tokens: 4M}}, {model: {preset: small}, train: {tokens: 40M}}]`
+    """
     baseline: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
-    """An arm, a grid, or [a list of them](grids.md#baselines)."""
+    """This names the arm that the others are compared with. If it names a grid or several arms,
+    each other arm is compared with the one that it matches in the settings that tell them apart.
+    Example: `raw`
+    """
     controls: Annotated[list[Annotated[Literal["scrambled", "twin"], AnyCase]], OneOrMore] = []
-    """[Arms that test the study](report.md#controls): one must lose, and one must not differ."""
+    """These add arms whose result is known beforehand, and which so
+    [test the study itself](../verdicts.md). `scrambled` is the baseline with the words of each
+    document shuffled, and must come out worse. `twin` is the baseline under other seeds, and must
+    not differ from it.
+    Example: `[scrambled, twin]`
+    """
     statistics: Statistics = Statistics()
-    """Which scores decide, and by what test."""
+    """This declares which scores and arms decide the verdict, and how their differences are tested.
+    Example: `{endpoints: [zorro], margin: 2%}`
+    """
     only: dict[Name, Annotated[list[Whole], OneOrMore]] | None = None
-    """`{arm: [seeds]}`: run these alone. `l2tlab plan --budget` writes it."""
+    """This restricts the study to the listed seeds of the listed arms. `l2tlab plan --budget`
+    prints a value for it that fits a number of GPU-hours. By default, every arm runs with every
+    seed.
+    Example: `{raw: [0, 1], tasks: [0, 1]}`
+    """
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

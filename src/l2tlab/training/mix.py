@@ -42,10 +42,16 @@ Shares = dict[str, float]
 
 
 class Phase(Settings):
+    """Each entry is one phase of a curriculum, and the first starts at 0."""
+
     at: Fraction
-    """The share of the run that has passed."""
+    """This is the point at which the phase starts, as the share of the run that has passed.
+    Example: `0.25`
+    """
     mix: Mix
-    """`{objective: weight}`, or `{objective@corpus: weight}`."""
+    """This gives each objective's weight in the phase, in the same form as an arm's `mix`.
+    Example: `{raw: 0.5, l2t: 0.5}`
+    """
 
 
 def shares_at(phases: list[Phase], transition: str, progress: float) -> Shares:

@@ -37,30 +37,69 @@ GOES_WITH = {
 
 
 class Optimisation(Settings):
+    """These are the keys of the optimiser, which pre-training and fine-tuning have in common."""
+
     optimizer: Annotated[Literal["adamw", "muon"], AnyCase] = "adamw"
-    """[Muon](data.md#the-optimiser) updates the layers' matrices, and leaves the rest to AdamW."""
+    """This chooses the algorithm that updates the weights. `muon` updates the matrices within the
+    layers by orthogonalised momentum, and leaves embeddings, biases and normalisation gains to
+    AdamW.
+    Example: `muon`
+    """
     learning_rate: Positive = 3e-4
-    """The peak rate."""
+    """This is the peak learning rate, which is reached at the end of the warm-up.
+    Example: `3e-3`
+    """
     momentum: Annotated[Number, Field(lt=1)] = 0.95
-    """With `optimizer: muon`, the share of a matrix's averaged gradient that each update keeps."""
+    """This sets how long Muon remembers past gradients: it is the share of their running average
+    that is kept at each update. It goes with `optimizer: muon`.
+    Example: `0.8`
+    """
     adamw_factor: Positive = 1.0
-    """With `optimizer: muon`, the rate of embeddings, gains and biases is multiplied by this."""
+    """This multiplies the learning rate of the parameters that Muon leaves to AdamW. It goes with
+    `optimizer: muon`.
+    Example: `3`
+    """
     warmup: Annotated[Fraction, Field(lt=1)] = 0.05
-    """The linear rise of the rate, as a share of the schedule."""
+    """This is the share of the updates over which the learning rate first rises in a straight line
+    to its peak.
+    Example: `10%`
+    """
     decay: Decay = "cosine"
-    """How the rate then falls to zero. `wsd` holds it at its peak until the cool-down."""
+    """This says how the learning rate falls towards zero after the warm-up: along half a cosine
+    wave, in a straight line, or not at all. `wsd` (warm-up, stable, decay) holds it at its peak
+    until the `cooldown`.
+    Example: `wsd`
+    """
     cooldown: Annotated[Fraction, Field(gt=0)] = 0.2
-    """With `decay: wsd`, the share of the schedule in which the rate falls in a straight line."""
+    """This is the share of the updates, at the end, over which the learning rate falls in a
+    straight line. It goes with `decay: wsd`.
+    Example: `0.6`
+    """
     weight_decay: Number = 0.1
-    """Not applied to biases and normalisation gains."""
+    """This pulls the weights towards zero: each update shrinks them by this number times the
+    learning rate. Biases and normalisation gains are not decayed.
+    Example: `0.02`
+    """
     betas: tuple[Annotated[Number, Field(lt=1)], Annotated[Number, Field(lt=1)]] = (0.9, 0.999)
-    """AdamW's."""
+    """AdamW keeps running averages of the gradient and of its square, and these are the shares of
+    each that it keeps at every update. Lower values forget old gradients sooner.
+    Example: `[0.9, 0.95]`
+    """
     epsilon: Positive = 1e-8
-    """AdamW's."""
+    """AdamW divides each update by the root of the averaged squared gradient, and adds this small
+    number to that root so that it never divides by zero.
+    Example: `1e-6`
+    """
     clip: Positive | None = 1.0
-    """The largest gradient norm, or `null`."""
+    """A gradient whose norm over all parameters is larger than this is scaled down to it, which
+    guards against sudden large updates. `null` turns clipping off.
+    Example: `0.5`
+    """
     precision: Annotated[Literal["auto", "bf16", "fp32"], AnyCase] = "auto"
-    """`auto` is bf16 where the hardware has it. Weights stay in float32."""
+    """This is the number format in which the model computes, while its weights stay in float32.
+    `auto` chooses bfloat16 where the hardware supports it, and float32 elsewhere.
+    Example: `fp32`
+    """
 
     def warmup_steps(self, total: int) -> int:
         return round(self.warmup * total)
@@ -108,38 +147,91 @@ _Budgets = Annotated[
 
 
 class Train(Optimisation):
-    """Pre-training. Give its [budget](data.md#the-budget) in one of the first four keys."""
+    """These keys describe pre-training.
+
+    Give its length, which is called the budget, in exactly one of `tokens`, `words`, `epochs` and
+    `budgets`. A row is one training sequence, and an update is one step of the optimiser, which
+    takes `batch_size` times `sequence_length` tokens.
+    """
 
     tokens: Count | None = None
-    """Rounded up to whole updates. Padding counts."""
+    """This is the number of tokens to train on, padding included. It is rounded up to whole
+    updates.
+    Example: `10M`
+    """
     words: Count | None = None
-    """As many tokens as this many words of the corpus have, rounded down to whole updates."""
+    """This gives the budget in words: the run trains on as many tokens as this many words of the
+    corpus have, rounded down to whole updates.
+    Example: `10M`
+    """
     epochs: Positive | None = None
-    """As many tokens as this many passes over the corpus have, rounded down to whole updates."""
+    """This gives the budget in passes over the corpus: the run trains on as many tokens as that
+    much raw text has, rounded down to whole updates.
+    Example: `2.5`
+    """
     budgets: _Budgets | None = None
-    """Several budgets in tokens, whose runs [share a trunk](compute.md#several-budgets)."""
+    """These are several budgets in tokens, each of which gives a finished model. Their runs
+    [share the updates](../how-to/save-compute.md) before their cool-downs, so this needs
+    `decay: wsd`. The largest gives the verdict, and `warmup` is a share of the smallest.
+    Example: `[1M, 2M, 4M]`
+    """
     warmup_tokens: Whole | None = None
-    """In place of `warmup`: a rise of this length, whatever the budget."""
+    """This gives the length of the warm-up in tokens, whatever the budget. It takes the place of
+    `warmup`.
+    Example: `50k`
+    """
     sequence_length: Annotated[Count, Field(ge=32, le=131_072)] = 2048
-    """Tokens in a row."""
+    """This is the number of tokens in each row, and so the longest context that the model sees in
+    training.
+    Example: `256`
+    """
     batch_size: Count = 256
-    """Rows per update, over all devices."""
+    """This is the number of rows in each update, counted over all devices together.
+    Example: `16`
+    """
     schedule_tokens: Count | None = None
-    """A longer schedule, of which the run is the beginning."""
+    """This lays out the learning rate's schedule for a longer run of this many tokens, of which
+    only the beginning is trained. By default, the schedule ends with the budget.
+    Example: `100M`
+    """
     loss: Annotated[Literal["example", "answer"], AnyCase] = "example"
-    """On the whole example, or its answer alone. Raw text always carries loss."""
+    """This says which tokens of a task's example the model learns to predict: all of the `example`,
+    or its `answer` alone. Every token of raw text is predicted either way.
+    Example: `answer`
+    """
     attention: Annotated[Literal["across", "within"], AnyCase] = "across"
-    """Across the examples of a row, or within each."""
+    """A row may hold several examples or documents. With `across`, a token can attend to the
+    earlier ones in its row, and with `within` it attends only to its own.
+    Example: `within`
+    """
     packing: Annotated[Literal["run_on", "whole"], AnyCase] = "run_on"
-    """Raw text runs on from row to row, or is [packed as tasks are](objectives.md#packing)."""
+    """This says how raw text fills the rows. With `run_on`, it is cut wherever a row ends and goes
+    on in the next. With `whole`, it is cut into chunks of whole sentences and padded, as the
+    examples of tasks are, so that arms with and without tasks have the same format.
+    Example: `whole`
+    """
     checkpoints: _Checkpoints = 1
-    """How many models to keep and score, or a list of points in the budget's unit."""
+    """This is the number of models to keep and score along the run, which gives the points of the
+    learning curves. It can also be a list of points in the budget's unit, such as `[1M, 2M, 5M]`.
+    The final model is always kept.
+    Example: `4`
+    """
     checkpoint_spacing: Annotated[Literal["even", "log"], AnyCase] = "even"
-    """How a number of checkpoints is spread over the run. The last is always the final model."""
+    """This says how a number of `checkpoints` is spread over the run: at equal distances, or at
+    equal ratios. With `log`, three in a run of 1,000 updates fall at 10, 100 and 1,000.
+    Example: `log`
+    """
     max_passes: Positive = 4.0
-    """A run that repeats a stream more often is refused. Unless set, it allows twice `epochs`."""
+    """A run that would read the same text more often than this is refused, which guards against a
+    corpus that is too small for the budget. Unless you set it, it rises to twice `epochs` if that
+    is more.
+    Example: `10`
+    """
     shared_source: Annotated[Fraction, Field(gt=0)] = 0.4
-    """With `scenario: shared`, the text that is read, as a share of `tokens`."""
+    """With `scenario: shared`, this is the amount of text that raw text and tasks both read, as a
+    share of `tokens`.
+    Example: `0.5`
+    """
 
     @property
     def step_tokens(self) -> int:
@@ -278,29 +370,70 @@ GpuModel = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_gpu
 
 
 class Resources(Settings):
-    """How a run is computed. Nothing here is in a fingerprint."""
+    """These keys say where and how a run is computed.
+
+    Changing them does not make finished work run again. See
+    [the guide to clusters](../how-to/cluster.md).
+    """
 
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
-    """With `cpu`, `gpus` is the number of processes."""
+    """This is the kind of processor to compute on, where `cuda` is an NVIDIA GPU and `mps` is an
+    Apple one. `auto` takes a GPU if there is one, and otherwise the CPU.
+    Example: `cpu`
+    """
     threads: Count | None = None
-    """By default 1 below 5M parameters, so that runs go side by side."""
+    """This is the number of CPU cores for each job. By default, a job takes four for each GPU, or
+    the site's `cpus_per_gpu`. On the CPU, each process takes one if the model has fewer than 5M
+    parameters, and otherwise up to eight.
+    Example: `4`
+    """
     gpus: Whole = 1
-    """For each run, on each node. 0 means the CPU, as does a machine without any."""
+    """This is the number of GPUs that each run uses on each node. With 0, or on a machine that has
+    none, the run uses the CPU. With `device: cpu`, it is the number of training processes.
+    Example: `4`
+    """
     gpu_model: GpuModel | None = None
-    """On Slurm, in place of the site's."""
+    """This is the kind of GPU to ask Slurm for, in place of the `gpu_model` of `site.yaml`.
+    Example: `a100`
+    """
     memory: Annotated[Bytes, Field(ge=10**8)] | None = None
-    """Host memory on each node, on Slurm. By default it follows the model."""
+    """This is the main memory to ask Slurm for on each node. By default, it is estimated from the
+    size of the model.
+    Example: `64GB`
+    """
     nodes: Count = 1
-    """On Slurm."""
+    """This is the number of machines that each run is spread over on a Slurm cluster.
+    Example: `2`
+    """
     micro_batch: Count | None = None
-    """Rows per forward pass; on CUDA, by default what should fit, up to 16,384 tokens."""
+    """This is the number of rows that a device computes at once. Gradients are summed until the
+    batch is complete, so lower it if memory runs out. On an NVIDIA GPU, the default is what should
+    fit, up to 16,384 tokens.
+    Example: `8`
+    """
     activation_checkpointing: bool = False
-    """Saves memory, and takes longer."""
+    """If this is true, the layers' activations are computed again in the backward pass and not
+    stored, which saves memory and takes longer.
+    Example: `true`
+    """
     fsdp: bool = False
-    """Slice the model and optimiser over the devices."""
+    """If this is true, the model and the optimiser's state are divided among the devices (fully
+    sharded data parallelism), for a model that is too large for one.
+    Example: `true`
+    """
     compile: Annotated[Literal["auto"], AnyCase] | bool = "auto"
-    """`torch.compile`. `auto` uses it where the run is long enough to gain."""
+    """This says whether the model is compiled with `torch.compile`, which takes time at the start
+    to make each update faster. It is `true`, `false` or `auto`, which compiles only runs that are
+    long enough to gain.
+    Example: `false`
+    """
     save_minutes: Positive = 30.0
-    """How often a run saves the state that it would resume from."""
+    """This is the number of minutes between saves of the state from which an interrupted run
+    resumes.
+    Example: `10`
+    """
     tflops: Positive | None = None
-    """The speed that estimates assume for one device: by default 150 on a GPU."""
+    """This is the speed of one device, in 10¹² operations a second, from which `l2tlab plan`
+    estimates times. By default, it assumes 150 for a GPU until it has a measured speed.
+    Example: `300`
+    """

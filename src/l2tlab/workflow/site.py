@@ -14,17 +14,63 @@ _Word = Annotated[str, Field(pattern=r"^[\w.,@+-]+$", coerce_numbers_to_str=True
 
 
 class Site(Settings):
+    """`site.yaml` holds what differs from one Slurm cluster to the next, apart from any study.
+
+    It lies in the working directory, or where the variable `L2TLAB_SITE` says. See
+    [the guide to clusters](../how-to/cluster.md).
+    """
+
     account: _Word | None = None
+    """This is the Slurm account that the jobs are charged to. If it is left out, l2tlab names none.
+    Example: `nlp-lab`
+    """
     cpu_partition: _Word | None = None
+    """This is the partition for jobs that need no GPU. By default, it is the cluster's default one.
+    Example: `cpu`
+    """
     gpu_partition: _Word | None = None
+    """This is the partition for jobs that need a GPU. By default, it is the cluster's default one.
+    Example: `gpu`
+    """
     gpu_model: GpuModel | None = None
+    """This is the kind of GPU to ask for, unless a study sets `resources.gpu_model`. By default,
+    any kind will do.
+    Example: `a100`
+    """
     gpu_constraint: str | None = None
+    """This is passed to Slurm as the `--constraint` of jobs that need a GPU, to choose nodes by
+    their features.
+    Example: `a100_80gb`
+    """
     qos: _Word | None = None
+    """This is the quality of service that every job asks Slurm for, which sets its priority and
+    limits on some clusters.
+    Example: `normal`
+    """
     sbatch_options: Annotated[list[str], OneOrMore] = []
+    """These are further options that are passed to `sbatch` for every job.
+    Example: `[--exclude=node07]`
+    """
     max_minutes: Count = 1440
+    """This is the longest time limit that a job asks for, in minutes. A longer run saves its state
+    and goes on in further jobs.
+    Example: `720`
+    """
     signal_seconds: Annotated[Count, Field(le=65535)] = 300
+    """A run is told to save its state this many seconds before its time limit. That must be long
+    enough for one update and one save.
+    Example: `600`
+    """
     cpus_per_gpu: Count = 4
+    """This is the number of CPU cores that a job asks for with each GPU, unless the study sets
+    `resources.threads`.
+    Example: `8`
+    """
     max_mem_mb: Count | None = None
+    """This is the most main memory that a job asks for on one node, in megabytes. By default, there
+    is no limit.
+    Example: `250000`
+    """
 
     @model_validator(mode="after")
     def _time_to_train(self) -> Self:

@@ -30,7 +30,12 @@ def shuffle_words(
     *,
     window: Annotated[Count, Field(ge=2)] | None = None,
 ) -> str:
-    """Shuffle each run of `window` words or, by default, all the words of a sentence."""
+    """Shuffle the words within each sentence.
+
+    `window`: Each run of this many words is shuffled on its own, so that words stay near their
+    places. By default, the whole sentence is shuffled.
+    Example: `3`
+    """
     words = language.words(sentence)
     size = window or max(1, len(words))
     runs = (words[first : first + size] for first in range(0, len(words), size))
@@ -50,7 +55,15 @@ def drop_sentences(
     pattern: Annotated[str, Field(min_length=1), AfterValidator(_pattern)],
     ignore_case: bool = True,
 ) -> str | None:
-    """Drop each sentence in which a regular expression matches. A line break counts as a space."""
+    """Drop each sentence in which a regular expression matches. A line break counts as a space.
+
+    `pattern`: This is the regular expression, in Python's syntax. Write it in single quotes, so
+    that YAML leaves any backslashes alone.
+    Example: `'(was|were) [a-z]+ed by'`
+
+    `ignore_case`: If this is true, the pattern matches capitals and small letters alike.
+    Example: `false`
+    """
     is_found = re.search(pattern, " ".join(sentence.split()), re.IGNORECASE * ignore_case)
     return None if is_found else sentence
 

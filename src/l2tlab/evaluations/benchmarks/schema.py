@@ -23,16 +23,26 @@ def suite() -> dict[str, dict[str, Any]]:
 
 
 class HarnessTask(Settings):
-    """What is left out is the benchmark's or, failing that, the harness's own."""
+    """Each entry is one task of the harness, and its name alone will do in place of these keys.
+
+    A key that is left out takes the benchmark's value or, failing that, the harness's own.
+    """
 
     name: Annotated[str, Field(pattern=r"^[\w.+:-]+$")]
-    """A task or group of lm-eval. The name alone will do in a list."""
+    """This is the name of a task, or of a group of tasks, in lm-evaluation-harness.
+    Example: `arc_easy`
+    """
     shots: Annotated[Whole, Field(le=1000)] | None = None
-    """Examples in the prompt."""
+    """This is the number of solved examples that are put in the prompt before each item.
+    Example: `5`
+    """
     metric: str | None = None
-    """The one that counts. The harness's first is the default."""
+    """This names the metric that counts as the task's score. By default, it is the first that the
+    harness gives.
+    Example: `acc_norm`
+    """
     limit: Count | None = None
-    """The first items."""
+    """Only this many items are scored, from the start of the task's data. Example: `500`"""
 
     @model_validator(mode="before")
     @classmethod
@@ -41,28 +51,53 @@ class HarnessTask(Settings):
 
 
 class Benchmark(OneOf):
-    """[General benchmarks](evaluation.md#general-benchmarks). Give `suite` or `tasks`."""
+    """A benchmark is a set of tasks from lm-evaluation-harness. Give either `suite` or `tasks`.
+
+    See [the page on evaluations](evaluations.md).
+    """
 
     choices = ("suite", "tasks")
 
     suite: Annotated[Literal["l2t"], AnyCase] | None = None
-    """The eleven benchmarks of the L2T paper."""
+    """This chooses a ready-made set of tasks. `l2t` is the eleven benchmarks of the L2T paper,
+    which bring their own shots and metrics.
+    Example: `l2t`
+    """
     tasks: Annotated[list[HarnessTask], OneOrMore, Field(min_length=1)] | None = None
-    """Their plain mean is the overall score."""
+    """These are the tasks to run, and their plain mean is the benchmark's overall score.
+    Example: `[piqa, {name: arc_easy, shots: 5, metric: acc_norm}]`
+    """
     folder: str | None = None
-    """Of your own task files."""
+    """This is a folder with task files of your own, like the harness's `--include_path`.
+    Example: `my_tasks`
+    """
     shots: Annotated[Whole, Field(le=1000)] | None = None
-    """For tasks that give none."""
+    """This is the number of solved examples in the prompt, for the tasks that do not give their
+    own.
+    Example: `5`
+    """
     metric: str | None = None
-    """For tasks that give none."""
+    """This names the metric that counts, for the tasks that do not give their own.
+    Example: `acc`
+    """
     limit: Count | None = None
-    """For tasks that give none."""
+    """Only this many items of each task are scored, unless the task gives its own limit. By
+    default, all are scored.
+    Example: `500`
+    """
     max_length: Count | None = None
-    """Tokens that the model reads at once. The harness's default is all its positions."""
+    """This is the largest number of tokens that the model reads at once. By default, the harness
+    uses all the model's positions, which may be more than it was trained with.
+    Example: `256`
+    """
     checkpoints: Checkpoints = "final"
-    """Which models of a run are scored."""
+    """This says whether all of a run's checkpoints are scored, or only its final model.
+    Example: `all`
+    """
     arms: Arms | None = None
-    """By default, all that can take it."""
+    """These name the arms that are scored. The default is every arm whose model can write text.
+    Example: `[raw, tasks]`
+    """
 
     @property
     def all_tasks(self) -> list[HarnessTask]:
@@ -85,7 +120,9 @@ class Benchmark(OneOf):
 
 class Keys(Settings):
     benchmarks: dict[Name, Benchmark] = Field(default_factory=dict)
-    """General benchmarks, by name."""
+    """These are general benchmarks, such as question answering, each under a name of your choice.
+    Example: `{reasoning: {tasks: [piqa, arc_easy], limit: 500}}`
+    """
 
 
 class DownloadSettings(Settings):

@@ -1,4 +1,4 @@
-"""The keys under a study's `finetune`. docs/finetuning.md explains them."""
+"""These are the keys under a study's `finetune`."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -21,21 +21,41 @@ TaskName = Annotated[str, AnyCase, one_of("task", lambda: STRUCTURE_TASKS)]
 
 
 class LabelledSet(Reading, OneOf):
-    """Give one source. A name of the catalogue, or file names, will do alone."""
+    """A labelled set has exactly one source: `name`, `files`, `dataset` or `pseudo`.
+
+    A name from the catalogue, or the names of files, will do in place of these keys. Training,
+    development and test sets all take them. See [the page on labelled sets](labelled-sets.md).
+    """
 
     choices = ("name", "files", "dataset", "pseudo")
     name: Annotated[str, AnyCase] | None = None
-    """In the [catalogue](finetuning.md#sets): `ud_ewt`, or with a split, `ud_ewt:dev`."""
+    """This chooses a set from the catalogue, which l2tlab downloads for you. It gives the split
+    that suits the set's role, unless you add another, as in `ud_ewt:dev`.
+    Example: `ud_ewt`
+    """
     files: Files | None = None
-    """Names or glob patterns."""
+    """These are your own labelled files, as paths or glob patterns. Example: `data/train.conllu`"""
     dataset: Dataset | None = None
-    """A Hugging Face dataset, or a local dataset folder."""
+    """This takes the items from a dataset on the Hugging Face hub, or from a local dataset folder.
+    Example: `{name: nyu-mll/glue, config: sst2}`
+    """
     pseudo: Cells | None = None
-    """A cell of the pseudo-language's task, such as `a-d1`, or `{cell: weight}`."""
+    """This takes the items from the pseudo-language's classification task. It is one of the cells
+    `a-d1`, `b-d1`, `a-d2` and `b-d2`, each of which is a vocabulary and a domain, or a weight for
+    each of several.
+    Example: `{a-d1: 90, b-d2: 10}`
+    """
     predictions: LabelMap = Field(default_factory=dict)
-    """`{model's label: this set's}`, for a test or development set."""
+    """This renames the labels that the model predicts to those of this set, for a test or
+    development set whose labels differ from the training set's.
+    Example: `{person: PER, product: O}`
+    """
     distribution: Annotated[Literal["in", "out"], AnyCase] | None = None
-    """By default `in` for the corpus of the training set or, of files, the first."""
+    """This says whether the report counts a test set as `in` or `out` of the training set's
+    distribution. By default, a set from the catalogue is `in` if it is the one that was trained on.
+    Among your own files, the first test set is.
+    Example: `out`
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -88,14 +108,23 @@ Tests = Annotated[dict[Name, LabelledSet], _OneTest, Field(min_length=1)]
 
 
 class TaskSets(Settings):
+    """Each entry is one of the tasks that a single model learns together, with its own sets."""
+
     task: TaskName
-    """One of the [tasks](finetuning.md#tasks)."""
+    """This is the kind of task, which takes the same values as a fine-tuning's own `task`.
+    Example: `ner`
+    """
     train: LabelledSet
-    """The training set."""
+    """This is the labelled set that the model learns this task from. Example: `wnut17`"""
     dev: LabelledSet | None = None
-    """The set that selects the epoch. Without one, the last stands."""
+    """This is the development set, whose score selects the best epoch. Without one, the last epoch
+    is kept.
+    Example: `wnut17`
+    """
     test: Tests
-    """Test sets, by name."""
+    """These are the sets that this task is scored on, each under a name of your choice.
+    Example: `{wnut: wnut17}`
+    """
 
     def check(self) -> None:
         self.train.check(self.task, "train")
@@ -117,51 +146,108 @@ class TaskSets(Settings):
 
 
 class Tuning(Optimisation):
-    """What decides a fine-tuned model, beside its data and its seed."""
+    """These keys decide a fine-tuned model, together with its data and its seed."""
 
     mode: Annotated[Literal["generative", "discriminative"], AnyCase] = "generative"
-    """The model writes its answer, or a head gives it."""
+    """With `generative`, the model writes its answer as text. With `discriminative`, a small
+    classifier, or head, on top of the model gives the labels, and the default `learning_rate` is
+    0.0001.
+    Example: `discriminative`
+    """
     epochs: Annotated[Count, Field(le=10_000)] = 3
-    """Passes over the training set."""
+    """This is the number of passes over the training set. Example: `5`"""
     updates: Count | None = None
-    """In place of `epochs`."""
+    """This gives the length of fine-tuning as a number of steps of the optimiser, in place of
+    `epochs`. Training sets of every size then get equally many.
+    Example: `300`
+    """
     batch_size: Count = 32
-    """Items per update."""
+    """This is the number of training items in each update. Example: `16`"""
     max_length: Annotated[Count, Field(ge=16, le=32_768)] = 256
-    """Tokens of an input, and of an answer."""
+    """This is the largest number of tokens in an input, and also in a generated answer. Longer ones
+    are cut short.
+    Example: `128`
+    """
     echo: bool = False
-    """A generated `pos` or `chunking` answer repeats each word, as in `Ada/PROPN`."""
+    """If this is true, a generated answer for `pos` or `chunking` repeats each word before its tag,
+    as in `Ada/PROPN`, which helps a small model to keep its place.
+    Example: `true`
+    """
     select: Annotated[Literal["best", "last"], AnyCase] = "best"
-    """The epoch with the best development score, or the last."""
+    """This says which epoch's model is tested: the one with the `best` score on the development
+    set, or the `last`.
+    Example: `last`
+    """
     decay: Decay = "linear"
-    """How the rate falls to zero."""
+    """This says how the learning rate falls towards zero after the warm-up: along half a cosine
+    wave, in a straight line, or not at all. `wsd` holds it at its peak until the `cooldown`.
+    Example: `cosine`
+    """
     weight_decay: Number = 0.0
-    """Not applied to biases and normalisation gains."""
+    """This pulls the weights towards zero: each update shrinks them by this number times the
+    learning rate. Biases and normalisation gains are not decayed.
+    Example: `0.01`
+    """
 
 
 class Finetune(Tuning):
-    """A [fine-tuning](finetuning.md). With a head, `learning_rate` defaults to 0.0001."""
+    """A fine-tuning trains each arm's final model further on labelled data, and then tests it.
+
+    Give `task`, `train` and `test`, or several of these under `tasks`. See
+    [the guide to fine-tuning](../how-to/fine-tune.md).
+    """
 
     task: TaskName | None = None
-    """One of the [tasks](finetuning.md#tasks)."""
+    """This is the kind of task: `pos` (parts of speech), `chunking`, `ner` (named entities), `srl`
+    (semantic roles), `sbd` (sentence boundaries), `oie` (open information extraction), `re`
+    (relation extraction), `classification` of one text, or `pair` for the classification of two.
+    Example: `pos`
+    """
     train: LabelledSet | None = None
-    """The training set."""
+    """This is the labelled set that the model is fine-tuned on.
+    Example: `{name: ud_ewt, limit: 2000}`
+    """
     dev: LabelledSet | None = None
-    """The set that selects the epoch. Without one, the last stands."""
+    """This is the development set, whose score selects the best epoch. Without one, the last epoch
+    is kept.
+    Example: `ud_ewt`
+    """
     test: Tests | None = None
-    """Test sets, by name."""
+    """These are the sets that the fine-tuned model is scored on, each under a name of your choice.
+    One set from the catalogue, or one file, can be given without a name.
+    Example: `{ewt: ud_ewt, gum: ud_gum}`
+    """
     tasks: dict[Name, TaskSets] = Field(default_factory=dict)
-    """Several tasks for one model, by name, in place of the four keys above."""
+    """These are several tasks that one model learns together, each under a name of your choice.
+    They take the place of `task`, `train`, `dev` and `test`.
+    Example: `{tags: {task: pos, train: ud_ewt, test: ud_ewt}, names: {task: ner, train: wnut17,
+    test: wnut17}}`
+    """
     sizes: Annotated[list[Count], OneOrMore, _Distinct] = Field([], max_length=100)
-    """Training sizes, each of which is fine-tuned on."""
+    """The model is fine-tuned separately on a random sample of each of these numbers of training
+    items, which shows how much data it needs. The mean over the sizes then decides. By default, the
+    whole set is used once.
+    Example: `[100, 1k, 10k]`
+    """
     target: Fraction = 0.8
-    """The report gives the smallest of the sizes that reaches this score."""
+    """With `sizes`, the report gives the smallest size at which each arm reaches this score.
+    Example: `90%`
+    """
     repeats: Annotated[Count, Field(le=MAX_REPEATS)] = 1
-    """Fine-tuning seeds for each pre-training seed."""
+    """This is the number of times that each pre-trained model is fine-tuned, each time with another
+    seed. The mean of the repeats is that model's score.
+    Example: `3`
+    """
     beams: Annotated[Count, Field(le=64)] = 1
-    """1 is greedy decoding."""
+    """This is the width of the beam search with which a generative model writes its answers. With
+    1, it always takes the likeliest token.
+    Example: `4`
+    """
     arms: Annotated[list[Name], OneOrMore] | None = None
-    """By default, all that can take it."""
+    """These name the arms that are fine-tuned. The default is every arm whose model suits the
+    `mode`.
+    Example: `[raw, tasks]`
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -199,4 +285,7 @@ class Finetune(Tuning):
 
 class Keys(Settings):
     finetune: dict[Name, Finetune] = Field(default_factory=dict)
-    """Fine-tunings, by name."""
+    """These are labelled tasks that each model is trained further on and then tested on, each under
+    a name of your choice.
+    Example: `{tags: {task: pos, mode: discriminative, train: ud_ewt, dev: ud_ewt, test: ud_ewt}}`
+    """

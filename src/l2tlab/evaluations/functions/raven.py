@@ -22,7 +22,14 @@ class Puzzle(NamedTuple):
 
 
 def raven(model: Any, tokenizer: Any, files: list[Path]) -> Iterator[ItemResult]:
-    """Candidates that tie share the credit, so that the order of the candidates cannot count."""
+    """Have a model complete Raven's progressive matrices, which are written out as numbers.
+
+    Candidates that tie share the credit, so that the order of the candidates cannot count.
+
+    `files`: These are JSON or JSONL files of puzzles, each with its `cells`, its `candidates` and
+    the number of its `answer`.
+    Example: `puzzles.jsonl`
+    """
     for number, (cells, candidates, answer) in enumerate(read(files)):
         rows = (f"row {n + 1}: {', '.join(cells[3 * n : 3 * n + 3])}" for n in range(3))
         context = "; ".join(rows) + ","

@@ -41,7 +41,22 @@ def reading_times(
     spillover: Annotated[Whole, Field(le=5)] = 2,
     language: str = "en",
 ) -> Iterator[ItemResult]:
-    """Each story is predicted by regressions on the others, with and without surprisal."""
+    """Measure how much a model's word surprisals help to predict people's reading times.
+
+    Each story is predicted by regressions on the others, with and without surprisal.
+
+    `files`: These are tables of your own, with a row for each word and the columns `story`,
+    `position`, `word` and `reading_time`. For the Natural Stories, write `dataset: natural_stories`
+    in their place.
+    Example: `times.csv`
+
+    `spillover`: A word also slows the reading of those after it, so the regressions include this
+    many preceding words, at most 5.
+    Example: `1`
+
+    `language`: This is the language of the stories, in which the words' frequencies are looked up.
+    Example: `de`
+    """
     stories = read(files)
     texts = [[word.text for word in words] for words in stories.values()]
     rows, without, added = [], [], []

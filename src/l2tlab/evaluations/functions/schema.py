@@ -61,25 +61,49 @@ def datasets_of_functions() -> dict[str, Entry]:
 
 
 class FunctionEntry(EvaluateEntry):
-    """[An evaluation that is a function](ideas.md#evaluations). Any other key is its setting."""
+    """An entry can also name a Python function that scores a model, built in or your own.
+
+    Any further key is a setting of that function. Two built-in ones come with their data, and need
+    only `dataset: syntaxgym` or `dataset: natural_stories`. See
+    [the guide to adding an evaluation](../how-to/add-an-evaluation.md).
+    """
 
     model_config = ConfigDict(extra="allow", title="a function")
     needs_one_of: ClassVar[tuple[str, ...]] = ("file", "function", "dataset")
 
     file: str | None = None
-    """The Python file of a function of your own."""
+    """This is the Python file that defines a function of your own. Example: `ideas.py`"""
     function: Annotated[str, AnyCase] | None = None
-    """A built-in function, a plugin's, or the one in `file`, if it has not this entry's name."""
+    """This names the function, which is a built-in one, a plugin's, or one in `file`. With `file`,
+    the default is the entry's own name.
+    Example: `question`
+    """
     better: Annotated[Literal["higher", "lower"], AnyCase] | None = None
-    """The direction of its first metric. By default it is guessed from that metric's name."""
+    """This says whether a higher or a lower value of the function's first metric is better. By
+    default, it is guessed from the metric's name, so that a loss, an error or a surprisal should be
+    low.
+    Example: `lower`
+    """
     chance: Annotated[float, BeforeValidator(as_number)] | None = None
-    """The score of a guess. A model that is not clear of it names no winner."""
+    """This is the score that guessing would get. A comparison in which neither arm is clearly
+    better than that names no winner.
+    Example: `0.25`
+    """
     trial: bool = True
-    """Whether your function is tried on a small model before any training."""
+    """If this is true, your function is first tried on a small model, so that a mistake shows
+    before any training. With `false`, you must also give `better`.
+    Example: `false`
+    """
     checkpoints: Checkpoints = "all"
-    """Which models of a run are scored."""
+    """This says whether all of a run's checkpoints are scored, which gives a learning curve, or
+    only its final model.
+    Example: `final`
+    """
     arms: Arms | None = None
-    """By default, all that can take it."""
+    """These name the arms that are scored. The default is every arm whose model the function can
+    take.
+    Example: `[raw, tasks]`
+    """
 
     @classmethod
     def datasets(cls) -> Collection[str]:

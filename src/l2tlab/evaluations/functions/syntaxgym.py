@@ -34,7 +34,19 @@ class Suite(NamedTuple):
 def syntaxgym(
     model: Any, tokenizer: Any, files: list[Path], *, start_token: bool | None = None
 ) -> Iterator[ItemResult]:
-    """An item is right if all its predictions hold. As published, tokens are simply summed."""
+    """Test whether the surprisals of a sentence's regions stand in the order that a suite predicts.
+
+    An item is right if all its predictions hold. As published, a region's surprisal is the plain
+    sum over its tokens.
+
+    `files`: These are test suites of your own in SyntaxGym's JSON format. For the published suites,
+    write `dataset: syntaxgym` in their place.
+    Example: `suites/*.json`
+
+    `start_token`: This says whether each sentence is read after the start token. By default, that
+    token is used if the model's tokenizer adds one.
+    Example: `true`
+    """
     if start_token is None:  # the published scores of GPT-2, whose tokenizer adds none, have none
         start_token = tokenizer.encode("a")[0] in tokenizer.all_special_ids
     for suite in read(files):

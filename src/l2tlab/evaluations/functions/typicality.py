@@ -35,7 +35,28 @@ def typicality(
     shots: Annotated[Whole, Field(le=3)] = 0,
     typical: Annotated[Literal["high", "low"], AnyCase] = "high",
 ) -> Iterator[ItemResult]:
-    """`typical` says which end of the ratings the typical members have."""
+    """Correlate a model's sense of how typical a category's members are with people's ratings.
+
+    `files`: These are tables with the columns `category`, `member` and `rating`.
+    Example: `ratings.csv`
+
+    `method`: With `probability`, a member is scored by the mean token log-probability of the
+    `statement`. With `cosine`, it is scored by its highest cosine with its category, over the
+    model's layers.
+    Example: `probability`
+
+    `statement`: This is the sentence whose probability is measured, with `{member}` and
+    `{category}` where those words go.
+    Example: `'The {member} is a kind of {category}.'`
+
+    `shots`: This many statements about the most typical members of other categories, at most 3, are
+    put before the one that is scored.
+    Example: `1`
+
+    `typical`: This says whether the typical members have the `high` ratings, or the `low` ones, as
+    they do in a ranking.
+    Example: `low`
+    """
     from scipy.stats import spearmanr
 
     sign = 1 if typical == "high" else -1

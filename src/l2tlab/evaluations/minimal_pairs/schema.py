@@ -36,32 +36,68 @@ def published_scores() -> dict[str, dict[str, float]]:
 
 
 class Pairs(OneOf, EvaluateEntry):
-    """[Minimal pairs](evaluation.md#minimal-pairs). Give one source."""
+    """A minimal pair is a grammatical sentence and a nearly identical ungrammatical one.
+
+    A model gets a pair right if it gives the grammatical sentence the higher probability. The pairs
+    that test one construction make a paradigm. Give exactly one of `dataset`, `files` and
+    `multiblimp`. See [the page on evaluations](evaluations.md).
+    """
 
     choices = ("dataset", "files", "multiblimp")
 
     dataset: Annotated[str, AnyCase, one_of("dataset", named_datasets)] | None = None
-    """`blimp`, `zorro` or `grammar`."""
+    """This chooses a ready-made set of pairs: `blimp`, `zorro`, whose small vocabulary suits small
+    models, or `grammar`, which goes with the generated corpus of that name.
+    Example: `zorro`
+    """
     files: Files | None = None
-    """Your own pairs."""
+    """These are your own pairs, in JSONL, CSV or TSV files with the columns `good` and `bad`.
+    Example: `pairs/*.csv`
+    """
     good_column: _Column | None = None
-    """The column of the grammatical sentence, if its name is not a usual one."""
+    """This names the column of your `files` that holds the grammatical sentence, if l2tlab does not
+    recognise it.
+    Example: `acceptable`
+    """
     bad_column: _Column | None = None
-    """The column of the ungrammatical sentence."""
+    """This names the column of your `files` that holds the ungrammatical sentence, if l2tlab does
+    not recognise it.
+    Example: `unacceptable`
+    """
     paradigm_column: _Column | None = None
-    """The column that groups the pairs into paradigms."""
+    """This names the column of your `files` that groups the pairs into paradigms.
+    Example: `construction`
+    """
     multiblimp: Annotated[str, AnyCase, Field(pattern="^[a-z]{2,3}$")] | None = None
-    """A language of MultiBLiMP: `nl`, or its three letters, such as `fin`."""
+    """This chooses the pairs of one language from MultiBLiMP, by a two-letter code such as `nl`, or
+    by MultiBLiMP's own three letters, such as `fin`.
+    Example: `nl`
+    """
     limit: Count | None = None
-    """The first pairs of each paradigm."""
+    """Only this many pairs are scored, from the start of each paradigm. By default, all are scored.
+    Example: `200`
+    """
     convention: Annotated[Literal["harness", "plain", "context"], AnyCase] = "harness"
-    """[What comes before a sentence](evaluation.md#conventions): a space, nothing, or text."""
+    """This says what the model reads between the start token and the sentence. With `harness` it is
+    a space, as in lm-evaluation-harness, with `plain` it is nothing, and with `context` it is a
+    neutral sentence that is not scored.
+    Example: `context`
+    """
     pll: Annotated[Literal["original", "within_word"], AnyCase] = "original"
-    """A masked model's pseudo-log-likelihood."""
+    """A masked model scores a sentence by its pseudo-log-likelihood, for which each token is masked
+    in turn. `original` masks that token alone, and `within_word` also masks the rest of its word.
+    Example: `within_word`
+    """
     checkpoints: Checkpoints = "all"
-    """Which models of a run are scored."""
+    """This says whether all of a run's checkpoints are scored, which gives a learning curve, or
+    only its final model.
+    Example: `final`
+    """
     arms: Arms | None = None
-    """By default, all that can take it."""
+    """These name the arms that are scored. The default is every arm whose model can score a
+    sentence.
+    Example: `[raw, tasks]`
+    """
 
     @classmethod
     def datasets(cls) -> list[str]:
@@ -80,7 +116,11 @@ class Keys(Settings):
     published: dict[Name, Annotated[str, one_of("result", published_scores)]] = Field(
         default_factory=dict
     )
-    """`{arm: result}`: show a [published result](published-studies.md) beside an arm."""
+    """This shows [published BLiMP scores](published-studies.md) beside an arm's own in the report.
+    It gives each arm a result of the L2T paper, whose name joins `raw` or `l2t`, `500m` or `1b`,
+    and `disjoint` or `shared`.
+    Example: `{raw: raw-500m-disjoint}`
+    """
 
 
 class PairSet(Settings):

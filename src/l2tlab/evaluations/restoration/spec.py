@@ -23,17 +23,26 @@ from l2tlab.training.mix import corpus_of, mean_shares
 
 
 class Restoration(Settings):
-    """How the arms that learn `punctuation` are tested on it."""
+    """Arms that learn the objective `punctuation` are tested on restoring it in held-out text."""
 
     examples: Whole = 200
-    """Held-out excerpts. 0 turns the test off."""
+    """This is the number of held-out excerpts that each model restores. With 0, the test is left
+    out.
+    Example: `500`
+    """
     beams: Annotated[Count, Field(le=64)] = 1
-    """1 is greedy decoding."""
+    """This is the width of the beam search with which the model writes. With 1, it always takes the
+    likeliest token.
+    Example: `4`
+    """
 
 
 class Keys(Settings):
     restoration: Restoration = Restoration()
-    """The test of punctuation restoration."""
+    """This adjusts the test of restoring punctuation, which every arm that learns the objective
+    `punctuation` takes.
+    Example: `{examples: 500, beams: 4}`
+    """
 
 
 class RestorationSettings(Settings):

@@ -15,10 +15,14 @@ from l2tlab.training.losses.batch import Batch
 
 
 class multi_token(nn.Module):  # a loss has the name that a study calls it by
-    """Predict the tokens after the next one too, up to the one that is `ahead` places on.
+    """Predict several of the following tokens, and not only the next one.
 
     Each further token has a head of its own, which is a residual layer before the model's output
     layer. The loss is the mean over those heads.
+
+    `ahead`: The model predicts every token up to this many places on, so 2 adds one token beyond
+    the next.
+    Example: `4`
     """
 
     def __init__(self, config: Any, *, ahead: Annotated[Count, Field(ge=2, le=32)] = 2) -> None:
@@ -43,6 +47,11 @@ def z_loss(batch: Batch) -> Tensor:
 
 
 def distillation(batch: Batch, *, temperature: Positive = 1.0) -> Tensor:
-    """The divergence from the teacher's prediction, scaled so that its gradient keeps its size."""
+    """Learn to predict as a `teacher` does, by the Kullback-Leibler divergence from its prediction.
+
+    `temperature`: Both models' logits are divided by this, so a higher value gives unlikely tokens
+    more weight. The loss is multiplied by its square, so that the gradient keeps its size.
+    Example: `2`
+    """
     own, taught = ((x / temperature).log_softmax(-1) for x in (batch.logits, batch.teacher_logits))
     return kl_div(own, taught, reduction="none", log_target=True).sum(dim=-1) * temperature**2

@@ -34,12 +34,19 @@ LOSSES = FunctionKind(
 
 
 class WeightedLoss(Settings):
-    """A loss of an arm. A number will do for its weight, and any other key is a setting."""
+    """Each entry adds one loss to an arm's training.
+
+    A number alone is its weight. Any other key is a setting of the loss, which overrides the one in
+    the study's `losses`. See [the guide to losses](../how-to/add-a-loss.md).
+    """
 
     model_config = ConfigDict(extra="allow")
 
     weight: Number
-    """What the loss is multiplied by. With 0, it is left out."""
+    """The loss is multiplied by this number before it is added to the others. With 0, it is left
+    out.
+    Example: `0.3`
+    """
 
     @model_validator(mode="before")
     @classmethod

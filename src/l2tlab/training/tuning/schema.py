@@ -20,14 +20,26 @@ def _distinct(values: list[float]) -> list[float]:
 
 
 class Tune(Settings):
-    """Each arm [tries every combination](compute.md#tuning) in a short run, and keeps the best."""
+    """Each arm tries every combination of these values in a short run, which is called a trial.
+
+    All its seeds then train with the combination that gave the lowest loss on validation text,
+    which is half of the held-out documents. See
+    [the guide to saving compute](../how-to/save-compute.md).
+    """
 
     learning_rate: Annotated[list[Positive], OneOrMore, AfterValidator(_distinct)] | None = None
-    """The peak rates to try."""
+    """These are the peak learning rates to try, of which there must be two or more.
+    Example: `[1e-3, 3e-3, 1e-2]`
+    """
     weight_decay: Annotated[list[Number], OneOrMore, AfterValidator(_distinct)] | None = None
-    """The strengths of weight decay to try."""
+    """These are the strengths of weight decay to try, of which there must be two or more.
+    Example: `[0, 0.1]`
+    """
     tokens: Count | None = None
-    """The length of each trial. The default is a quarter of the budget, or of the smallest."""
+    """This is the length of each trial in tokens. By default, it is a quarter of the budget, or of
+    the smallest of several `budgets`.
+    Example: `1M`
+    """
 
     @property
     def values(self) -> dict[str, list[float]]:

@@ -50,20 +50,43 @@ Format = Literal[
 
 class Reading(Settings):
     format: Annotated[Format, AnyCase] | None = None
-    """By default, the file's name and the task decide."""
+    """This says how the files are laid out. By default, it is inferred from their names and from
+    the task.
+    Example: `columns`
+    """
     column: Column | None = None
-    """Of the labels: a name, or a number from 1."""
+    """This is the column that holds the labels, by its name or by its number, counted from 1.
+    Example: `4`
+    """
     text_column: Column | None = None
-    """Of the words."""
+    """This is the column that holds the words or the text, by its name or its number.
+    Example: `sentence`
+    """
     second_column: Column | None = None
-    """Of a pair's second sentence."""
+    """For the task `pair`, this is the column that holds the second sentence, by its name or its
+    number.
+    Example: `hypothesis`
+    """
     names: list[Label] | None = None
-    """Of labels that the file gives as 0, 1, 2 and so on."""
+    """These are the names of labels that the file gives as 0, 1, 2 and so on, in that order.
+    Example: `[negative, positive]`
+    """
     labels: LabelMap = Field(default_factory=dict)
-    """`{label: new label}`. `null` leaves it out, as `O` does for a span."""
+    """This renames the set's labels. A label that is renamed to `null` is left out, as is a kind of
+    span that is renamed to `O`.
+    Example: `{MISC: O, PERSON: PER}`
+    """
     documents: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
-    """Keep the documents whose names hold one of these."""
+    """Only the documents whose names contain one of these strings are kept, which can select a
+    genre.
+    Example: `[reviews, email]`
+    """
     without_documents: Annotated[list[Label], OneOrMore] = Field(default_factory=list)
-    """Leave out those whose names hold one of these."""
+    """The documents whose names contain one of these strings are left out.
+    Example: `[newsgroup]`
+    """
     limit: Count | None = None
-    """A random sample of the items, the same for every arm."""
+    """Only a random sample of this many items is used, which is the same for every arm. By default,
+    all are used.
+    Example: `2000`
+    """

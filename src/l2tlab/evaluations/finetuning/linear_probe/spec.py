@@ -26,26 +26,45 @@ _ROLES = ("train", "dev", "test")
 
 class Fitting(Settings):
     task: TaskName
-    """Any of the [tasks](finetuning.md#tasks) that has classes, such as `pos` or `chunking`."""
+    """This is the kind of task. It takes the same values as a fine-tuning's `task`, except for
+    `oie`, which has no classes.
+    Example: `pos`
+    """
     penalty: Positive = 1e-3
-    """Half of this times the squared weights is added to the mean cross-entropy."""
+    """This is the strength of the classifiers' L2 regularisation: half of it, times the sum of the
+    squared weights, is added to the mean cross-entropy.
+    Example: `1e-2`
+    """
     max_length: Annotated[Count, Field(ge=16, le=32_768)] = 256
-    """Tokens of an input."""
+    """This is the largest number of tokens in an input. Longer ones are cut short.
+    Example: `128`
+    """
     checkpoints: Checkpoints = "final"
-    """Which models of a run are probed."""
+    """This says whether all of a run's checkpoints are probed, or only its final model.
+    Example: `all`
+    """
 
 
 class LinearProbe(Fitting):
-    """A [linear probe](finetuning.md#linear-probes) on each layer of a frozen model."""
+    """A linear probe fits a logistic regression to the hidden states of each layer of a model.
+
+    The model itself is not changed. The layer that does best on `dev` gives the overall score. See
+    [the guide to fine-tuning](../how-to/fine-tune.md).
+    """
 
     train: LabelledSet
-    """The set that each layer's classifier is fitted to."""
+    """This is the labelled set that each layer's classifier is fitted to.
+    Example: `{name: ud_ewt, limit: 2000}`
+    """
     dev: LabelledSet | None = None
-    """The set that chooses the layer. By default, the last tenth of `train` is kept for that."""
+    """This is the labelled set that chooses the best layer. By default, the last tenth of `train`
+    is kept for that.
+    Example: `ud_ewt`
+    """
     test: LabelledSet
-    """The set that is scored."""
+    """This is the labelled set that the classifiers are scored on. Example: `ud_ewt`"""
     arms: Arms | None = None
-    """By default, all."""
+    """These name the arms that are probed. By default, all of them are. Example: `[raw, tasks]`"""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -61,7 +80,10 @@ class LinearProbe(Fitting):
 
 class Keys(Settings):
     linear_probes: dict[Name, LinearProbe] = Field(default_factory=dict)
-    """Linear probes, by name."""
+    """These test what a linear classifier can read from a model's hidden states without
+    fine-tuning. Each has a name of your choice.
+    Example: `{tags: {task: pos, train: ud_ewt, test: ud_ewt}}`
+    """
 
 
 def _cost(job: Job[Fitting], jobs: Jobs, store: Store) -> Cost:

@@ -27,40 +27,73 @@ _Template = Annotated[str, AfterValidator(_has_text)]
 
 
 class Step(Settings):
-    """One sequence-to-sequence model. Two that translate there and back make a paraphraser."""
+    """Each entry is a sequence-to-sequence model, which rewrites the output of the one before it.
+
+    Two that translate into another language and back make a paraphraser.
+    """
 
     model: str
-    """A hub name or a local folder."""
+    """This is the model's name on the Hugging Face hub, or the path of its folder.
+    Example: `google-t5/t5-small`
+    """
     revision: Revision | None = None
-    """On the hub."""
+    """This is the commit, tag or branch of the model on the hub. Example: `main`"""
     prompt: _Template = "{text}"
-    """What the model reads."""
+    """This is what the model reads, with `{text}` where the text to be rewritten goes.
+    Example: `'translate English to German: {text}'`
+    """
 
 
 class Probe(OneOf):
-    """Give one of `trees`, `parser` and `pairs`."""
+    """The paraphrase probe compares a masked model with the classifier that is fine-tuned from it.
+
+    It replaces a word or a phrase of each test item by a paraphrase, and correlates how much the
+    two models' predictions change. Give exactly one of `trees`, `parser` and `pairs`. See
+    [the guide to encoders](../how-to/encoders.md).
+    """
 
     choices = ("trees", "parser", "pairs")
 
     trees: Literal["data"] | Files | None = None
-    """Files of Penn trees, or `data` for the parse columns of the test sets' own."""
+    """These are files of Penn Treebank trees of the test items, from which the phrases are taken.
+    Write `data` if the test sets have parse columns of their own.
+    Example: `trees/*.mrg`
+    """
     parser: str | None = None
-    """A spaCy pipeline, such as `en_core_web_sm`."""
+    """This names a spaCy pipeline, which parses the test items to find their phrases.
+    Example: `en_core_web_sm`
+    """
     pairs: Files | None = None
-    """Your own table of pairs."""
+    """This is a table of your own with the phrases and their paraphrases, so that none need to be
+    generated.
+    Example: `pairs.csv`
+    """
     paraphraser: Annotated[list[Step], OneOrMore, Field(min_length=1)] = [
         Step(model="facebook/wmt19-en-de"),
         Step(model="facebook/wmt19-de-en"),
     ]
-    """Its steps, in order. The default goes through German with facebook/wmt19."""
+    """These are the models that a phrase passes through to be paraphrased, in order. By default,
+    `facebook/wmt19-en-de` translates it into German and `facebook/wmt19-de-en` translates it back.
+    Example: `[{model: Helsinki-NLP/opus-mt-en-de}, {model: Helsinki-NLP/opus-mt-de-en}]`
+    """
     wordnet: str | None = None
-    """A folder with your own copy of WordNet's `data.*` files. By default, 3.0 is downloaded."""
+    """This is a folder with your own copy of WordNet's `data.*` files, from which single words get
+    their synonyms. By default, WordNet 3.0 is downloaded.
+    Example: `/usr/share/wordnet`
+    """
     limit: Count = 1000
-    """Items of the test sets to make pairs of."""
+    """This is the largest number of test items for which paraphrases are made. Example: `200`"""
     template: _Template | None = None
-    """Of the task probe, with `{text}`, `{mask}` and, for pairs, `{second}`."""
+    """This puts the classification task to the masked model as a gap to fill. It holds `{text}`,
+    `{mask}` and, for the task `pair`, `{second}`. The default is `{text} It was {mask} .` or, for
+    two texts, `{text} ? {mask} , {second}`.
+    Example: `'{text} This is {mask} .'`
+    """
     words: Annotated[list[str], Field(min_length=2)] | None = None
-    """Over which the task probe's distribution is taken."""
+    """These are the words whose probabilities are compared in the gap of the `template`. The
+    default is great and terrible or, for two texts, yes, maybe and no.
+    Example: `[good, bad]`
+    """
 
     def task_probe(self, is_pair: bool) -> tuple[str, list[str]]:
         """Return the template and its words. The defaults suit sentiment or, for pairs, NLI."""
@@ -85,7 +118,11 @@ class ProbedFinetune(Finetune):
     __doc__ = Finetune.__doc__
 
     probe: Probe | None = None
-    """The [paraphrase probe](encoders.md#the-paraphrase-probe)."""
+    """This adds the paraphrase probe, which asks whether the classifier treats two paraphrases
+    alike where the pre-trained masked model does. It needs `mode: discriminative`, and the task
+    `classification` or `pair`.
+    Example: `{parser: en_core_web_sm, limit: 200}`
+    """
 
     @model_validator(mode="after")
     def _probes_a_classifier(self) -> Self:
