@@ -21,7 +21,8 @@ train:
 resources: {gpus: 4, activation_checkpointing: true}
 seeds: [42]  # as published; a verdict needs more
 
-# The authors' choices, where l2tlab's defaults differ. docs/published-studies.md lists what remains.
+# The authors' choices, where l2tlab's defaults differ.
+# docs/reference/published-studies.md lists what remains.
 examples: {line_breaks: false}
 objectives:
   char_count: {spaces: true}

@@ -1,5 +1,6 @@
 # Min, Lee, Lee and Lee (2025), with public sets in place of their licensed and private ones.
-# docs/published-studies.md lists the differences, and docs/finetuning.md how to use your own files.
+# docs/reference/published-studies.md lists the differences,
+# and docs/reference/labelled-sets.md how to use your own files.
 study: paper-punctuation
 description: Does punctuation restoration, as continued training, help T5 with structure?
 

@@ -1,4 +1,4 @@
-# Accounts, partitions and time limits go in site.yaml. See docs/clusters.md.
+# Accounts, partitions and time limits go in site.yaml. See docs/how-to/cluster.md.
 executor: slurm
 jobs: 100
 retries: 2                    # failures in a row; a job that saved progress is not one

@@ -183,7 +183,7 @@ def check_punctuation(example, code, others):
 
 
 def is_usable(text, code):
-    """As docs/languages.md defines it."""
+    """As docs/measurements.md defines it."""
     ends = regex.findall(r"[。！？]|(?<=\p{Ll}{3}\p{P}?)[.!?](?=\p{P}?(?:\s|$))", text)
     return len(text.encode()) >= 500 and (code == "th" or len(ends) >= 3)
 

@@ -16,10 +16,9 @@ def test_the_workflow_is_lint_free():
 def test_the_workflow_works_as_a_module():
     """With plain interpreters throughout, as users run it."""
     needs("held_out")
-    manual = (ROOT / "docs" / "first-study.md").read_text()
-    (snakefile,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    own = 'rule own:\n    input: "results/first/results.csv"\n    output: "own.csv"\n'
-    Path("Snakefile").write_text(f'{snakefile}\n{own}    shell: "cp {{input}} {{output}}"\n')
+    manual = (ROOT / "docs/how-to/own-workflow.md").read_text()
+    (snakefile,) = re.findall(r'```python title="Snakefile"\n(.*?)```', manual, re.DOTALL)
+    Path("Snakefile").write_text(snakefile)
     write_study("first.yaml", study="first", corpus={"held_out": 0.05})
     subprocess.run([*SNAKEMAKE[:3], "--cores", "1", "own.csv"], check=True)
     assert "raw,0,2560,held_out" in Path("own.csv").read_text()

@@ -19,7 +19,8 @@ train:
   checkpoints: 4
 seeds: [0, 1, 2]
 
-# The authors' choices, where l2tlab's defaults differ. docs/published-studies.md lists what remains.
+# The authors' choices, where l2tlab's defaults differ.
+# docs/reference/published-studies.md lists what remains.
 examples: {line_breaks: false}
 objectives:
   char_count: {spaces: true}
