@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 .PHONY: demo install docs manual lint test test-gpu test-long test-slurm test-wheel bench
 
 demo: $(INSTALLED)
-	.venv/bin/snakemake
+	@.venv/bin/l2tlab run config/demo.yaml
 
 install: $(INSTALLED)
 

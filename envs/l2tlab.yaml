@@ -19,6 +19,7 @@ dependencies:
       - mlflow==3.18.2
       - numpy==2.4.6
       - pandas==3.1.2
+      - plotly==7.3.0
       - pooch==1.9.0
       - pyahocorasick==2.3.1
       - pyarrow==26.0.1

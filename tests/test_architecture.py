@@ -18,7 +18,7 @@ KINDS = [Path(*name.split(".")[1:]) for name in kind_packages()]
 SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in PACKAGE.rglob("*.py")}
 # These stages' names are ordinary words, which other files use for something else.
 OTHER_MEANINGS = {
-    "held_out": {"data/shards.py", "study/load.py"},  # the corpus's key
+    "held_out": {"data/sharding.py", "study/checkups.py", "study/load.py"},  # the corpus's key
     "pairs": {
         "data/grammar/stage.py",
         "statistics/correlations.py",
@@ -105,7 +105,7 @@ def test_the_manuals_evaluation_and_family_work_with_every_built_in_kind_gone(co
     arms = {"raw": RAW, "l2t": MIXED}
     write_study(arms=arms, baseline="raw", seeds=[0, 1], train=train, word_order=sentences)
     printed = run_in_copy(
-        "import helpers, transformers; from l2tlab.report.page import write_report\n"
+        "import helpers, transformers; from l2tlab.report.writing import write_report\n"
         "from l2tlab.models.families import family_of\n"
         "write_report(helpers.run_stages(helpers.Path('study.yaml')), helpers.STORE)\n"
         "print(type(family_of(transformers.RwkvConfig())).__name__)"

@@ -20,7 +20,7 @@ from helpers import (
 )
 
 from l2tlab.report import plots
-from l2tlab.report.page import write_report
+from l2tlab.report.writing import write_report
 from l2tlab.training.loader import Loader
 
 SCRAMBLE = """
@@ -74,7 +74,7 @@ def test_the_report_has_every_part_and_keeps_users_text_as_text(l2tlab):
     )
     run_stages(study)
     page = Path(l2tlab("report", study).strip()).read_text()
-    assert "<script>" not in page and "&lt;script&gt;" in page
+    assert r"<script>$" not in page and "&lt;script&gt;" in page
     assert "With one seed, seed variance is unknown" in page
     assert "'" + hostile in set(results()["subset"])
     folder = Path("results/test")

@@ -41,7 +41,7 @@ def about(version: Annotated[bool, Option("--version", help="Print the version."
 
 
 @app.command()
-def init(folder: Path) -> None:
+def init(folder: Annotated[Path, Argument(help="The folder of the new project.")]) -> None:
     """Start a project folder: a commented study, the profiles, an example objective."""
     from l2tlab.cli.project import start_project
 
@@ -49,11 +49,17 @@ def init(folder: Path) -> None:
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def run(study: Study, context: typer.Context) -> None:
+def run(
+    study: Study,
+    context: typer.Context,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Show Snakemake's own output in place of the live view.")
+    ] = False,
+) -> None:
     """Run a study. Further options, such as --profile slurm or -n, go to Snakemake."""
-    from l2tlab.cli.project import run_snakemake
+    from l2tlab.cli.run import run_study
 
-    run_snakemake(study, context.args)
+    run_study(study, context.args, verbose)
 
 
 @app.command()
@@ -92,7 +98,7 @@ def status(study: Started) -> None:
 def report(study: Started) -> None:
     """Write the report from whatever has finished."""
     from l2tlab.core.store import Store
-    from l2tlab.report.page import write_report
+    from l2tlab.report.writing import write_report
     from l2tlab.study.graph import plan_at
 
     plan = plan_at(study)
@@ -103,12 +109,29 @@ def report(study: Started) -> None:
 
 
 @app.command()
+def export(
+    study: Study,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The archive. By default, STUDY.tar.gz.")
+    ] = None,
+    models: Annotated[
+        bool, Option("--models", help="Add each final model, with a model card.")
+    ] = False,
+    data: Annotated[bool, Option(help="Add the local corpora and test sets that it reads.")] = True,
+) -> None:
+    """Make one archive from which a finished study can be read, and run again elsewhere."""
+    from l2tlab.cli.export.archive import export_study
+
+    export_study(study, output, models, data)
+
+
+@app.command()
 def preview(
-    objective: str,
-    files: list[str],
+    objective: Annotated[str, Argument(help="The name of an objective, or of a transform.")],
+    files: Annotated[list[str], Argument(help="The files of text that it is tried on.")],
     seed: Annotated[int, Option(help="The data seed.")] = 0,
     limit: Annotated[int | None, Option(min=0, help="Default: 3, or all with --jsonl.")] = None,
-    language: str | None = None,
+    language: Annotated[str | None, Option(help="A language's code, or its file.")] = None,
     study: Annotated[Path | None, Option(help="Take settings and functions from a study.")] = None,
     jsonl: Jsonl = False,
 ) -> None:
@@ -206,10 +229,10 @@ def schema(
 @app.command()
 def stage(
     folder: Annotated[Path, Argument(help="A job's folder in results/_store.")],
-    device: str = "auto",
-    threads: int = 1,
+    device: Annotated[str, Option(help="One of auto, cpu, cuda and mps.")] = "auto",
+    threads: Annotated[int, Option(help="The cores that the job may use.")] = 1,
     processes: Annotated[int, Option(help="Training processes on each node.")] = 1,
-    nodes: int = 1,
+    nodes: Annotated[int, Option(help="The nodes that Slurm has granted.")] = 1,
     gpus: Annotated[int, Option(help="Wait for this many GPUs that no other job holds.")] = 0,
     log: Annotated[Path | None, Option(help="A further log, of this attempt alone.")] = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""`l2tlab init` and `l2tlab run`: work in any folder, with no clone."""
+"""`l2tlab init`, and the command that starts Snakemake in any folder, with no clone."""
 
 import os
 import shutil
@@ -9,7 +9,6 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.files import write_json
 from l2tlab.project import WORKFLOW
 from l2tlab.study import reference
-from l2tlab.study.load import load_study
 
 _SCHEMA = "study.schema.json"
 _LINKED_PROFILES = ("slurm", "local-gpu")
@@ -29,13 +28,6 @@ def start_project(folder: Path) -> None:
         (folder / name).symlink_to(f"profiles/{name}")
     write_json(folder / _SCHEMA, reference.json_schema())
     print(f"Started a project in {folder}. There, try: l2tlab run study.yaml")
-
-
-def run_snakemake(study: Path, options: list[str]) -> None:
-    if str(study).startswith("-"):
-        raise UserError("the study file comes first, as in: l2tlab run study.yaml --profile slurm")
-    load_study(study)  # its errors name the line, where Snakemake's own reader gives a traceback
-    os.execv(sys.executable, snakemake_command(["--configfile", str(study)], options))
 
 
 def snakemake_command(first: list[str], options: list[str]) -> list[str]:

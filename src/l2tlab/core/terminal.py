@@ -8,12 +8,17 @@ from rich.table import Column, Table
 from rich.text import Text
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table_lines(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     columns = (Column(header, overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
-    console = Console()
     # Output to a file or a pipe is never wrapped, so that paths stay whole.
-    (console if console.is_terminal else Console(width=10_000)).print(table)
-    print()
+    console = Console() if Console().is_terminal else Console(width=10_000)
+    with console.capture() as captured:
+        console.print(table)
+    return [line.rstrip() for line in captured.get().splitlines()]
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(*table_lines(headers, rows), "", sep="\n")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,17 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
         with contextlib.suppress(ValueError):  # still being written, or torn by a node's crash
             records.append(json.loads(line))
     return records
+
+
+def last_metrics(run: Path) -> dict[str, Any] | None:
+    """Read only the end of the file, since a long run's has many thousands of lines."""
+    with (
+        contextlib.suppress(FileNotFoundError, IndexError, ValueError),
+        (run / _FILE).open("rb") as file,
+    ):
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 2**14))
+        return dict(json.loads(file.read().split(b"\n")[-2]))
+    return None
 
 
 def append_metrics(run: Path, record: dict[str, Any]) -> None:

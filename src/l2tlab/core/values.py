@@ -100,9 +100,13 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Give a time in the unit that suits it, such as `40 s`, `12 min` or `3.5 days`."""
+    """Give a time in the unit that suits it, such as `40 s`, `12 min` or `3.5 h`."""
     if seconds < 59.5:
         return f"{seconds:.0f} s"
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:,.1f} days"
+    return f"{seconds / 3600:,.1f} h"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

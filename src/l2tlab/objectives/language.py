@@ -122,7 +122,7 @@ def _built_in(code: str) -> Language:
     if code not in known:
         raise UserError(
             f"unknown language '{code}'. Choose from {', '.join(sorted(known))}, or name a .yaml "
-            "file of your own (see docs/languages.md)."
+            "file of your own (see docs/how-to/languages.md)."
         )
     return _load(_FOLDER / f"{code}.yaml", b"")
 

@@ -1,4 +1,4 @@
-"""These are the keys of a language file, which docs/languages.md explains."""
+"""These are the keys of a language file, which docs/how-to/languages.md explains."""
 
 import unicodedata
 from pathlib import Path

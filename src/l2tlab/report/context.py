@@ -77,7 +77,7 @@ def notices(plan: Plan, store: Store) -> list[str]:
         if not counts["changed"] and not counts["dropped"]:
             text.append(f"The transform {name} changed nothing in {corpus}.")
     if len(plan.runs_by_arm) > MOST_ARMS:
-        text.append(f"Figures show the first {MOST_ARMS} arms. The tables have them all.")
+        text.append(f"The figure files show the first {MOST_ARMS} arms. The tables have them all.")
     return text
 
 
@@ -117,7 +117,8 @@ def missing_table(plan: Plan, store: Store) -> Table:
             # A view needs no mention of its own if its whole evaluation is missing.
             shown = dict.fromkeys(n for n in names if viewed(n) == n or viewed(n) not in names)
             rows.append([run.label, ", ".join(shown), failure["reason"] if failure else ""])
-    return Table("missing", "Runs that lack results.", ["Run", "Lacks", "Why"], rows, labels=3)
+    caption = "The runs that lack results, which the verdict therefore leaves out."
+    return Table("missing", caption, ["Run", "Lacks", "Why"], rows, labels=3)
 
 
 def examples(plan: Plan, store: Store) -> dict[str, dict[str, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from l2tlab.core.job import HEAD_START, Job, flatten
 from l2tlab.core.store import Store
-from l2tlab.core.values import abbreviate, abbreviate_bytes
+from l2tlab.core.values import abbreviate, abbreviate_bytes, duration
 from l2tlab.data.stages import SHARDS
 from l2tlab.report.formats import MISSING, Table, percent
 from l2tlab.report.general import Report
@@ -41,7 +41,8 @@ def corpus_table(plan: Plan, store: Store) -> Table:
             name = plan.role_of[id].removeprefix("shard ")
             rows.append([name, *counts, abbreviate_bytes(summary["training_bytes"])])
     headers = ["Corpus", "Read", "Empty", "Duplicates", "Past the size limit", "Held out"]
-    return Table("corpus", "Documents.", [*headers, "For training", "Size"], rows)
+    caption = "The documents of each corpus: how many were read, dropped, held out and trained on."
+    return Table("corpus", caption, [*headers, "For training", "Size"], rows)
 
 
 def transform_counts(plan: Plan, store: Store) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -80,8 +81,9 @@ def token_table(plan: Plan, store: Store) -> Table:
             counts = map(abbreviate, (seen, supervised, unique))
             rows.append([arm, runs[0].settings.mix_key(name), *counts, f"{passes:.2f}"])
     caption = (
-        "Tokens in one run, without padding. Supervised tokens carry loss. Unique tokens count "
-        "each row of a stream once. With `start_from`, passes include those of earlier runs "
+        "The tokens that one run of each arm read, without padding. Supervised tokens are those "
+        "that carry loss. Unique tokens count each row of a stream once. "
+        "With `start_from`, passes include those of earlier runs "
         "over the same documents, by any objective, and what they read is not unique."
     )
     headers = ["Arm", "Objective", "Seen", "Supervised", "Unique", "Passes"]
@@ -112,9 +114,13 @@ def stream_tables(plan: Plan, store: Store) -> list[Table]:
     headers = ["Arms", "Objective", "Documents", "Examples", "Tokens", "Padding"]
     headers += ["Words left out", "Unknown tokens"]
     reasons = ["Arms", "Objective", "Unit", "Reason", "Count"]
+    of_made = (
+        "The training text that each objective made of its documents, for an arm's first seed."
+    )
+    of_lost = "The text that a task could not use, and that no model of that arm saw in this form."
     return [
-        Table("streams", "What was generated, for an arm's first seed.", headers, made, labels=2),
-        Table("skipped", "Text that a task could not use.", reasons, lost, labels=4),
+        Table("streams", of_made, headers, made, labels=2),
+        Table("skipped", of_lost, reasons, lost, labels=4),
     ]
 
 
@@ -175,7 +181,8 @@ def difference_table(plan: Plan, store: Store) -> Table:
         found = list(differences(arm, baseline)) or [["none", "", ""]]
         rows += [[arm, baseline, *row] for row in found]
     headers = ["Arm", "Against", "Setting", "In the arm", "In the other"]
-    return Table("differences", "Every way in which the arms differ.", headers, rows, labels=5)
+    caption = "Every setting in which an arm differs from the arm that it is compared with."
+    return Table("differences", caption, headers, rows, labels=5)
 
 
 def _shown(value: object) -> str:
@@ -201,17 +208,7 @@ def contamination_table(plan: Plan, store: Store, reports: list[Report]) -> Tabl
     return Table("contamination", caption, headers, rows, labels=2)
 
 
-def compute_table(plan: Plan, store: Store) -> Table:
-    def duration(seconds: float) -> str:
-        return f"{seconds / 3600:,.1f} h" if seconds >= 3600 else f"{seconds / 60:.1f} min"
-
-    rows = []
-    for arm, runs in trained(plan, store).items():
-        summaries = [store.summary(run.id) for run in runs]
-        seconds, tokens = (sum(s[key] for s in summaries) for key in ("device_seconds", "tokens"))
-        devices = ", ".join(sorted({f"{s['device']} {s['precision']}" for s in summaries}))
-        counts = summaries[0]["parameters"], tokens, tokens / max(seconds, 0.01)
-        rows.append([arm, devices, str(len(runs)), *map(abbreviate, counts), duration(seconds)])
+def seconds_spent(plan: Plan, store: Store) -> defaultdict[str, float]:
     spent: defaultdict[str, float] = defaultdict(float)  # by rule, or "" if it trains no model
     for id in filter(store.is_finished, plan.jobs):
         manifest, stage = store.manifest(id), plan.jobs[id].stage
@@ -223,6 +220,18 @@ def compute_table(plan: Plan, store: Store) -> Table:
         elif not stage.is_scratch:
             spent[""] += manifest["finished"] - manifest["started"]
             spent[""] += manifest.get("seconds_of_parts", 0)
+    return spent
+
+
+def compute_table(plan: Plan, store: Store) -> Table:
+    rows = []
+    for arm, runs in trained(plan, store).items():
+        summaries = [store.summary(run.id) for run in runs]
+        seconds, tokens = (sum(s[key] for s in summaries) for key in ("device_seconds", "tokens"))
+        devices = ", ".join(sorted({f"{s['device']} {s['precision']}" for s in summaries}))
+        counts = summaries[0]["parameters"], tokens, tokens / max(seconds, 0.01)
+        rows.append([arm, devices, str(len(runs)), *map(abbreviate, counts), duration(seconds)])
+    spent = seconds_spent(plan, store)
     training, tuning, rest = spent["pretrain"], spent["finetune"], spent[""]
     caption = (
         f"Training took {duration(training)} of device time, without steps lost to interruptions. "

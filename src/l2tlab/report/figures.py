@@ -66,8 +66,11 @@ def learning_curves(
     figure.supxlabel("Training tokens", fontsize=9)
     figure.supylabel(plots.axis_label(short(" ".join(names)), metric), fontsize=9)
     caption += " The dotted line is the floor, which takes no model." * (not math.isnan(floor))
-    opening = f"{' '.join(names)}: the mean over seeds, in a band from the lowest to the highest."
-    yield Plot(file_name("curves", *names), opening + caption, figure)
+    opening = (
+        f"How the score on {' '.join(names)} changes with training. A line is an arm's mean over "
+        "seeds, in a band from its lowest seed to its highest."
+    )
+    yield Plot(file_name("curves", *names), opening + caption, figure, is_explored=True)
 
 
 def _floor(axes: Any, floor: float) -> None:
@@ -131,5 +134,8 @@ def ratio_curves(results: pd.DataFrame, evaluation: str, plan: Plan) -> Iterator
         axes.set_ylabel(plots.axis_label(evaluation, metric))
         axes.grid(alpha=0.25)
         figure.legend(loc="outside right upper")
-        caption = f"Final {evaluation} score by mixing ratio: the mean and range over seeds."
+        caption = (
+            f"The final score on {evaluation}, as an objective takes a larger share of the mix. A "
+            "line is the mean over seeds, in a band from the lowest seed to the highest."
+        )
         yield Plot(f"ratios-{evaluation}" + f"-{number}" * (number > 1), caption, figure)

@@ -17,7 +17,10 @@ from l2tlab.core.store import MANIFEST, RESULTS, Store, read_versioned, write_ve
 from l2tlab.study.plan import PLAN_FILE, Plan, read_plan
 
 _RECORDS, _PAGE = "records.json", "report.html"
-_REPORT = (_PAGE, "results.csv", "comparisons.csv", "signal.csv", "ladder.csv", "tables", "figures")
+REPORT_FILES = (
+    *(_PAGE, "results.csv", "comparisons.csv", "signal.csv", "ladder.csv", "tables", "figures"),
+    *("methods.md", "methods.tex", "references.bib", "verdict.json"),
+)
 _WARNING = re.compile(r'<body>(\n<p class="notice" id="outdated">.*</p>)?')
 _EMPTY_PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>l2tlab report</title>\n<body>\n'
 
@@ -100,7 +103,7 @@ def set_aside(plan: Plan) -> Path | None:
 
 def _move_report(folder: Path, reason: str) -> Path:
     earlier = _new_archive(folder, (folder / "results.csv").stat().st_mtime)
-    for path in (folder / name for name in _REPORT):
+    for path in (folder / name for name in REPORT_FILES):
         if path.exists():
             path.rename(earlier / path.name)
     _stamp_outdated(earlier / _PAGE, reason)

@@ -67,7 +67,7 @@ def _forest(evaluation: str, rows: pd.DataFrame, others: dict[int, tuple[str, An
         caption += " Where an arm has one pre-trained model, the interval covers fine-tuning alone."
     if rows["low"].isna().any():
         caption += " A point with no line has no interval: one seed, or seeds that agree exactly."
-    return Plot(file_name("forest", evaluation), caption, figure)
+    return Plot(file_name("forest", evaluation), caption, figure, is_explored=True)
 
 
 def _point(axes: Any, row: Any, y: float, marker: str) -> None:

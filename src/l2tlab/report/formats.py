@@ -1,7 +1,8 @@
 """Numbers as the report writes them, and tables as HTML rows, Markdown and LaTeX."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,8 @@ from l2tlab.statistics.scores import AREA
 from l2tlab.study.evaluation import metric_of
 
 MISSING = "–"
+_ZERO = {"0", "0.0%"}
+_EMPTY = {"", MISSING, *_ZERO}
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -27,6 +30,8 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "≤": r"$\leq$",
     "ρ": r"$\rho$",
     "–": "--",
+    "×": r"$\times$",
+    "`": r"\textasciigrave{}",
 }
 
 
@@ -91,6 +96,28 @@ def file_name(*parts: str) -> str:
     return name if plain == name else f"{plain}-{fingerprint(name)[:4]}"
 
 
+def with_code(text: str, plain: Callable[[str], str], code: Callable[[str], str]) -> str:
+    """Write l2tlab's own prose, in which a key or a command stands between backticks."""
+    parts = re.split(r"`([^`]+)`", text)
+    return "".join((code if n % 2 else plain)(part) for n, part in enumerate(parts))
+
+
+def in_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", re.sub(r"\s+", " ", text))
+
+
+def in_latex(text: str) -> str:
+    return "".join(_LATEX.get(char, char) for char in re.sub(r"\s+", " ", text))
+
+
+def prose_in_markdown(text: str) -> str:
+    return with_code(text, in_markdown, lambda code: f"`{' '.join(code.split())}`")
+
+
+def prose_in_latex(text: str) -> str:
+    return with_code(text, in_latex, lambda code: rf"\texttt{{{in_latex(code)}}}")
+
+
 def percent(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else MISSING
 
@@ -103,26 +130,39 @@ class Table:
     rows: list[list[str]]
     labels: int = 1  # how many columns on the left hold words, not numbers
 
-    def markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+    def without_empty_columns(self) -> "Table":
+        """For the page, on which a column of zeros is better said in the caption."""
+        columns = list(zip(self.headers, *self.rows, strict=True))
+        zeros = [
+            c[0] for c in columns[self.labels :] if set(c[1:]) & _ZERO and set(c[1:]) <= _EMPTY
+        ]
+        blank = [_EMPTY - _ZERO] * self.labels + [_EMPTY] * len(columns)  # a label may be "0"
+        kept = [n for n, c in enumerate(columns) if not n or not set(c[1:]) <= blank[n]]
+        names = ", ".join(f"“{name}”" for name in zeros)
+        return replace(
+            self,
+            caption=self.caption + f" Left out as zero throughout: {names}." * bool(zeros),
+            headers=[self.headers[n] for n in kept],
+            rows=[[row[n] for n in kept] for row in self.rows],
+            labels=sum(n < self.labels for n in kept),
+        )
 
+    def markdown(self) -> str:
         rule = ["---" if n < self.labels else "---:" for n in range(len(self.headers))]
-        lines = [map(escaped, self.headers), rule, *(map(escaped, row) for row in self.rows)]
-        return "\n".join([escaped(self.caption), "", *(f"| {' | '.join(x)} |" for x in lines), ""])
+        lines = [map(in_markdown, self.headers), rule, *(map(in_markdown, r) for r in self.rows)]
+        return "\n".join(
+            [prose_in_markdown(self.caption), "", *(f"| {' | '.join(x)} |" for x in lines), ""]
+        )
 
     def latex(self) -> str:
-        def escaped(text: str) -> str:
-            return "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
-
         def line(cells: list[str]) -> str:
-            return " & ".join(map(escaped, cells)) + r" \\"
+            return " & ".join(map(in_latex, cells)) + r" \\"
 
         columns = "l" * self.labels + "r" * (len(self.headers) - self.labels)
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}\centering\small",
-            rf"\caption{{{escaped(self.caption)}}}\label{{tab:{self.name}}}",
+            rf"\caption{{{prose_in_latex(self.caption)}}}\label{{tab:{self.name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             *(r"\toprule", line(self.headers), r"\midrule"),

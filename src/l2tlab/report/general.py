@@ -13,12 +13,13 @@ from l2tlab.report import formats
 from l2tlab.report.figures import learning_curves, ratio_curves
 from l2tlab.report.formats import Table, amount, mean_and_spread
 from l2tlab.report.plots import Plot
+from l2tlab.report.widgets import Widget
 from l2tlab.statistics.questions import OVERALL, Questions, viewed
 from l2tlab.statistics.scores import ENDPOINT, tested_apart
 from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.plan import Plan
 
-Part = Table | Plot
+Part = Table | Plot | Widget
 Sections = Iterator[tuple[str, Iterable[Part]]]  # parts under titles, which kinds may share
 
 
@@ -79,8 +80,8 @@ class Report:
         about = found.questions.metric(metric, name)
         what = f"{metric.replace('_', ' ')} in percent" if about.is_percent else about.unit
         what += " (lower is better)" * (not about.higher_is_better)
-        caption = f"{name}: final {what}{f', by {level}' * bool(subsets)}. "
-        caption += "Mean over seeds, ± their standard deviation."
+        caption = f"Each arm's final score on {name}, as {what}{f', by {level}' * bool(subsets)}. "
+        caption += "A cell is the mean over seeds, and ± gives their standard deviation."
         headers = ["Arm", "Seeds", "Overall", *map(self.heading, subsets)]
         return Table(formats.file_name("scores", name, level), caption, headers, rows)
 
@@ -94,6 +95,17 @@ class Report:
     def notices(self, found: Findings) -> Iterable[str]:
         """Give warnings for the top of the page."""
         return ()
+
+    def methods(self, found: Findings) -> Iterable[str]:
+        """Say how each of this kind's scores was measured, for a paper's methods."""
+        for name in (name for name in self.names if len(found.finals(name))):
+            first = found.finals(name).iloc[0]
+            about = found.questions.metric(first["metric"], name)
+            better = "higher" if about.higher_is_better else "lower"
+            items = found.finals(name)["items"].max()
+            over = f" over {items:,.0f} items" if pd.notna(items) and items else ""
+            metric = first["metric"].replace("_", " ")
+            yield f"The score `{name}` is the {metric}{over}, of which {better} is better."
 
     def citations(self) -> Iterable[str]:
         return ()

@@ -47,6 +47,7 @@ class Plot:
     name: str  # its files are NAME.png and NAME.pdf
     caption: str
     figure: Figure
+    is_explored: bool = False  # whether the page's explorer shows the same, and so replaces it
 
 
 class _FigureOfAnyScript(Figure):

@@ -6,14 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from l2tlab.core.values import listed
-from l2tlab.report.formats import amount, difference, interval, measured_on, p_value, unit
-from l2tlab.report.score_tables import other_conventions
+from l2tlab.core.values import counted, listed
+from l2tlab.report.formats import Table, amount, difference, interval, measured_on, p_value, unit
+from l2tlab.report.score_tables import other_conventions, outcome
 from l2tlab.statistics.comparisons import BETTER, EQUIVALENT, UNDECIDED, VERDICT, WORSE
 from l2tlab.statistics.differences import PRETRAINING
 from l2tlab.statistics.questions import CONTEXT, SCRAMBLED, TWIN, Questions, viewed
 from l2tlab.statistics.student import ALPHA, MOST_SEEDS
 
+BEHAVED = "The controls behaved."
+_MOST_ANSWERS = 5
 _MOST_LISTED = 3  # any more comparisons of one kind are only counted
 
 
@@ -68,10 +70,39 @@ def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
         for row in silent[silent.index.isin(disputed)].itertuples()
     ]
     headline = _headline(len(rows), tested, len(silent), bool(len(one_model)))
+    if len(decided := winners(tested)) == 1:  # then the headline can name it
+        row = next(decided.itertuples())
+        headline = f"{_finding(row)} on {measured_on(row)}. {headline}"
     if disputed:
-        which = "the answer depends" if len(rows) == 1 else f"{len(disputed)} answer(s) depend"
+        some = counted(len(disputed), "answer depends", "answers depend")
+        which = "the answer depends" if len(rows) == 1 else some
         headline += f" However, {which} on whether sentences are scored bare or in context."
     return Verdict(headline, text, controls)
+
+
+def answer_table(comparisons: pd.DataFrame) -> Table:
+    """Tabulate the study's questions or, if they are many, the decided and the clearest ones."""
+    rows = comparisons[comparisons["family"] == VERDICT]
+    caption = "Each arm's final score less its baseline's, on the scores that decide."
+    if len(rows) > _MOST_ANSWERS:
+        caption += (
+            f" These are the clearest {_MOST_ANSWERS} of {len(rows)}, and Differences has all."
+        )
+        ranked = rows.assign(is_open=~rows.index.isin(winners(rows).index))
+        rows = ranked.sort_values(["is_open", "p_adjusted"], kind="stable").head(_MOST_ANSWERS)
+    cells = [
+        [
+            r.arm,
+            r.baseline,
+            measured_on(r),
+            outcome(r),
+            f"{difference(r)} {unit(r.metric)}",
+            interval(r),
+        ]
+        for r in rows.itertuples()
+    ]
+    headers = ["Arm", "Against", "On", "Verdict", "Difference", "95% interval"]
+    return Table("verdicts", caption, headers, cells, labels=4)
 
 
 def _headline(count: int, tested: pd.DataFrame, silent: int, has_one_model: bool) -> str:
@@ -183,7 +214,7 @@ def _controls(comparisons: pd.DataFrame, questions: Questions) -> list[str]:
         opening = f"The controls cannot be judged yet, as {listed(list(dict.fromkeys(waiting)))} "
         opening += "must first be scored with two seeds or more."
     else:
-        opening = "The controls behaved."
+        opening = BEHAVED
     shown = rows if len(rows) <= 2 * _MOST_LISTED else wrong.head(2 * _MOST_LISTED)
     return [opening, *(_control(row, row.Index in wrong.index) for row in shown.itertuples())]
 

@@ -56,6 +56,9 @@ class Evaluation:
     def add_to_corpus(self, arm: str) -> None:
         """Add the jobs that read the training text of an arm, if there are any."""
 
+    def add_to_comparison(self, arm: str, baseline: str) -> None:
+        """Add the jobs that read all runs of an arm and of its baseline, if there are any."""
+
     @classmethod
     def names(cls, file: Any) -> list[str]:
         """The names that this kind takes in a study's results, which no other kind may use."""

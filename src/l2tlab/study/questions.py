@@ -22,7 +22,7 @@ def questions_of(plan: Plan) -> Questions:
         baselines=baselines,
         endpoints=endpoints_of(plan),
         variance=stated.variance,
-        arms=stated.arms or baselines.keys() - {*sweeps_of(plan), *_lower_rungs(plan)},
+        arms=stated.arms or baselines.keys() - {*sweeps_of(plan), *lower_rungs(plan)},
         controls=plan.controls,
         margin=stated.margin,
         evaluated_arms={name: score.arms for name, score in plan.scores.items()},
@@ -41,7 +41,7 @@ def questions_of(plan: Plan) -> Questions:
     )
 
 
-def _lower_rungs(plan: Plan) -> list[str]:
+def lower_rungs(plan: Plan) -> list[str]:
     """On a ladder, the largest rung that runs decides, and the others show the trend."""
     running = ([arm for arm in arms if arm in plan.runs_by_arm] for arms in plan.ladder.values())
     return [arm for arms in running for arm in arms[:-1]]

@@ -25,7 +25,12 @@ def groups(plan: Plan, to_run: set[str]) -> list[list[str]]:
     All the quick jobs of a small model form one group, together with the jobs that follow them.
     """
     jobs = [job for id, job in plan.jobs.items() if id in to_run]
-    awaited = {id for job in jobs if not job.stage.follows for id in job.input_ids}
+    read = {id for job in jobs for id in job.input_ids}
+    # A job that only the report reads can wait for a whole group, and nothing then waits for it.
+    between = (
+        job for job in jobs if not job.stage.follows and (job.id in read or job.stage.is_quick)
+    )
+    awaited = {id for job in between for id in job.input_ids}
     followers: dict[str, list[str]] = {}
     for job in jobs:
         if job.stage.follows:

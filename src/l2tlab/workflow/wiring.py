@@ -15,7 +15,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from l2tlab.core.attempts import read_failure, record_failure
 from l2tlab.core.errors import UserError
@@ -23,6 +23,7 @@ from l2tlab.core.job import BUNDLED, Job, fingerprint
 from l2tlab.core.store import DONE, RESULTS, Busy, Store
 from l2tlab.core.yaml_source import Source, read_source
 from l2tlab.project import DEMO, PACKAGE
+from l2tlab.report.ending import ending
 from l2tlab.report.folder import mark_as_outdated
 from l2tlab.study import preflight
 from l2tlab.study.declaration import record_declaration
@@ -30,9 +31,10 @@ from l2tlab.study.graph import plan_study
 from l2tlab.study.grids import merge
 from l2tlab.study.load import check_study
 from l2tlab.study.plan import PLAN_FILE, READY_PLAN, Plan, read_plan
-from l2tlab.workflow import requests
+from l2tlab.workflow import events, requests
 from l2tlab.workflow.bundles import bundle
 from l2tlab.workflow.claims import Claims, id_of
+from l2tlab.workflow.failures import explain
 from l2tlab.workflow.gpus import unusable_gpus, visible_gpus
 from l2tlab.workflow.retries import Retries
 from l2tlab.workflow.site import load_site
@@ -64,6 +66,16 @@ def _checked_plan(session: Session, config: dict[str, Any], store: Store) -> Pla
     return plan
 
 
+def _note(text: str) -> None:
+    logger.warning(text)
+    events.tell(events.NOTE, text)
+
+
+def _refuse(problem: object) -> NoReturn:
+    events.tell(events.REFUSED, f"Error: {problem}")
+    sys.exit(f"Error: {problem}")
+
+
 class Wiring:
     def __init__(self, workflow: Any, config: dict[str, Any]) -> None:
         self._session = session = Session(workflow)
@@ -74,6 +86,7 @@ class Wiring:
         self._plan: Plan | None = None
         self._to_run: set[str] = set()
         self._first_reader: dict[tuple[str, ...], str] = {}
+        self._runs_with: dict[str, str] = {}  # the job that runs each member of a bundle
         self._gpus = 0
         self._retries = Retries(self._store, allowed=0)
         self._locks, self._warm = contextlib.ExitStack(), contextlib.ExitStack()
@@ -88,7 +101,9 @@ class Wiring:
             if session.is_main_process:
                 self._prepare(_checked_plan(session, config, self._store))
         except UserError as error:
-            sys.exit(f"Error: {error}")
+            _refuse(error)
+        if will_run and not session.is_module and READY_PLAN not in os.environ:
+            atexit.register(self._print_ending)  # after Snakemake's own last lines
         self.folder = self._plan.folder if self._plan else RESULTS / "_"
         results = self._plan.fingerprint if self._plan else ""
         tracking = fingerprint([results, os.environ.get("MLFLOW_TRACKING_URI")])
@@ -112,13 +127,16 @@ class Wiring:
                 "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
             )
         bundle(plan, self._to_run)
+        self._runs_with = {
+            member: id for id in self._to_run for member in plan.jobs[id].local.get(BUNDLED, [])
+        }
         for note in plan.notes:
-            logger.warning(f"Note: {note}")
+            _note(f"Note: {note}")
         self._gpus = len(visible_gpus())
         if self._gpus and not self._runs_elsewhere and (problem := unusable_gpus()):
             if self._session.has_resource("require_gpus"):
                 raise UserError(problem)
-            logger.warning(f"Note: jobs run on the CPU, since {problem}")
+            _note(f"Note: jobs run on the CPU, since {problem}")
             self._gpus = 0
         if self._session.has_resource("require_gpus") and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
@@ -151,6 +169,7 @@ class Wiring:
         return f"{self._store.root}/{id}/{DONE}"
 
     def _markers(self, ids: Iterable[str]) -> list[str]:
+        ids = dict.fromkeys(self._runs_with.get(id, id) for id in ids)
         found = [
             self._marker(id) for id in ids if id in self._to_run or Path(self._marker(id)).exists()
         ]
@@ -250,7 +269,7 @@ class Wiring:
 
     def start(self) -> None:
         assert self._plan is not None
-        self._claims = claims = Claims(self._plan, self._store, logger.warning)
+        self._claims = claims = Claims(self._plan, self._store, _note)
         try:
             preflight.check_before_running(self._plan, self._store)
             with claims.deciding():
@@ -274,9 +293,10 @@ class Wiring:
             for id in self._to_run:
                 self._retries.watch(id)
         except Busy:
-            sys.exit(f"Error: the study '{self._plan.study}' is running already")
+            _refuse(f"the study '{self._plan.study}' is running already")
         except (UserError, OSError) as error:
-            sys.exit(f"Error: {error}")
+            _refuse(error)
+        events.tell(events.STARTED, str(self.folder))
         self._session.decide_retries(self._tries_again)
         self._session.gate_jobs(claims)
         if self._session.on_cluster:
@@ -312,11 +332,9 @@ class Wiring:
 
     def succeed(self) -> None:
         self._warm.close()
-        if Path(self.report_marker).exists():
-            logger.info(f"The report is {self.folder}/report.html")
 
     def fail(self) -> None:
-        """Report and track what did finish, and end on the reasons."""
+        """Report and track what did finish."""
         assert self._plan is not None
         has_models = any(self._store.is_finished(run.model) for run in self._plan.all_runs)
         l2tlab = [sys.executable, "-m", "l2tlab"]
@@ -327,6 +345,13 @@ class Wiring:
         if self._stopped and has_models:
             subprocess.run([*l2tlab, "sync", self.folder])
         self._warm.close()
-        for id, reason in self._stopped.items():
-            role = self._plan.role_of[id]
-            logger.error(f"Error: {role}: {reason}\n  log: {self._store.log_file(id)}")
+
+    def _print_ending(self) -> None:
+        assert self._plan is not None
+        if self._stopped:
+            events.tell(events.STOPPED, text := explain(self._stopped, self._plan, self._store))
+            print(f"\n{text}", file=sys.stderr)
+        # With no retries, Snakemake was only asked for something such as `--dag`.
+        elif self._session.retries is not None and Path(self.report_marker).exists():
+            events.tell(events.FINISHED, str(self.folder))
+            print(f"\n{ending(self.folder)}", file=sys.stderr)

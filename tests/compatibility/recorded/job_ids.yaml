@@ -16,6 +16,7 @@ demo.yaml:
   contamination: 3 f4d33eb5fb1d
   contexts: 1 15932ae0ffc9
   finetune: 8 d5f1fad14908
+  flips: 1 815b65601f58
   floors: 1 60cc03fdc153
   grammar: 4 baf0c8fb163a
   held_out: 8 ccce90473708
@@ -61,6 +62,7 @@ encoder.yaml:
 examples/dyck-then-text.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
+  flips: 1 93d1585cafd4
   floors: 1 f8770c501084
   formal: 1 12308c77a72a
   held_out: 12 010ff239e361
@@ -74,6 +76,7 @@ examples/dyck-then-text.yaml:
 examples/filtered.yaml:
   contamination: 4 3de81afffd71
   contexts: 1 9908197cf0e2
+  flips: 1 cded7efbb909
   floors: 2 4573ade07f64
   held_out: 10 155b54e4a1f4
   pairs: 20 fe677f849714
@@ -87,6 +90,7 @@ examples/filtered.yaml:
 examples/multi-token.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
+  flips: 2 30802104e828
   floors: 1 f8770c501084
   held_out: 9 bf79ea3f67c8
   pairs: 18 22da45045740
@@ -108,6 +112,7 @@ examples/own-evaluation.yaml:
 examples/own-loss.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
+  flips: 2 a2e0c0d1e595
   floors: 1 f8770c501084
   held_out: 9 6f598276055e
   pairs: 18 d99c5d868d3c
@@ -121,6 +126,7 @@ fineweb.yaml:
   contamination: 2 5932e64c508c
   contexts: 1 7c61bbd383c0
   dataset: 1 ba4123a60e76
+  flips: 1 9e5a94ea69c8
   floors: 1 a80466c81635
   held_out: 6 e2d65cdb80e9
   pairs: 12 722dce6a8c0b
@@ -134,6 +140,7 @@ ladder.yaml:
   choice: 6 a81612722323
   contamination: 2 3b05657e0f57
   contexts: 1 97d6b5481917
+  flips: 3 fb821845a9c3
   floors: 1 d9eb7b40e299
   held_out: 18 adf07c0450f1
   pairs: 36 a6215af31d0b
@@ -150,6 +157,7 @@ multilingual.yaml:
   contamination: 2 5391dba95d87
   contexts: 1 61e56effd92f
   dataset: 2 7ee39927bdf7
+  flips: 1 30c98792bf7c
   floors: 1 4c177bebf3d7
   held_out: 6 ebcbd739e268
   pairs: 12 67d6372c3f32
@@ -163,6 +171,7 @@ paper/curriculum.yaml:
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
+  flips: 4 32902526334c
   floors: 1 24ba60505001
   held_out: 5 ea7f58049ef6
   model: 1 e3bcded0c3ad
@@ -214,6 +223,7 @@ paper/laptop/curriculum.yaml:
   contamination: 2 de76f16a00fd
   contexts: 1 a75b27c7e22e
   dataset: 1 259384da5123
+  flips: 4 c04b30e2843c
   floors: 1 011dc4998779
   held_out: 15 4d0fae8c4250
   pairs: 30 f628bd28f6bd
@@ -227,6 +237,7 @@ paper/laptop/main.yaml:
   contamination: 2 de76f16a00fd
   contexts: 1 a75b27c7e22e
   dataset: 1 259384da5123
+  flips: 4 80ab5b7c6531
   floors: 1 011dc4998779
   held_out: 24 7b449fe35c02
   pairs: 48 39201502b7a4
@@ -255,6 +266,7 @@ paper/laptop/ratios.yaml:
   contamination: 2 de76f16a00fd
   contexts: 1 a75b27c7e22e
   dataset: 1 259384da5123
+  flips: 4 7ebd7408264d
   floors: 1 011dc4998779
   held_out: 15 ba8d99086df5
   pairs: 30 756e22d2e2ab
@@ -268,6 +280,7 @@ paper/laptop/single-tasks.yaml:
   contamination: 2 363c2351c264
   contexts: 1 4d88d525739e
   dataset: 1 7105fcdd7545
+  flips: 15 fc415171e32d
   floors: 1 d13d1058a833
   held_out: 48 658c145028bd
   pairs: 96 679b255cedc7
@@ -283,6 +296,7 @@ paper/main.yaml:
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
+  flips: 4 539c7a745c1b
   floors: 1 24ba60505001
   harness: 11 837219ff1cd9
   held_out: 8 e66dbc8c3bcc
@@ -328,6 +342,7 @@ paper/ratios.yaml:
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
+  flips: 4 75fda3ed93cc
   floors: 1 24ba60505001
   held_out: 5 c5be49f54fe2
   model: 1 e3bcded0c3ad
@@ -346,6 +361,7 @@ paper/single-tasks.yaml:
   contexts: 1 4b9a48b900a6
   cut: 1 96086934061c
   dataset: 1 fe816bb6ba81
+  flips: 15 5d0731bc6b1b
   floors: 1 635e390f9e58
   held_out: 16 8de63a576532
   model: 1 e3bcded0c3ad
@@ -390,6 +406,7 @@ small-pilot.yaml:
 small.yaml:
   contamination: 2 e7c161467767
   contexts: 1 9908197cf0e2
+  flips: 3 8504ce1fd0b5
   floors: 1 f8770c501084
   held_out: 34 30cbb1835e54
   pairs: 68 25005a24ecf6
@@ -402,6 +419,7 @@ small.yaml:
 starter/study.yaml:
   contamination: 2 54a691933fa7
   contexts: 1 9f4efdad599f
+  flips: 1 0a28d571bf7a
   floors: 1 a599b847b45f
   grammar: 2 78aeb5ae24fb
   held_out: 4 cb652b373ad6

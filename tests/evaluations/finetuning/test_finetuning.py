@@ -39,7 +39,7 @@ from l2tlab.evaluations.finetuning.order import less_padded
 from l2tlab.evaluations.finetuning.schema import Tuning
 from l2tlab.evaluations.finetuning.training import load_learner
 from l2tlab.models.loading import final_model, load_tokenizer
-from l2tlab.report.page import write_report
+from l2tlab.report.writing import write_report
 from l2tlab.study.graph import plan_at
 
 CPU = torch.device("cpu")

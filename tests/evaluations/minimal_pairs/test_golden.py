@@ -1,5 +1,7 @@
 """Golden tests of minimal pairs."""
 
+import json
+
 import pytest
 from golden import FAMILIES, Golden, defaults, digest, ids_of, rows_in
 from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_jsonl, write_study
@@ -62,7 +64,9 @@ def test_the_tables():
     pairs = {"own": {"files": write_jsonl("own.jsonl", OWN[:4])}}
     arms = {"raw": RAW, "shuffle": {"mix": {"shuffle": 1}}}
     study = write_study(arms=arms, baseline="raw", seeds=[0, 1], evaluate=pairs)
-    golden.check_tables(run_stages(study), "own")
+    golden.check_tables(plan := run_stages(study), "own")
+    (id,) = ids_of(plan, "flips")
+    golden.check("flips", json.loads(STORE.text(id, "flips.json")), absolute=0.11)  # its rounding
 
 
 def test_defaults_are_as_recorded():

@@ -29,11 +29,22 @@ class BenchmarksReport(Report):
         yield from super().sections(found)
 
     def score_table(self, found: Findings, name: str, level: str) -> Table:
-        table, finals = super().score_table(found, name, level), found.finals(name)
+        table = super().score_table(found, name, level)
+        return replace(table, caption=f"{table.caption} By lm-eval. {self._tasks(found, name)}.")
+
+    def methods(self, found: Findings) -> Iterator[str]:
+        for name in (name for name in self.names if len(found.finals(name))):
+            yield (
+                f"`{name}` is the plain mean over these tasks of lm-eval [@gao2024], scored in "
+                f"float32: {self._tasks(found, name)}."
+            )
+
+    def _tasks(self, found: Findings, name: str) -> str:
+        finals = found.finals(name)
         tasks = finals[finals["level"] == "task"].drop_duplicates("subset").itertuples()
         shots = self.store.summary(finals["artifact"].iloc[0])["shots"]
         each = (f"{t.subset}: {t.metric}, {shots[t.subset]}-shot, {t.items:,} items" for t in tasks)
-        return replace(table, caption=f"{table.caption} By lm-eval. {'; '.join(each)}.")
+        return "; ".join(each)
 
     def citations(self) -> list[str]:
         pins = (summary.get("revisions", {}) for _, summary in self.finished(self._downloads))

@@ -1,9 +1,11 @@
 """What minimal pairs add to the report: phenomena, floors, conventions and published scores."""
 
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,16 +13,28 @@ import pandas as pd
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.values import abbreviate
-from l2tlab.evaluations.minimal_pairs.schema import CONTEXTS, published_scores, sets_of_pairs
+from l2tlab.evaluations.minimal_pairs.schema import (
+    CONTEXTS,
+    FLIPS_FILE,
+    published_scores,
+    sets_of_pairs,
+)
 from l2tlab.report.context import HARNESS
 from l2tlab.report.formats import MISSING, Table, amount, difference, interval, measured_on
 from l2tlab.report.general import Findings, Part, Report, Sections, cited, subsets_at
+from l2tlab.report.methods.references import key_of
 from l2tlab.report.plots import MOST_ARMS, Plot, new_figure, short
 from l2tlab.report.score_tables import other_conventions
+from l2tlab.report.widgets import Widget
 from l2tlab.statistics.questions import CONTEXT, OVERALL, PREFERENCE, view, viewed
 from l2tlab.study.plan import Plan
 
 _MULTIBLIMP = "Jumelet, Weissweiler, Nivre and Bisazza (2025). MultiBLiMP 1.0. arXiv:2504.02768."
+_CONVENTIONS = {
+    "harness": "after the start token and a space",
+    "plain": "after the start token",
+    CONTEXT: "after a neutral sentence",
+}
 _SHORT_HEADINGS = {
     "anaphor_agreement": "Anaphor",
     "argument_structure": "Arg. str.",
@@ -55,12 +69,31 @@ class PairsReport(Report):
         return floors
 
     def _floor_jobs(self, name: str) -> list[tuple[Job, Summary]]:
-        return list(self.finished(self.plan.scores[viewed(name)].data_jobs))
+        return list(self.finished(self.plan.sections["floors"].get(viewed(name), {}).values()))
 
     def sections(self, found: Findings) -> Sections:
         yield "Differences", [_convention_table(found.comparisons, self.plan)]
+        yield "Sentences", self._flips()
         yield "Signal", [self._floor_table()]
         yield from super().sections(found)
+
+    def _flips(self) -> Iterator[Widget]:
+        shown = [
+            {"evaluation": name, "arm": arm, "baseline": self.plan.baselines[arm]}
+            | {"paradigms": json.loads(self.store.text(id, FLIPS_FILE))["paradigms"]}
+            for name, jobs in self.plan.sections["flips"].items()
+            for arm, id in jobs.items()
+            if self.store.is_finished(id)
+        ]
+        caption = (
+            "The minimal pairs that an arm gained and lost. A pair is gained if most of the arm's "
+            "final models get it right and most of its baseline's get it wrong, and lost the other "
+            "way round. Open a paradigm to see the pairs whose margin moved most. Under each word "
+            "is its surprisal in bits, as the mean over seeds. Blue marks a change that helps the "
+            "arm on that pair, and red one that harms it. Seed noise alone flips some pairs too."
+        )
+        if shown:
+            yield Widget("flips", caption, Path(__file__).with_name("flips.js"), shown)
 
     def score_parts(self, found: Findings, name: str) -> Iterator[Part]:
         levels = [x for x in ("phenomenon", "field") if x in set(found.finals(name)["level"])]
@@ -149,6 +182,21 @@ class PairsReport(Report):
                 "carries no signal is not marked. Run the study to count them."
             )
 
+    def methods(self, found: Findings) -> Iterator[str]:
+        for name in (name for name in self.names if len(found.finals(name))):
+            finals, dataset = found.finals(name), self.plan.scores[name].definition["dataset"]
+            ways = " or ".join(
+                _CONVENTIONS.get(way, f"as a pseudo-log-likelihood ({way})")
+                for way in finals["convention"].unique()
+            )
+            entry = sets_of_pairs().get(dataset)
+            yield (
+                f"`{name}` is the accuracy on {finals['items'].max():,.0f} minimal pairs"
+                + (f" [@{key_of(entry.citation)}]" if entry else "")
+                + ", as a mean over paradigms. A pair is right if the grammatical sentence has the "
+                f"higher log-probability, scored in float32 {ways}, and a tie is worth half."
+            )
+
     def citations(self) -> Iterator[str]:
         for about in (self.plan.scores[name].definition for name in self.names):
             if entry := sets_of_pairs().get(about["dataset"]):
@@ -207,4 +255,4 @@ def _heat_map(
         f"{evaluation}: final accuracy by phenomenon, {what}. This is exploratory: among so many "
         "cells, some are large by chance."
     )
-    yield Plot(f"phenomena-{evaluation}", caption, figure)
+    yield Plot(f"phenomena-{evaluation}", caption, figure, is_explored=True)

@@ -14,6 +14,7 @@ from l2tlab.study.entries import EvaluateEntry, named_datasets
 from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
 
+FLIPS_FILE, SHOWN_PAIRS = "flips.json", 600  # the most of an arm's pairs that the report shows
 SIZE = "size"  # this key of `Job.local` gives the pairs and the words in a user's files
 FILLS_MASKS = "fills_masks"  # and this one says that the model is known to be an encoder
 _WORDS_PER_PAIR, _TOKENS_PER_WORD = 15, 1.6  # as in BLiMP
@@ -152,6 +153,11 @@ class ContextSettings(Settings):
     language_file: str  # the digest of the file that describes the language
 
 
+def _flips_cost(job: Job, jobs: Jobs, store: Store) -> Cost:
+    models = len(job.inputs["arm_models"]) + len(job.inputs["baseline_models"])
+    return Cost(models * 3 * SHOWN_PAIRS * _WORDS_PER_PAIR * _TOKENS_PER_WORD)
+
+
 def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
     paradigms, size = _PARADIGMS_AND_PAIRS.get(job.settings.dataset or "", (2, 1000))
     pairs = paradigms * min(job.settings.limit or size, size)
@@ -179,3 +185,11 @@ SCORE = Stage(
 PREFER = Stage("preference", "evaluate", PairSet, _PREFERENCE, follows="scores")
 CONTEXTS = Stage("contexts", "evaluate", ContextSettings, f"{__package__}.contexts:choose_contexts")
 FLOORS = Stage("floors", "evaluate", FloorSettings, f"{__package__}.floors:count_floors")
+FLIPS = Stage(
+    "flips",
+    "evaluate",
+    Settings,
+    f"{__package__}.flips:find_flips",
+    _flips_cost,
+    report_files=lambda _: [FLIPS_FILE],
+)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from l2tlab.core.errors import unknown
 from l2tlab.core.job import Inputs, Job
 from l2tlab.core.records import find_files
+from l2tlab.core.values import Settings
 from l2tlab.data.grammar.english import GRAMMAR_PARADIGMS
 from l2tlab.data.schema import Dataset
 from l2tlab.data.stages import GRAMMAR, GrammarSettings
@@ -20,12 +21,21 @@ from l2tlab.evaluations.minimal_pairs.pairs import (
     paradigm_from_name,
     read_pairs,
 )
-from l2tlab.evaluations.minimal_pairs.schema import CONTEXTS, FLOORS, PREFER, SCORE, Pairs, PairSet
+from l2tlab.evaluations.minimal_pairs.schema import (
+    CONTEXTS,
+    FLIPS,
+    FLOORS,
+    PREFER,
+    SCORE,
+    Pairs,
+    PairSet,
+)
 from l2tlab.models.abilities import Ability
 from l2tlab.objectives.language import load_language
 from l2tlab.project import VERSION
 from l2tlab.statistics.metrics import Metric
 from l2tlab.statistics.questions import BARE, CONTEXT, OVERALL, PREFERENCE, view, viewed
+from l2tlab.study.cost import resources_of
 from l2tlab.study.downloads import dataset_job, local_files
 from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.plan import Plan, PlannedScore, Run
@@ -155,13 +165,28 @@ class MinimalPairs(Evaluation):
                 role = f"count the floors of {key} on the corpus of {arm}"
                 self.plan.sections["floors"].setdefault(key, {})[arm] = self.plan.add(role, job)
 
+    def add_to_comparison(self, arm: str, baseline: str) -> None:
+        """Find the pairs that the arm gained and lost, for the report."""
+        for name in self._pairs:
+            if {arm, baseline} <= set(self._about[name]["arms"]):
+                inputs = {}
+                for side, own in (("arm", arm), ("baseline", baseline)):
+                    runs = sorted(self.plan.runs_by_arm[own], key=lambda run: run.seed or 0)
+                    inputs[f"{side}_models"] = [run.model for run in runs]
+                    inputs[f"{side}_scores"] = [run.evaluations[name] for run in runs]
+                resources = resources_of(self.study.arms[arm])
+                job = FLIPS.job("flips", Settings(), inputs, resources=resources)
+                id = self.plan.add(f"find the pairs of {name} that {arm} gained and lost", job)
+                self.plan.sections["flips"].setdefault(name, {})[arm] = id
+
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
         for name, about in plan.sections["evaluations"].items():
             if "convention" in about:
                 definition = {key: about[key] for key in _DEFINING_KEYS if key in about}
-                floors = list(plan.sections["floors"].get(name, {}).values())
-                yield PlannedScore(name, about["arms"], definition=definition, data_jobs=floors)
+                by_arm = (plan.sections[key].get(name, {}) for key in ("floors", "flips"))
+                jobs = [id for own in by_arm for id in own.values()]
+                yield PlannedScore(name, about["arms"], definition=definition, data_jobs=jobs)
 
     def endpoints(self) -> list[str]:
         return [*self._pairs, *(view(name, PREFERENCE) for name in self._pairs)]

@@ -28,7 +28,10 @@ def complexity(full: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table |
         [arm, f["objective"], f"{f['classes']:,}", f"{f['label_entropy']:.2f}"]
         for arm, f in encoders.items()
     ]
-    caption = "Entropy is of the labels on the training text, in bits, for an arm's first seed."
+    caption = (
+        "The classes that each encoder's objective has. The entropy is that of its labels on the "
+        "training text, in bits, for the arm's first seed."
+    )
     headers = ["Arm", "Objective", "Classes", "Label entropy"]
     yield Table("classes", caption, headers, rows, labels=2)
 
@@ -48,8 +51,9 @@ def complexity(full: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table |
     headers = ["Task", "Test set", "Arms"]
     headers += ["Log classes: r", "Classes: ρ", "Entropy: r", "Entropy: ρ"]
     caption = (
-        "Pearson's r and Spearman's ρ of the arms' mean scores. This is exploratory: arms differ "
-        "in more than their labels, and their means carry seed noise."
+        "How the arms' mean scores go with their objectives' complexity, as Pearson's r and "
+        "Spearman's ρ. This is exploratory: arms differ in more "
+        "than their labels, and their means carry seed noise."
     )
     yield Table("complexity", caption, headers, rows, labels=2)
 
@@ -69,5 +73,9 @@ def _complexity_plot(points: pd.DataFrame, name: str, test: str, metric: str) ->
     panels[1].set_xlabel("Label entropy (bits)")
     key = "\n".join(f"{n:>2}  {short(arm, 24)}" for n, arm in enumerate(points.index, start=1))
     panels[1].text(1.04, 1, key, transform=panels[1].transAxes, va="top", fontsize=8)
-    caption = f"{name} on {test} by the objective's complexity: the mean and range over seeds."
+    caption = (
+        f"The score of the fine-tuning {name} on {test}, against the number of classes in each "
+        "arm's pre-training objective and the entropy of its labels. A point is an arm's mean, "
+        "and a line its range over seeds."
+    )
     return Plot(f"complexity-{name}-{test}", caption, figure)

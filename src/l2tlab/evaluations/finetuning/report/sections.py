@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from l2tlab.core.values import listed
+from l2tlab.core.values import counted, listed
 from l2tlab.evaluations.finetuning.labelled.catalogue import labelled_sets
 from l2tlab.evaluations.finetuning.report import figures, set_tables, tables
 from l2tlab.evaluations.finetuning.report.complexity import complexity
@@ -31,6 +31,34 @@ class FinetuningReport(Report):
         yield "Fine-tuning", [*figures.spread_plots(full), tables.stability_table(full, plan)]
         yield "Task complexity", complexity(full, plan, store)
         yield "Labelled sets", set_tables.set_tables(plan, store)
+
+    def methods(self, found: Findings) -> Iterator[str]:
+        for name in self.names:
+            rows, about = (
+                found.finals(name).query("level == 'test'"),
+                self.plan.sections["finetunes"][name],
+            )
+            if rows.empty:
+                continue
+            tuned = self.plan.jobs[self.plan.jobs[rows["artifact"].iloc[0]].input("model")]
+            own, sizes = (
+                tuned.settings.tuning,
+                listed([f"{n:,}" for n in about["sizes"] or []], 100),
+            )
+            length = f"{own.updates:,} updates" if own.updates else counted(own.epochs, "epoch")
+            how = "to write the answer" if about["mode"] == "generative" else "with a head"
+            has_dev = any(role.startswith("dev") for role in tuned.inputs) and own.select == "best"
+            tests = rows.groupby("subset", sort=False)["items"].max().items()
+            repeats = rows.groupby(["arm", "seed"], dropna=False)["finetune_seed"].nunique().max()
+            yield (
+                f"For `{name}`, we fine-tuned each final model {how}, on the task `{about['task']}`"
+                + f" with training sets of {sizes} items" * bool(sizes)
+                + f", for {length} in batches of {own.batch_size}, at a peak learning rate of "
+                f"{own.learning_rate:g}, with {counted(repeats, 'fine-tuning seed')}. We kept the "
+                f"{'best model on the development set' if has_dev else 'last model'}, and "
+                f"report its {rows['metric'].iloc[0]} on "
+                f"{listed([f'`{test}` ({items:,.0f} items)' for test, items in tests], 100)}."
+            )
 
     def notices(self, found: Findings) -> Iterator[str]:
         plan = self.plan

@@ -1,0 +1,71 @@
+"""The user's own files that a study reads, and their places within an archive."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import yaml
+
+from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
+from l2tlab.core.records import read_lines, user_path
+from l2tlab.core.store import Store
+from l2tlab.data.stages import STREAM
+from l2tlab.objectives.behaviour import ObjectiveSetup, describe_with_files, has_users_code
+from l2tlab.project import PACKAGE
+from l2tlab.study.plan import Plan
+
+_OUTSIDE = Path("outside")
+
+
+def place_of(path: Path) -> Path:
+    """A file keeps its path within the project. Any other goes below `outside/`."""
+    whole = Path(os.path.normpath(path.absolute()))
+    if whole.is_relative_to(Path.cwd()):
+        return whole.relative_to(Path.cwd())
+    return _OUTSIDE / whole.relative_to(whole.anchor)
+
+
+def users_files(plan: Plan, store: Store) -> tuple[set[Path], set[Path]]:
+    """Give the code with all that it reads, and the corpora, test sets and local models."""
+    code: set[Path] = set()
+    data: set[Path] = set()
+    for id, job in plan.jobs.items():
+        data |= set(job.paths)
+        for function in job.local.get(FUNCTIONS, {}).values():
+            code |= {*map(Path, function["read"])}
+            code |= (
+                {user_path(function["options"]["file"])} if "file" in function["options"] else set()
+            )
+        if job.stage is STREAM and has_users_code(job.settings.tasks):
+            own, local = job.settings, job.local
+            setup = ObjectiveSetup(
+                own.objective, local["objectives"], own.examples, local["language"]
+            )
+            code |= set(describe_with_files(setup)[1])
+        if job.local.get("language", "").endswith((".yaml", ".yml")):
+            code.add(user_path(job.local["language"]))
+        if (job.stage is STREAM or FUNCTIONS in job.local) and store.is_finished(id):
+            code |= {*map(Path, store.summary(id).get(UNLISTED, {}))}
+    installed = (Path(sys.prefix).resolve(), PACKAGE.resolve())
+    code = {p for p in code if p.is_file() and not any(map(p.resolve().is_relative_to, installed))}
+    return code | {path for path in data if path.suffix in (".py", ".yaml")}, data
+
+
+def portable_study(study: Path, files: set[Path]) -> str:
+    """Give the study's text, with each absolute or outer path leading to the archive's copy."""
+    text, places = "".join(read_lines(study)), [*map(place_of, files)]
+    scalars = [token for token in yaml.scan(text) if isinstance(token, yaml.ScalarToken)]
+    for token in reversed(scalars):
+        if token.value.startswith(("/", "~", "..")):
+            new = place_of(user_path(token.value))
+            stem = Path(
+                *new.parts[
+                    : next((n for n, p in enumerate(new.parts) if set(p) & set("*?[")), None)
+                ]
+            )
+            if any(place == new or place.is_relative_to(stem) for place in places):
+                # A folder named like `owner/name` must not pass for a repository on the hub.
+                written = json.dumps(f"./{new}", ensure_ascii=False)
+                text = text[: token.start_mark.index] + written + text[token.end_mark.index :]
+    return text

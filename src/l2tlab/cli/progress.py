@@ -1,0 +1,69 @@
+"""How far a running study has come, read from the store, so that it works on a cluster too."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from l2tlab.core.job import RULES, Job
+from l2tlab.core.store import Store
+from l2tlab.core.training_log import last_metrics
+from l2tlab.core.values import counted
+from l2tlab.study.plan import Plan
+from l2tlab.training.budget import tokens_of
+from l2tlab.training.stages import is_pretraining
+
+_HOURS_TO_START = 1 / 3600  # what even the smallest job takes
+_ENOUGH_TO_TELL = 0.05  # the share of the work after which the time left is estimated
+
+
+class Training(NamedTuple):
+    label: str
+    share: float
+    loss: float
+
+
+class Snapshot(NamedTuple):
+    stages: dict[str, tuple[int, int]]  # the jobs of each rule that are done, and all of them
+    runs: list[Training]
+    share: float
+    seconds: float
+    seconds_left: float | None
+
+
+class Progress:
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self._plan, self._store, self._started = plan, store, time.time()
+        self._left = [plan.jobs[id] for id in plan.to_run(store)]
+        self._totals = Counter(job.rule for job in self._left)
+        self._work = sum(map(_hours, self._left))
+        self._first_share: float | None = None
+
+    def opening(self) -> str:
+        jobs, reused = counted(len(self._left), "job"), len(self._plan.jobs) - len(self._left)
+        return f"The study {self._plan.study} has {jobs} to run, and reuses {reused:,}."
+
+    def look(self) -> Snapshot:
+        self._left = [job for job in self._left if not self._store.is_finished(job.id)]
+        runs, work_left = [], sum(map(_hours, self._left))
+        for job in filter(is_pretraining, self._left):
+            if last := last_metrics(self._store.folder(job.id)):
+                share = min(1, last["tokens"] / tokens_of(job, self._plan.jobs, self._store))
+                work_left -= share * _hours(job)
+                if last["time"] > self._started:  # and not that of an earlier attempt
+                    runs.append(Training(job.local["label"], share, last["loss"]))
+        share, seconds = (
+            1 - work_left / self._work if self._work else 1,
+            time.time() - self._started,
+        )
+        if self._first_share is None:  # what resumed runs had done before
+            self._first_share = share
+        gained, left = share - self._first_share, Counter(job.rule for job in self._left)
+        can_tell = gained > _ENOUGH_TO_TELL or (gained > 0 and seconds > 3600)
+        stages = {r: (self._totals[r] - left[r], self._totals[r]) for r in RULES if self._totals[r]}
+        return Snapshot(
+            stages, runs, share, seconds, seconds * (1 - share) / gained if can_tell else None
+        )
+
+
+def _hours(job: Job) -> float:
+    return float(job.resources.get("hours", 0)) + _HOURS_TO_START

@@ -1,0 +1,102 @@
+"""`l2tlab run`: start Snakemake, show its progress, and end on the verdict or on the cause."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from l2tlab.cli.live import LiveView, PlainView
+from l2tlab.cli.progress import Progress
+from l2tlab.cli.project import snakemake_command
+from l2tlab.core.errors import UserError
+from l2tlab.core.store import RESULTS, Store
+from l2tlab.report.ending import ending
+from l2tlab.study.load import load_study
+from l2tlab.study.plan import PLAN_FILE, read_plan
+from l2tlab.workflow import events
+
+# With these, Snakemake runs no job, and its own output is what was asked for.
+_ASKS_FOR_OUTPUT = re.compile(
+    r"-[a-z]*[nhSD][a-z]*|--(dry-?run|help|version|lint|report|(d3)?dag|(rule|file)graph|"
+    r"(detailed-)?summary|list[\w-]*|unlock|conda-create-envs-only)(=.*)?"
+)
+_LAST_LINES = 15
+
+
+def run_study(study: Path, options: list[str], is_verbose: bool) -> None:
+    if str(study).startswith("-"):
+        raise UserError("the study file comes first, as in: l2tlab run study.yaml --profile slurm")
+    # Its errors name the line, where Snakemake's own reader gives a traceback.
+    folder = RESULTS / load_study(study).file.study
+    command = snakemake_command(["--configfile", str(study)], options)
+    if is_verbose or any(map(_ASKS_FOR_OUTPUT.fullmatch, options)):
+        os.execv(sys.executable, command)
+    log = folder / "logs" / f"{time.strftime('%Y-%m-%d-%H%M%S')}.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("a") as output, tempfile.NamedTemporaryFile() as file:
+        environment = os.environ | {events.EVENTS: file.name}
+        snakemake = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+        with _passing_signals_to(snakemake) as signals:
+            _follow(snakemake, Path(file.name), log)
+        told = dict(events.read_events(Path(file.name)))
+    if signals and snakemake.returncode:
+        print("The study was stopped. The same command goes on from here.", file=sys.stderr)
+        sys.exit(128 + signals[0])
+    if snakemake.returncode:
+        sys.exit(told.get(events.REFUSED) or told.get(events.STOPPED) or _last_words(log))
+    if events.FINISHED in told:
+        print(f"\n{ending(Path(told[events.FINISHED]))}")
+    else:
+        print(f"The jobs that were asked for are done. `l2tlab status {study}` shows the rest.")
+
+
+@contextlib.contextmanager
+def _passing_signals_to(snakemake: subprocess.Popen[bytes]) -> Iterator[list[int]]:
+    """Wait for the runs to save. A terminal sends its Ctrl-C to Snakemake as well."""
+    received: list[int] = []
+
+    def on_signal(number: int, _: object) -> None:
+        received.append(number)
+        if number == signal.SIGTERM or not sys.stdin.isatty():
+            snakemake.send_signal(number)
+
+    before = {n: signal.signal(n, on_signal) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _follow(snakemake: subprocess.Popen[bytes], file: Path, log: Path) -> None:
+    progress, seen, is_running = None, 0, True
+    with LiveView() if sys.stdout.isatty() else PlainView() as view:
+        while is_running:
+            is_running, started = snakemake.poll() is None, time.monotonic()
+            for kind, text in events.read_events(file)[seen:]:
+                seen += 1
+                if kind == events.NOTE:
+                    view.say(text)
+                elif kind == events.STARTED:
+                    progress = Progress(read_plan(Path(text, PLAN_FILE)), Store())
+                    view.say(f"{progress.opening()} Snakemake's log is {log}")
+            if progress:
+                view.show(progress.look())
+            if is_running:  # a large study on a slow file system is looked at less often
+                _wait(snakemake, max(0.5, 20 * (time.monotonic() - started)))
+
+
+def _wait(snakemake: subprocess.Popen[bytes], seconds: float) -> None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        snakemake.wait(min(seconds, 60))
+
+
+def _last_words(log: Path) -> str:
+    lines = log.read_text("utf-8", errors="replace").strip().splitlines()[-_LAST_LINES:]
+    return "\n".join([*lines, f"Error: Snakemake stopped. Those are the last lines of {log}"])

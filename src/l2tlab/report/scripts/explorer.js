@@ -1,0 +1,183 @@
+// One score at a time: the differences, each seed, the learning curves, and the subsets beside it.
+"use strict";
+widgets.explorer = (root, scores) => {
+  const OUTCOMES = { better: "#0072B2", worse: "#D55E00", equivalent: "#009E73" };
+  const evaluations = menu("Evaluation", () => (fillSubsets(), choose()));
+  const subsets = menu("Score", () => choose());
+  const views = element("div");
+  const links = element("p");
+  const chosen = () => scores[subsets.select.value];
+  const shownIn = (byArm) => study.arms.filter((arm) => Object.hasOwn(byArm, arm) && !hiddenArms.has(arm));
+  const labelWidth = () => (root.clientWidth < 600 ? 16 : 30);
+  const nameOf = (score) => score.evaluation + (score.level === "overall" ? "" : `, ${score.subset}`);
+  const better = (score) => `${score.rises ? "higher" : "lower"} is better`;
+
+  function fillSubsets(wanted) {
+    const own = [...scores.entries()].filter(([, s]) => s.evaluation === evaluations.select.value);
+    const text = (s) => (s.decides ? "★ " : "") + s.subset + (s.level === s.subset ? "" : ` (${s.level})`);
+    const first = own.find(([, score]) => score.decides) ?? own[0];
+    subsets.fill(own.map(([number, score]) => [number, text(score)]), wanted ?? first[0]);
+  }
+
+  // An axis with a row for each name, and the height that it needs.
+  function rowsOf(names) {
+    const ticktext = names.map((name) => wrapped(name, labelWidth()));
+    const lines = Math.max(...ticktext.map((text) => text.split("<br>").length));
+    const axis = { tickvals: names.map((_, n) => n), ticktext, range: [names.length - 0.4, -0.6] };
+    return [{ ...axis, showgrid: false }, 60 + names.length * (12 + 16 * lines)];
+  }
+
+  function view(name, caption, drawing) {
+    const figure = element("figure", { id: `explorer-${name}` });
+    views.append(figure);
+    const done = draw(figure, drawing)();
+    figure.append(element("figcaption", { textContent: caption }));
+    return done;
+  }
+
+  function differences(score) {
+    const arms = shownIn(score.differences);
+    if (!arms.length) return;
+    arms.sort((a, b) => (score.differences[b][0] - score.differences[a][0]) * (score.rises ? 1 : -1));
+    const traces = arms.map((arm, row) => {
+      const [middle, low, high, baseline, outcome, text, p] = score.differences[arm];
+      const color = OUTCOMES[outcome] ?? GREY;
+      const lines = [`${arm} less ${baseline}`, text, `${outcome}; adjusted p ${p}`];
+      const error_x = { array: [high - middle], arrayminus: [middle - low], color, width: 0 };
+      return {
+        ...{ x: [middle], y: [row], mode: "markers", error_x: low === null ? undefined : error_x },
+        marker: { color, size: 10, symbol: OUTCOMES[outcome] ? "circle" : "circle-open" },
+        ...{ hoverinfo: "text", hovertext: lines.map((line) => wrapped(line, 40)).join("<br>") },
+      };
+    });
+    const [yaxis, height] = rowsOf(arms);
+    const caption =
+      `Each arm's final score on ${nameOf(score)} less its baseline's, with its 95% interval over ` +
+      "seeds. A filled point has a verdict that stands after the correction for all questions: " +
+      "blue is better, orange is worse, and green is equivalent. A hollow point has none.";
+    const layout = { yaxis, xaxis: { rangemode: "tozero" }, shapes: [rule("x", 0)] };
+    const x = `Difference (${score.difference_unit}; ${better(score)})`;
+    view("differences", caption, { title: "Difference from the baseline", x, height, traces, layout });
+  }
+
+  function floorOf(score, axis) {
+    if (score.floor === null) return ["", []];
+    const text = " The dotted line is the floor, which is the score that takes no model.";
+    return [text, [rule(axis, score.floor, "dot")]];
+  }
+
+  function seeds(score) {
+    const arms = shownIn(score.seeds);
+    if (!arms.length) return;
+    const traces = arms.map((arm, row) => {
+      const runs = score.seeds[arm];
+      const label = (seed) => wrapped(seed === null ? arm : `${arm}, seed ${seed}`, 40);
+      return {
+        ...{ x: runs.map(([, value]) => value), y: runs.map(() => row), mode: "markers" },
+        ...{ marker: { ...styleOf(arm), size: 10, opacity: 0.7 }, hoverinfo: "text" },
+        hovertext: runs.map(([seed, value]) => `${label(seed)}<br>${value} ${plain(score.unit)}`),
+      };
+    });
+    const [[yaxis, height], [floor, shapes]] = [rowsOf(arms), floorOf(score, "x")];
+    const caption =
+      `The final score on ${nameOf(score)} of every pre-trained model. The spread within a row is ` +
+      `the seed noise that a difference between rows must exceed.${floor}`;
+    const x = `Score (${score.unit}; ${better(score)})`;
+    view("seeds", caption, { title: "Each seed", x, height, traces, layout: { yaxis, shapes } });
+  }
+
+  function curves(score) {
+    const arms = shownIn(score.curves).filter((arm) => score.curves[arm].length > 1);
+    if (!arms.length) return;
+    const hasBands = arms.length <= 6;
+    const traces = arms.flatMap((arm) => {
+      const [x, mean, low, high] = [0, 1, 2, 3].map((n) => score.curves[arm].map((point) => point[n]));
+      const { color, symbol } = styleOf(arm);
+      const said = (n) => `${x[n].toLocaleString("en")} tokens<br>${mean[n]} (${low[n]} to ${high[n]})`;
+      const line = { x, y: mean, mode: "lines+markers", line: { color }, marker: { symbol, size: 7 } };
+      const hover = { hoverinfo: "text", hovertext: x.map((_, n) => `${wrapped(arm, 40)}<br>${said(n)}`) };
+      const band = { x: [...x, ...x.toReversed()], y: [...low, ...high.toReversed()], mode: "lines" };
+      const fill = { fill: "toself", fillcolor: `${color}26`, line: { width: 0 }, hoverinfo: "skip" };
+      return [...(hasBands ? [{ ...band, ...fill }] : []), { ...line, ...hover }];
+    });
+    const tokens = [...new Set(arms.flatMap((arm) => score.curves[arm].map(([x]) => x)))];
+    // Evenly spaced checkpoints span a ratio as large as their number, and log-spaced ones more.
+    const isLog = Math.max(...tokens) > 3 * tokens.length * Math.min(...tokens);
+    const [floor, shapes] = floorOf(score, "y");
+    const caption =
+      `How the score on ${nameOf(score)} changes with training. A line is an arm's mean over seeds` +
+      (hasBands ? ", in a band from its lowest seed to its highest." : ". Hide arms to see their ranges.");
+    view("curves", caption + floor, {
+      ...{ title: "Learning curves", x: "Training tokens", y: `Score (${score.unit}; ${better(score)})` },
+      ...{ height: 360, traces, layout: { shapes, xaxis: { type: isLog ? "log" : "linear" } } },
+    });
+  }
+
+  function beside(score) {
+    const own = scores.filter((s) => s.evaluation === score.evaluation && s.metric === score.metric);
+    const at = (level) => own.filter((one) => one.level === level && one.subset !== "overall");
+    const levels = [score.level, "phenomenon", ...own.map((one) => one.level)];
+    const parts = levels.map(at).find((some) => some.length > 1);
+    const arms = shownIn(score.differences);
+    if (!parts || !arms.length) return;
+    const cell = (part, arm) => (Object.hasOwn(part.differences, arm) ? part.differences[arm] : []);
+    // The longer of the two lists goes down the page.
+    const isTall = parts.length >= arms.length;
+    const [down, across] = isTall ? [parts, arms] : [arms, parts];
+    const grid = (of) => down.map((a) => across.map((b) => (isTall ? of(a, b) : of(b, a))));
+    const names = (list) => list.map((one) => one.subset ?? one);
+    const z = grid((part, arm) => cell(part, arm)[0] ?? null);
+    const limit = Math.max(...z.flat().map(Math.abs)) || 1;
+    const colours = ["#b2182b", "#f7f7f7", "#2166ac"];
+    const [yaxis, height] = rowsOf(names(down));
+    const hasRoom = (root.clientWidth - 8 * labelWidth()) / across.length > 44;
+    const said = (part, arm) => [arm, part.subset, cell(part, arm)[5] ?? ""].map((t) => wrapped(t, 40));
+    const trace = {
+      ...{ type: "heatmap", z, zmin: -limit, zmax: limit, showscale: false, xgap: 1, ygap: 1 },
+      colorscale: (score.rises ? colours : colours.toReversed()).map((colour, n) => [n / 2, colour]),
+      text: z.map((row) => row.map((v) => (v === null ? "" : signed(v, limit < 1 ? 3 : 1)))),
+      ...{ texttemplate: hasRoom ? "%{text}" : "", hoverinfo: "text" },
+      hovertext: grid((part, arm) => said(part, arm).join("<br>")),
+    };
+    const isWide = (root.clientWidth - 8 * labelWidth()) / across.length > 130;
+    const ticktext = names(across).map((name) => (isWide ? wrapped(name, 16) : plain(name)));
+    const xaxis = { tickvals: across.map((_, n) => n), ticktext, side: "top", showgrid: false };
+    xaxis.showticklabels = (root.clientWidth - 8 * labelWidth()) / across.length > 13;
+    xaxis.tickangle = isWide ? 0 : -90;
+    const labels = isWide ? 40 : 7.5 * Math.max(...names(across).map((name) => name.length));
+    const caption =
+      `Each arm's final score less its baseline's on every ${parts[0].level} of ${score.evaluation}, ` +
+      `in ${score.difference_unit}. Blue is better and red is worse. Click a cell to choose its score.`;
+    const drawing = { title: `By ${parts[0].level}`, traces: [trace], layout: { xaxis, yaxis } };
+    view("subsets", caption, { ...drawing, height: height + labels }).then((plot) =>
+      plot.on("plotly_click", ({ points: [{ x, y }] }) => {
+        fillSubsets(scores.indexOf(parts[isTall ? y : x]));
+        choose(arms[isTall ? x : y]);
+        root.scrollIntoView();
+      }),
+    );
+  }
+
+  function redraw() {
+    clear(views);
+    [differences, seeds, curves, beside].forEach((one) => one(chosen()));
+    if (!views.children.length) views.append(element("p", { textContent: "Every arm is hidden." }));
+  }
+
+  // Another part of the page may answer with a link to the items behind the score.
+  function choose(arm) {
+    redraw();
+    links.replaceChildren();
+    document.dispatchEvent(new CustomEvent("score", { detail: { ...chosen(), arm, links } }));
+  }
+
+  const names = [...new Set(scores.map((score) => score.evaluation))];
+  const decides = (name) => scores.some((score) => score.evaluation === name && score.decides);
+  const first = names.find(decides) ?? names[0];
+  evaluations.fill(names.map((name) => [name, (decides(name) ? "★ " : "") + name]), first);
+  fillSubsets();
+  const menus = element("div", { className: "menus" }, evaluations.element, subsets.element);
+  root.append(menus, links, views);
+  document.addEventListener("redraw", redraw);
+  queueMicrotask(choose); // once the other parts are listening
+};

@@ -1,0 +1,95 @@
+"""How far a verdict can be trusted: the checks that it passed, after those that it did not."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from l2tlab.core.store import Store
+from l2tlab.core.values import counted, listed
+from l2tlab.report.formats import measured_on, percent
+from l2tlab.report.general import Findings
+from l2tlab.report.score_tables import other_conventions
+from l2tlab.report.verdict import BEHAVED, Verdict
+from l2tlab.statistics.comparisons import VERDICT
+from l2tlab.statistics.questions import viewed
+from l2tlab.study.plan import Plan
+
+_ENOUGH_SEEDS, _NOTABLE_SHARE = 3, 0.01
+
+
+class Point(NamedTuple):
+    is_sound: bool
+    text: str
+
+
+def trust(
+    plan: Plan, store: Store, found: Findings, verdict: Verdict, notices: list[str]
+) -> list[Point]:
+    points = [Point(False, notice) for notice in notices]
+    if verdict.controls:
+        points.insert(0, Point(verdict.controls[0] == BEHAVED, " ".join(verdict.controls)))
+    rows = found.comparisons[found.comparisons["family"] == VERDICT]
+    if len(rows):
+        points += [_seeds(rows), *_signal(rows), *_conventions(found.comparisons)]
+        points += _contamination(plan, store, set(rows["evaluation"].map(viewed)))
+        if not verdict.controls:
+            text = (
+                "The study has no controls, so nothing shows that it can see a real effect. "
+                "`controls: [scrambled, twin]` adds them."
+            )
+            points.append(Point(False, text))
+    return sorted(points, key=lambda point: point.is_sound)
+
+
+def _seeds(rows: pd.DataFrame) -> Point:
+    fewest, most = rows["seeds"].min(), rows["seeds"].max()
+    if fewest == 1:
+        return Point(False, "A comparison with one seed cannot tell an effect from seed noise.")
+    seeds = f"{fewest} seeds" if fewest == most else f"{fewest} to {most} seeds"
+    if fewest < _ENOUGH_SEEDS:
+        return Point(False, f"With {seeds}, only a very large difference can be found.")
+    text = f"Each comparison rests on {seeds}, and p is corrected for all the study's questions."
+    return Point(True, text)
+
+
+def _signal(rows: pd.DataFrame) -> Iterator[Point]:
+    judged = rows.dropna(subset="signal")
+    silent = judged[~judged["signal"].astype(bool)]
+    if names := list(dict.fromkeys(map(measured_on, silent.itertuples()))):
+        text = f"On {listed(names)}, some models do no better than a rule that takes no model"
+        yield Point(
+            False,
+            f"{text}, so {counted(len(silent), 'comparison gets', 'comparisons get')} no verdict.",
+        )
+    elif len(judged):
+        yield Point(
+            True, "In each comparison, an arm stands clear of the score that takes no model."
+        )
+
+
+def _conventions(comparisons: pd.DataFrame) -> Iterator[Point]:
+    others = other_conventions(comparisons)
+    disputed = sum(
+        other.verdict != comparisons.at[n, "verdict"] for n, (_, other) in others.items()
+    )
+    if disputed:
+        text = counted(disputed, "verdict changes", "verdicts change")
+        text += " with whether sentences are scored bare or in context."
+        yield Point(False, text)
+    elif others:
+        yield Point(
+            True, "The verdicts are the same whether sentences are scored bare or in context."
+        )
+
+
+def _contamination(plan: Plan, store: Store, deciding: set[str]) -> Iterator[Point]:
+    shares: dict[str, float] = {}
+    for id in filter(store.is_finished, plan.contamination):
+        name, summary = plan.role_of[id].rpartition(" for ")[2], store.summary(id)
+        if name.partition(" ")[0] in deciding and summary["items"]:
+            shares[name] = max(shares.get(name, 0), summary["found"] / summary["items"])
+    if high := [f"{percent(s, 1)} of {name}" for name, s in shares.items() if s > _NOTABLE_SHARE]:
+        yield Point(False, f"Test items occur in the training text: {listed(high)}.")
+    elif shares:
+        yield Point(True, "At most 1% of the deciding test items occur in the training text.")

@@ -1,0 +1,17 @@
+result:
+  format: 1
+  paradigms:
+  - [gained, lost, name, pairs]
+  - - count: 0
+      shown: []
+    - count: 0
+      shown: []
+    - verb
+    - 2
+  - - count: 0
+      shown: []
+    - count: 0
+      shown: []
+    - reflexive
+    - 2
+version: 1

@@ -1,0 +1,64 @@
+"""The pairs that an arm gained and lost, against the scores of each pair."""
+
+import json
+import math
+
+import pytest
+from helpers import ENCODER, MIXED, MLM, RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
+
+import l2tlab
+
+
+def flips_of(**keys):
+    plan = run_stages(write_study(baseline="raw", **keys))
+    (job,) = jobs_of(plan, "flips")
+    return json.loads(STORE.text(job.id, "flips.json"))["paradigms"]
+
+
+@pytest.mark.parametrize("convention", ["harness", "plain", "context"])
+def test_flips_are_those_of_most_seeds_and_their_words_add_up_to_their_scores(convention):
+    pairs = {"grammar": {"dataset": "grammar", "limit": 12, "convention": convention}}
+    paradigms = flips_of(arms={"raw": RAW, "l2t": MIXED}, seeds=[0, 1, 2], evaluate=pairs)
+    items = l2tlab.load("results/test").items("grammar")
+    right = items.pivot_table("correct", ["paradigm", "item"], "arm")
+    flipped = {"gained": "l2t > 0.5 and raw < 0.5", "lost": "l2t < 0.5 and raw > 0.5"}
+    checked = 0
+    for paradigm in paradigms:
+        for kind, rule in flipped.items():
+            assert paradigm[kind]["count"] == len(right.loc[paradigm["name"]].query(rule))
+            for pair in paradigm[kind]["shown"]:
+                own = items[
+                    items.good.eq(" ".join(pair["good"][0]))
+                    & items.bad.eq(" ".join(pair["bad"][0]))
+                ]
+                bits = -own.groupby("arm")[["logp_good", "logp_bad"]].mean() / math.log(2)
+                for key in ("good", "bad"):
+                    words, *sides = pair[key]
+                    expected = list(bits.loc[["raw", "l2t"], f"logp_{key}"])
+                    assert list(map(sum, sides)) == pytest.approx(expected, abs=0.05 * len(words))
+                checked += 1
+    assert checked > 3
+
+
+def test_text_without_spaces_is_shown_by_character():
+    pairs = [
+        {"good": f"猫{a}魚{b}。", "bad": f"猫{b}魚{a}。"} for a in "がをにの" for b in "はでとも"
+    ]
+    keys = {
+        "arms": {"raw": RAW, "l2t": MIXED},
+        "evaluate": {"own": {"files": write_jsonl("p.jsonl", pairs)}},
+    }
+    (paradigm,) = flips_of(**keys)
+    words, before, _ = (paradigm["gained"]["shown"] + paradigm["lost"]["shown"])[0]["good"]
+    assert words[0] == "猫" and len(words) == len(before) == 5
+
+
+def test_an_encoder_gets_its_sentences_without_surprisals():
+    arms = {"raw": MLM, "fast": MLM | {"train": {"learning_rate": 0.03}}}
+    pairs = {"grammar": {"dataset": "grammar", "limit": 5}}
+    shown = [
+        p
+        for one in flips_of(model=ENCODER, arms=arms, evaluate=pairs)
+        for p in one["lost"]["shown"]
+    ]
+    assert shown and all(len(pair["good"]) == 1 for pair in shown)
