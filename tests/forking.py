@@ -55,7 +55,9 @@ def server(folder):
 
 
 def _leave_pytest(variables):
+    import atexit
     import logging
+    import runpy
 
     for number, captured in [(1, sys.stdout), (2, sys.stderr)]:  # Snakemake has kept pytest's
         with contextlib.suppress(OSError):
@@ -63,6 +65,16 @@ def _leave_pytest(variables):
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
     sys.stdout, sys.stderr = (open(n, "w", buffering=1, closefd=False) for n in (1, 2))  # noqa: SIM115
     logging.root.handlers.clear()  # pytest's
+    atexit._clear()
+    run_module = runpy.run_module
+
+    def run_to_the_exit(*arguments, **options):
+        try:
+            run_module(*arguments, **options)
+        finally:
+            atexit._run_exitfuncs()  # which a fork leaves out
+
+    runpy.run_module = run_to_the_exit
     if variables.get("PYTHONPATH") != os.environ.get("PYTHONPATH"):  # another copy of the source
         sys.path[:0] = variables.get("PYTHONPATH", "").split(os.pathsep)
         for name in [name for name in sys.modules if name.partition(".")[0] == "l2tlab"]:

@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 
 from l2tlab.report.writing import write_report
 
-HOSTILE = "<img src=x onerror=alert(1)></script><b>%{x}&amp;"
+HOSTILE = "<img/src=x/onerror=alert(1)></script><b>%{x}&amp;"
 LONG = "an_arm_with_a_name_that_is_much_too_long_for_a_telephone"
 # Any text, plot or control that leaves the window, or the plot that it belongs to.
 CUT_OFF = """() => [
@@ -82,13 +82,13 @@ def hover_over(page, mark):
 
 def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened):
     needs("held_out")
-    nouns = ["boy", "girl", "dog", "teacher", "cat", HOSTILE.replace(" ", "/")]
+    nouns = ["boy", "girl", "dog", "teacher", "cat", HOSTILE]
     pairs = [
         {
             "good": f"The {noun} {good}.",
             "bad": f"The {noun} {bad}.",
             "paradigm": name,
-            "phenomenon": name,
+            "phenomenon": f"{name}s",
         }
         for name in (HOSTILE, "plain")
         for noun in nouns
@@ -131,7 +131,12 @@ def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened):
     evaluations.select_option("held_out")
     assert "bits per byte; lower is better" in page.locator("#explorer-curves").inner_text()
     evaluations.select_option("own")
-    scores.select_option(label=f"{HOSTILE} (paradigm)")
+    label = next(
+        text
+        for text in scores.locator("option").all_inner_texts()
+        if "<img" in text and "(paradigm)" in text
+    )
+    scores.select_option(label=label)
     assert HOSTILE in "".join(page.locator("#explorer-subsets .ytick").all_text_contents())
     page.get_by_text("Show the pairs gained and lost").click()
     paradigm = page.locator("#flips details[open]")
@@ -147,7 +152,7 @@ def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened):
 def test_every_kind_of_figure_is_drawn(opened):
     needs("held_out", "finetuning.linear_probe")
     tagged = {"name": "grammar", "limit": 8}
-    sets = {"task": "pos", "train": tagged, "test": tagged}
+    sets = {"task": "pos", "train": tagged, "test": {"own": tagged}}
     study = write_study(
         corpus={"held_out": 0.2},
         ladder=[{"train": {"tokens": 512}}, {"train": {"tokens": 1024}}],
@@ -158,7 +163,7 @@ def test_every_kind_of_figure_is_drawn(opened):
             "pos": sets
             | {"mode": "discriminative", "epochs": 1, "sizes": [4, 8], "repeats": 2, "arms": "raw"}
         },
-        linear_probes={"layers": sets},
+        linear_probes={"layers": sets | {"test": tagged}},
     )
     page = opened(write_report(run_stages(study), STORE))
     drawn = {

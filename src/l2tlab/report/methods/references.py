@@ -12,7 +12,7 @@ from l2tlab.report.formats import in_latex
 _CITATION = re.compile(
     r"(?P<authors>[^().]+(?:et al\.)?) \((?P<year>\d{4})[^)]*\)[.,] (?P<rest>.+)"
 )
-_OPENING = "% Entries of the type @misc are made from short citations. Check and complete them.\n"
+_OPENING = "% The entries of the type misc are made from short citations, so complete them.\n"
 
 
 class Reference(NamedTuple):
