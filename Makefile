@@ -19,7 +19,7 @@ docs: $(INSTALLED)
 	.venv/bin/python scripts/commands_page.py > docs/reference/commands.md
 
 manual: $(INSTALLED)
-	.venv/bin/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 .venv/bin/mkdocs build --strict
 
 lint: $(INSTALLED)
 	.venv/bin/ruff check .

@@ -1,5 +1,6 @@
 """The report in a real browser."""
 
+import itertools
 import json
 import re
 import shutil
@@ -83,6 +84,8 @@ def hover_over(page, mark):
 def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened):
     needs("held_out")
     nouns = ["boy", "girl", "dog", "teacher", "cat", HOSTILE]
+    # The arms read the words of the tasks' prompts at different rates, so some pairs flip.
+    endings = ["waits", "sleeps", "is here", "sees it", "words", "restore the text", "Answer:"]
     pairs = [
         {
             "good": f"The {noun} {good}.",
@@ -92,12 +95,7 @@ def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened):
         }
         for name in (HOSTILE, "plain")
         for noun in nouns
-        for good, bad in [
-            ("waits", "wait"),
-            ("sleeps", "sleep"),
-            ("is here", "here is"),
-            ("sees it", "see it"),
-        ]
+        for good, bad in itertools.combinations(endings, 2)
     ]
     study = write_study(
         description=HOSTILE,

@@ -2,6 +2,7 @@
 
 import functools
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -47,4 +48,4 @@ def _prose(text: str) -> Markup:
 def _plotly() -> str:
     """Only the script of the `plotly` package is used, so its Python is never imported."""
     script = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    return script.read_text("utf-8")
+    return Path(str(script)).read_text("utf-8")

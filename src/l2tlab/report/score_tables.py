@@ -92,9 +92,10 @@ def acceleration_table(
     headers = ["Arm", "Evaluation", "Area", "95% interval", "Adjusted p", "Tokens needed"]
     headers += ["Baseline needed", "Seeds that get there"]
     caption = (
-        "Speed of learning (exploratory). Area: the mean height of the learning curve less the "
-        "baseline's, where both have the same checkpoints. Tokens needed: where the mean curve "
-        "first reaches the baseline's final score; the baseline may itself get there early."
+        "How fast each arm learns, which is exploratory. The area is the mean height of its "
+        "learning curve less the baseline's, where both have the same checkpoints. The tokens "
+        "needed are where its mean curve first reaches the baseline's final score, which the "
+        "baseline may itself reach early."
     )
     rows.sort(key=lambda row: plan.scores[row[1]].is_last_resort)
     return Table("acceleration", caption, headers, rows, labels=2)

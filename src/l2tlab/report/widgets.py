@@ -84,6 +84,8 @@ def _marks(axes: Any) -> list[dict[str, Any]]:
 
 def _mark(artist: Any, axes: Any) -> dict[str, Any] | None:
     own: dict[str, Any]
+    colour: Any
+    points: Any
     if isinstance(artist, Line2D):
         colour, points = artist.get_color(), artist.get_xydata()
         rules = {"horizontal": axes.get_yaxis_transform(), "vertical": axes.get_xaxis_transform()}
@@ -99,7 +101,8 @@ def _mark(artist: Any, axes: Any) -> dict[str, Any] | None:
         points = [point for line in artist.get_segments() for point in [*line, (np.nan, np.nan)]]
     elif isinstance(artist, PolyCollection) and artist.get_paths():
         colour, own = artist.get_facecolor()[0], {"kind": "band"}
-        points = [p for path in artist.get_paths() for p in [*path.vertices, (np.nan, np.nan)]]
+        outlines = (np.asarray(path.vertices) for path in artist.get_paths())
+        points = [point for outline in outlines for point in [*outline, (np.nan, np.nan)]]
     elif isinstance(artist, PathCollection):
         colour, points = artist.get_facecolor()[0], artist.get_offsets()
         own = {"kind": "line", "symbol": "circle", "size": 3}

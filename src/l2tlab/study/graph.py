@@ -47,9 +47,9 @@ def _build(study: Study, store: Store) -> Plan:
             planner.note_foreign_tokenizer(name)
             for evaluation in evaluations:
                 evaluation.add_to_corpus(name)
-    for arm, baseline in plan.baselines.items():
-        for evaluation in evaluations if {arm, baseline} <= plan.runs_by_arm.keys() else []:
-            evaluation.add_to_comparison(arm, baseline)
+    for name, baseline in plan.baselines.items():
+        for evaluation in evaluations if {name, baseline} <= plan.runs_by_arm.keys() else []:
+            evaluation.add_to_comparison(name, baseline)
     plan.contamination = list(dict.fromkeys(plan.contamination))
     check_endpoints(study, plan, evaluations)
     add_trunks(plan, store)

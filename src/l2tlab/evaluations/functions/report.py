@@ -24,8 +24,8 @@ class FunctionsReport(Report):
         ]
         headers = [metric.replace("_", " ") + " (%)" * is_percent(metric) for metric in metrics]
         caption = (
-            f"{name}: the final values of its further metrics, which decide nothing. Mean over "
-            "seeds, ± their standard deviation."
+            f"The final values of the further metrics of {name}, which decide nothing. A cell is "
+            "the mean over seeds, and ± gives their standard deviation."
         )
         yield Table(file_name("scores", name, "detail"), caption, ["Arm", *headers], cells)
 

@@ -116,10 +116,12 @@ class PairsReport(Report):
             caption += " Preference is the mean probability of the good sentence, "
             caption += "given one of the two."
         conventions = " or ".join(finals["convention"].unique())
-        caption += f" {finals['items'].max():,} pairs, scored by the {conventions} convention."
+        caption += (
+            f" The {finals['items'].max():,} pairs are scored by the {conventions} convention."
+        )
         if any(row[0] in published for row in table.rows):
-            caption += " Published rows are from Yamaguchi et al. (2026): "
-            caption += "one run of 100B tokens each."
+            caption += " Published rows are from Yamaguchi et al. (2026), "
+            caption += "and each is one run of 100B tokens."
         return replace(table, rows=rows, caption=caption)
 
     def heading(self, subset: str) -> str:

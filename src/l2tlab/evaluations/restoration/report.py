@@ -23,8 +23,9 @@ class RestorationReport(Report):
             rows.append([arm, str(len(summaries)), f"{scores['items'].iloc[0]:,}", *cells])
         headers = ["Arm", "Seeds", "Excerpts", "F1", "Precision", "Recall", "Ceiling", "Unfinished"]
         caption = (
-            "Punctuation restoration on held-out text, by word, in percent. Ceiling: the F1 of "
-            "the right answers after a round trip through the tokenizer. Unfinished: answers that "
-            "met the length limit, per run."
+            "How well each arm restores the punctuation of held-out text, by word and in percent. "
+            "The ceiling is the F1 of the right answers after a round trip through the tokenizer. "
+            "An answer is unfinished if it met the length limit, and those are counted for one "
+            "run."
         )
         yield "Scores", [Table("restoration", caption, headers, rows)]

@@ -12,8 +12,9 @@ class SynonymsReport(Report):
             columns = both["synonyms"], both["others"], both["synonyms"] - both["others"]
             rows.append([arm, str(len(both)), *(mean_and_spread(c, "cosine") for c in columns)])
         caption = (
-            "Mean cosine between the input embeddings of an A form and a B form, before "
-            "fine-tuning. A model that has found the synonyms shows a gap."
+            "The mean cosine between the input embeddings of a word's A form and B form, before "
+            "fine-tuning, beside that of forms of different words. A model that has found the "
+            "synonyms shows a gap between the two."
         )
         table = Table("synonyms", caption, ["Arm", "Seeds", "Synonyms", "Other pairs", "Gap"], rows)
         yield "Synonyms", [table]

@@ -34,8 +34,9 @@ class LinearProbeReport(Report):
             some, baselines = arms[first : first + len(plots.COLOURS)], self.plan.baselines.values()
             figure = _by_layer(rows, plots.styles_of(some, set(baselines)), name)
             caption = (
-                f"{name}: the test score of a linear classifier on each layer of the frozen final "
-                "model, as the mean and the range over seeds. Layer 0 is the embeddings."
+                f"The test score of the probe {name}, a linear classifier on each layer of the "
+                "frozen final model. A line is an arm's mean, in a band that spans its seeds. "
+                "Layer 0 is the embeddings."
             )
             yield Plot(file_name("layers", name) + f"-{number}" * (number > 1), caption, figure)
 

@@ -73,7 +73,8 @@ def _scatter(name: str, arm: str, distances: pd.DataFrame, summary: Summary) -> 
     figure.supxlabel("Distance between the masked model's distributions", fontsize=9)
     figure.supylabel("Distance between the classifier's", fontsize=9)
     caption = (
-        f"{arm} on {name}, first seed. Each point is a paraphrase pair, and distance is total "
-        "variation. If shared contexts explained the classifier, points would rise to the right."
+        f"The distances between paraphrases for the first seed of {arm}, in the probe {name}. Each "
+        "point is a pair, and distance is total variation. If shared contexts explained the "
+        "classifier, points would rise to the right."
     )
     return Plot(f"probe-{name}-{arm}", caption, figure)

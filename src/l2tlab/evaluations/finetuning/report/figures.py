@@ -59,8 +59,9 @@ def spread_plots(full: pd.DataFrame) -> Iterator[Plot]:
             axes.grid(axis="x", alpha=0.25)
         figure.supxlabel(axis_label(name, scores["metric"].iloc[0]), fontsize=9)
         caption = (
-            f"The spread of {name}. Each point is one fine-tuning, a line joins those of one "
-            "pre-trained model, and the bar is the arm's mean. Each panel has its own scale."
+            f"How much the score of the fine-tuning {name} varies with the seeds, with a panel for "
+            "each test set. Each point is one fine-tuning, a line joins those of one pre-trained "
+            "model, and the bar is the arm's mean. Each panel has its own scale."
         )
         yield Plot(f"spread-{name}", caption, figure)
 
@@ -87,8 +88,10 @@ def size_curves(sized: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Plot]
             figure.supxlabel("Training items", fontsize=9)
             figure.supylabel(axis_label(name, scores["metric"].iloc[0]), fontsize=9)
             caption = (
-                f"{name} by training size, in and out of distribution: the mean over seeds, in a "
-                "band from the lowest to the highest. For classes, trivial is the majority rate."
+                f"The score of the fine-tuning {name} against its number of training items, with a "
+                "panel for each test set. A line is an arm's mean over seeds, in a band from the "
+                "lowest seed to the highest. The dotted line is a rule that uses no model, such "
+                "as the commonest class."
             )
             yield Plot(f"sizes-{name}" + f"-{number}" * (number > 1), caption, figure)
 

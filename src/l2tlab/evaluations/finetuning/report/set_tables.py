@@ -30,7 +30,9 @@ def _counts_table(plan: Plan, store: Store) -> Table:
     ]
     headers = ["Set", "Sentences", "Other documents", "No item", "Label left out", "Past the limit"]
     caption = (
-        "What was read, and left out. An item is one input, and a fact one thing to find in it."
+        "The labelled sets of fine-tuning, with how many of their sentences were read and how "
+        "many were left out for each reason. An item is one input, and a fact is one thing to "
+        "find in it, such as a word's tag."
     )
     return Table("sets", caption, [*headers, "Items", "Facts"], rows)
 
@@ -55,9 +57,9 @@ def _overlap_table(plan: Plan, store: Store) -> Table:
     headers = ["Task", "Test set", "Labels never trained", "Labels the test lacks"]
     headers += ["Facts never trained", "Items", "In training", "In development", "In other tasks"]
     caption = (
-        "Each test set against what its model learnt from. Items are compared by their letters and "
-        "digits alone, and passages by most of their sentences. A fact whose label was never "
-        "trained counts as missed."
+        "What each test set shares with the sets that its model learnt from. Items are compared "
+        "by their letters and digits alone, and passages by most of their sentences. A fact whose "
+        "label never occurred in training counts as missed."
     )
     return Table("overlap", caption, headers, rows, labels=4)
 
@@ -101,8 +103,9 @@ def _loss_table(plan: Plan, store: Store) -> Table:
     headers = ["Task", "Set", "Arms", "Unknown characters", "Items", "Inputs cut", "Answers cut"]
     headers += ["Inputs with unknowns", "Answers changed", "Ceiling", "Unparsable"]
     caption = (
-        "What `max_length` and the tokenizer cost. Ceiling: the score of the gold answers once cut "
-        "and tokenised. Every gold fact still counts, and what cannot be parsed is wrong."
+        "What fine-tuning loses to `max_length` and to characters that the tokenizer lacks. The "
+        "ceiling is the score that the right answers would get once they are cut and tokenised. "
+        "Every fact still counts, and an answer that cannot be parsed is wrong."
     )
     return Table("lost", caption, headers, rows, labels=4)
 

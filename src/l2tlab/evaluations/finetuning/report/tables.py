@@ -50,9 +50,10 @@ def task_tables(tuned: pd.DataFrame, plan: Plan, store: Store) -> Iterator[Table
     """Yield tables with a row for each test set and a column for each arm."""
     arms = list(dict.fromkeys(tuned["arm"]))
     caption = (
-        "Fine-tuned scores in percent, in and out of the training set's distribution: the mean ± "
-        "the standard deviation over pre-training seeds or, for an arm with one pre-trained model, "
-        "over fine-tuning seeds. Trivial: a rule that uses no model."
+        "Fine-tuned scores in percent, in and out of the training set's distribution. A cell is "
+        "the mean ± the standard deviation over pre-training seeds or, for an arm with one "
+        "pre-trained model, over fine-tuning seeds. The trivial score is that of a rule that uses "
+        "no model."
     )
     if tuned["train_size"].notna().any():
         caption += " Where the training size varies, this is the largest."
@@ -89,7 +90,10 @@ def size_table(sized: pd.DataFrame, plan: Plan) -> Table:
             cells = [amount(value, metric) for value in (curve.mean(), target)]
             rows.append([name, test, arm, *cells, reached])
     headers = ["Task", "Test set", "Arm", "Mean over sizes", "Target", "Smallest size to reach it"]
-    caption = "Sample efficiency, from each arm's mean curve. Scores are in percent."
+    caption = (
+        "How few training items each arm needs in fine-tuning. Scores are in percent, and come "
+        "from the arm's mean curve over the training sizes."
+    )
     return Table("sizes", caption, headers, rows, labels=3)
 
 
@@ -110,11 +114,11 @@ def stability_table(full: pd.DataFrame, plan: Plan) -> Table:
             row.append(f"{amount(values.min(), metric)} to {amount(values.max(), metric)}")
             row += [amount(spread, metric) for spread in spreads]
             rows.append([*row, MISSING if pd.isna(bounds[0]) else interval])
-    headers = ["Task", "Test set", "Arm", "Models", "Fine-tunings", "Range", "SD", "Between"]
+    headers = ["Task", "Test set", "Arm", "Models", "Fine-tunings", "Range"]
+    headers += ["Over all", "Between models", "Within a model", "Within, less baseline's"]
     caption = (
-        "Stability, in points. SD: over all fine-tunings. Between: of the pre-trained models' "
-        "means. Within: over one model's fine-tuning seeds, which needs `repeats`. The last column "
-        "is a 95% bootstrap interval (exploratory), given "
-        f"{stability.FEWEST_FOR_BOOTSTRAP} repeated fine-tunings on each side."
+        "How much fine-tuned scores vary with the seeds, as standard deviations in points. The "
+        "difference from the baseline's is a 95% bootstrap interval, which is exploratory and "
+        f"needs {stability.FEWEST_FOR_BOOTSTRAP} `repeats` on each side."
     )
-    return Table("stability", caption, [*headers, "Within", "Within, less baseline's"], rows, 3)
+    return Table("stability", caption, headers, rows, 3)
