@@ -14,7 +14,7 @@ OBJECTIVE = """
 from pathlib import Path
 from helping import turned
 
-ENDING = Path("lists/ending.txt").read_text()
+ENDING = Path(".lists/ending.txt").read_text()
 
 
 def backwards(chunk, rng):
@@ -28,7 +28,7 @@ TEXTS = [
 
 def test_an_exported_study_gives_the_same_results_in_an_empty_folder(l2tlab, tmp_path, monkeypatch):
     needs("held_out")
-    for folder in ("project/code", "project/lists", "corpora", "empty"):
+    for folder in ("project/code", "project/.lists", "corpora", "empty"):
         Path(folder).mkdir(parents=True)
     write_jsonl("corpora/a.jsonl", ({"text": text} for text in TEXTS))
     write_jsonl("pairs.jsonl", [{"good": "A boy waits.", "bad": "A boy wait."}])
@@ -36,7 +36,7 @@ def test_an_exported_study_gives_the_same_results_in_an_empty_folder(l2tlab, tmp
     write_file("code/objective.py", OBJECTIVE)
     write_file("code/helping.py", "def turned(text):\n    return text[::-1]\n")
     write_file("code/edit.py", "def louder(text, rng):\n    return text.upper()\n")
-    write_file("lists/ending.txt", " The end.")
+    write_file(".lists/ending.txt", " The end.")
     write_file("code/private.txt", "not read by the study")
     study = write_study(
         "mine.yaml",
@@ -46,9 +46,11 @@ def test_an_exported_study_gives_the_same_results_in_an_empty_folder(l2tlab, tmp
         transforms={"louder": {"file": "code/edit.py"}},
         arms={"raw": RAW, "own": {"mix": {"backwards": 1}, "corpus": {"transforms": "louder"}}},
         baseline="raw",
+        train={"clip": None},
         evaluate={"own": {"files": "../pairs.jsonl"}},
     )
-    study.write_text(f"# My comment.\n{study.read_text()}")
+    study.write_text(f"# My comment.\n{study.read_text()}".replace(": null", ": ~"))
+    monkeypatch.setenv("HOME", str(tmp_path))
     assert "Run it first" in l2tlab("export", study, fails=True)
     run_stages(study)
     output = l2tlab("export", study, "--models", "-o", "../out.tar.gz")
@@ -70,6 +72,9 @@ def test_an_exported_study_gives_the_same_results_in_an_empty_folder(l2tlab, tmp
     write_report(run_stages(Path("study.yaml")), STORE)
     assert Path("results/test/results.csv").read_bytes() == expected
     assert Path("exported/results.csv").read_bytes() == expected
+    assert "after results" not in Path("results/test/methods.md").read_text()
+    assert Path("outside/home/pairs.jsonl").exists()
+    assert "louder" not in Path("exported/models/raw/seed0/README.md").read_text()
     card = Path("exported/models/own/seed0/README.md").read_text()
     assert (
         card.startswith("---\nlibrary_name: transformers") and "trains on `backwards` alone" in card
@@ -96,3 +101,11 @@ def test_an_archive_names_the_data_that_it_does_not_hold(l2tlab, hub, source):
     else:
         (pin,) = Path("test/results/_store/revisions/dataset").iterdir()
         assert pin.read_text().strip() == COMMIT
+
+
+def test_a_hidden_file_is_not_published(l2tlab):
+    write_file(".env", "TOKEN=secret")
+    write_file("edit.py", "open('.env').close()\ndef louder(text, rng):\n    return text.upper()\n")
+    keys = {"transforms": {"louder": {"file": "edit.py"}}, "corpus": {"transforms": "louder"}}
+    run_stages(study := write_study(**keys))
+    assert ".env, and a hidden file may hold secrets" in l2tlab("export", study, fails=True)

@@ -1,5 +1,6 @@
 """The methods say what ran, and LaTeX and BibTeX take them."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -42,6 +43,7 @@ def test_the_methods_give_what_ran_and_compile():
         "The seeds were changed after results existed",
     ]:
         assert expected in text
+    assert "[@" not in text.replace("\\", "")
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")
     Path("paper.tex").write_text(
@@ -60,6 +62,31 @@ def test_the_methods_give_what_ran_and_compile():
 
 def test_two_works_of_one_author_and_year_both_keep_their_entries():
     found = references(["Hu, Li and Wu (2020). One. ACL.", "Hu et al. (2020). Two.", "Our notes."])
-    assert len(found) == 3 and "author = {{Hu} and {Li} and {Wu}}" in found["hu2020"].entry
+    assert len(found) == 3 and "author = {{Hu} and {Li} and {Wu}}" in found["hu2020one"].entry
     (own,) = references(["Wolf and Fox (2020). Packs."]).values()
     assert "Packs" in own.entry and "Transformers" not in own.entry
+    found = references(["Wolf et al. (2020). A corpus.", "Wolf et al. (2020). Transformers: all."])
+    assert (
+        "@misc" in found["wolf2020corpus"].entry and "@inpro" in found["wolf2020transformers"].entry
+    )
+
+
+def test_the_methods_leave_out_settings_that_an_arm_has_no_use_for():
+    other = {"other": {"grammar": {"documents": 60}}}
+    arms = {
+        "raw": RAW,
+        "apart": {"mix": {"raw": 1, "typo@other": 1}},
+        "elsewhere": {"mix": {"raw@other": 1}, "corpus": {"transforms": "shuffle_words"}},
+        "later": RAW | {"start_from": "raw"},
+        "mixed_up": {"start_from": "raw", "weights": "shuffled"},
+    }
+    keys = {"corpora": other, "init_seed": 0, "objectives": {"typo": {"rate": 0.05}}}
+    write_report(plan := run_stages(write_study(arms=arms, baseline="raw", **keys)), STORE)
+    text = (REPORT / "methods.md").read_text()
+    said = {arm: re.search(f"The arm `{arm}`.*", text)[0] for arm in arms}
+    assert [arm for arm in arms if "`typo` (rate: 0.05)" in said[arm]] == ["apart"]
+    assert "documents" not in said["apart"] and "shuffle" not in said["elsewhere"]
+    assert "is the model `raw` with the entries" in said["mixed_up"]
+    once = STORE.summary(plan.runs[0].model)["streams"]["raw"]["passes"]
+    assert f"It makes {2 * once:.2g} passes" in said["later"]
+    assert "In `raw`, `apart` and `elsewhere`, all seeds share the first weights" in text

@@ -137,6 +137,13 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, monkeypatch):
     np.testing.assert_allclose(results()["value"], scores["value"], atol=1e-4)
 
 
+def test_doctor_tries_the_cluster(l2tlab):
+    study = write_study(arms={"nodes": ARMS["nodes"]}, resources={"device": "cpu"})
+    output = " ".join(l2tlab("doctor", study, "--profile", "slurm").split())
+    assert "2 processes sum" in output and "a new job went on from it" in output
+    assert "Nothing failed" in output
+
+
 def test_a_preempted_job_resumes_and_one_that_slurm_forgets_is_not_lost(tmp_path, monkeypatch):
     train = {"tokens": 51_200, "max_passes": 10}
     study = write_study("config/demo.yaml", train=train, arms={"late": MIXED}).absolute()

@@ -23,7 +23,7 @@ from l2tlab.workflow import events
 
 # With these, Snakemake runs no job, and its own output is what was asked for.
 _ASKS_FOR_OUTPUT = re.compile(
-    r"-[a-z]*[nhSD][a-z]*|--(dry-?run|help|version|lint|report|(d3)?dag|(rule|file)graph|"
+    r"-[a-zA-Z]*[nhSD]\w*|-l|--(dry-?run|help|version|lint|report|(d3)?dag|(rule|file)graph|"
     r"(detailed-)?summary|list[\w-]*|unlock|conda-create-envs-only)(=.*)?"
 )
 _LAST_LINES = 15
@@ -52,6 +52,8 @@ def run_study(study: Path, options: list[str], is_verbose: bool) -> None:
         sys.exit(told.get(events.REFUSED) or told.get(events.STOPPED) or _last_words(log))
     if events.FINISHED in told:
         print(f"\n{ending(Path(told[events.FINISHED]))}")
+    elif events.STARTED not in told:  # no job ran, so Snakemake's own words are the answer
+        print(log.read_text("utf-8", errors="replace").strip())
     else:
         print(f"The jobs that were asked for are done. `l2tlab status {study}` shows the rest.")
 

@@ -12,10 +12,13 @@ from l2tlab.report.general import Findings
 from l2tlab.report.score_tables import other_conventions
 from l2tlab.report.verdict import BEHAVED, Verdict
 from l2tlab.statistics.comparisons import VERDICT
+from l2tlab.statistics.differences import FINETUNING
 from l2tlab.statistics.questions import viewed
+from l2tlab.statistics.signal import CLEAR
 from l2tlab.study.plan import Plan
 
 _ENOUGH_SEEDS, _NOTABLE_SHARE = 3, 0.01
+_COMPARISONS = ("comparison gets", "comparisons get")
 
 
 class Point(NamedTuple):
@@ -43,6 +46,9 @@ def trust(
 
 
 def _seeds(rows: pd.DataFrame) -> Point:
+    if alone := int((rows["covers"] == FINETUNING).sum()):
+        text = "An arm with one pre-trained model shows only the noise of fine-tuning, so "
+        return Point(False, f"{text}{counted(alone, *_COMPARISONS)} no verdict.")
     fewest, most = rows["seeds"].min(), rows["seeds"].max()
     if fewest == 1:
         return Point(False, "A comparison with one seed cannot tell an effect from seed noise.")
@@ -57,15 +63,14 @@ def _signal(rows: pd.DataFrame) -> Iterator[Point]:
     judged = rows.dropna(subset="signal")
     silent = judged[~judged["signal"].astype(bool)]
     if names := list(dict.fromkeys(map(measured_on, silent.itertuples()))):
-        text = f"On {listed(names)}, some models do no better than a rule that takes no model"
-        yield Point(
-            False,
-            f"{text}, so {counted(len(silent), 'comparison gets', 'comparisons get')} no verdict.",
+        text = (
+            f"On {listed(names)}, {counted(len(silent), *_COMPARISONS)} no verdict, since neither "
+            f"arm stands {CLEAR} seed deviations above the floor, the score that takes no model."
         )
+        yield Point(False, text)
     elif len(judged):
-        yield Point(
-            True, "In each comparison, an arm stands clear of the score that takes no model."
-        )
+        which = "each comparison" + " that has a floor" * (len(judged) < len(rows))
+        yield Point(True, f"In {which}, an arm stands clear of the score that takes no model.")
 
 
 def _conventions(comparisons: pd.DataFrame) -> Iterator[Point]:
@@ -91,5 +96,8 @@ def _contamination(plan: Plan, store: Store, deciding: set[str]) -> Iterator[Poi
             shares[name] = max(shares.get(name, 0), summary["found"] / summary["items"])
     if high := [f"{percent(s, 1)} of {name}" for name, s in shares.items() if s > _NOTABLE_SHARE]:
         yield Point(False, f"Test items occur in the training text: {listed(high)}.")
-    elif shares:
-        yield Point(True, "At most 1% of the deciding test items occur in the training text.")
+    elif shares and all(map(store.is_finished, plan.contamination)):
+        text = f"At most 1% of the items of {listed(list(shares))} occur in the training text."
+        if any(keys["model"]["pretrained"] for keys in plan.arms.values()):
+            text += " What an existing model read before this study is unknown."
+        yield Point(True, text)

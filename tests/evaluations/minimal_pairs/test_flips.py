@@ -4,6 +4,8 @@ import json
 import math
 
 import pytest
+import torch
+import transformers
 from helpers import ENCODER, MIXED, MLM, RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
 
 import l2tlab
@@ -60,5 +62,19 @@ def test_an_encoder_gets_its_sentences_without_surprisals():
         p
         for one in flips_of(model=ENCODER, arms=arms, evaluate=pairs)
         for p in one["lost"]["shown"]
+    ]
+    assert shown and all(len(pair["good"]) == 1 for pair in shown)
+
+
+def test_a_tokenizer_without_offsets_gives_the_pairs_without_surprisals():
+    for seed in (0, 1):
+        torch.manual_seed(seed)
+        config = transformers.GPT2Config(vocab_size=384, n_embd=8, n_layer=1, n_head=1)
+        transformers.GPT2LMHeadModel(config).save_pretrained(f"m{seed}")
+        transformers.ByT5Tokenizer().save_pretrained(f"m{seed}")
+    arms = {name: {"model": {"pretrained": f"./m{n}"}} for n, name in enumerate(["raw", "other"])}
+    paradigms = flips_of(arms=arms, evaluate={"grammar": {"dataset": "grammar", "limit": 4}})
+    shown = [
+        pair for one in paradigms for kind in ("gained", "lost") for pair in one[kind]["shown"]
     ]
     assert shown and all(len(pair["good"]) == 1 for pair in shown)

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from l2tlab.cli.export import cards
-from l2tlab.cli.export.inputs import place_of, portable_study, users_files
+from l2tlab.cli.export.inputs import place_of, users_files, with_portable_paths
 from l2tlab.core.checksums import check_intact
 from l2tlab.core.errors import UserError
 from l2tlab.core.files import files_under, write_text
@@ -44,8 +44,13 @@ def export_study(study: Path, output: Path | None, with_models: bool, with_data:
         for path in code | data:
             if place_of(path).parts[0] in _OWN_NAMES:
                 raise UserError(f"the study reads {path}, whose name an archive needs. Rename it.")
+            if path.name.startswith("."):
+                raise UserError(
+                    f"the study reads {path}, and a hidden file may hold secrets. If it is meant "
+                    "to be published, rename it."
+                )
             _put(path, folder / place_of(path))
-        write_text(folder / _STUDY, portable_study(study, code | data))
+        write_text(folder / _STUDY, with_portable_paths(study, code | data))
         _check(folder, plan)
         left_out = set() if with_data else data - code
         for path in left_out:
@@ -54,11 +59,13 @@ def export_study(study: Path, output: Path | None, with_models: bool, with_data:
         write_text(folder / "README.md", cards.readme(plan, store, digests))
         write_text(folder / "requirements.txt", cards.requirements(plan, store))
         _add_results(plan, store, folder)
+        declared = plan.folder / "declared.json"  # tells a new run what was changed after results
+        write_text(folder / declared, with_portable_paths(declared, code | data))
         if with_models:
             _add_models(plan, store, folder / "exported" / "models")
         packed = Path(scratch, "archive")
         with tarfile.open(packed, "w:gz", compresslevel=3, dereference=True) as archive:
-            for path in files_under(folder):
+            for path in sorted(filter(Path.is_file, folder.rglob("*"))):
                 archive.add(path, path.relative_to(scratch), filter=_without_owner)
         output.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(packed, output)
@@ -100,7 +107,7 @@ def _add_results(plan: Plan, store: Store, folder: Path) -> None:
     for path in (plan.folder / name for name in REPORT_FILES):
         for file in files_under(path) if path.is_dir() else filter(Path.exists, [path]):
             _put(file, folder / "exported" / file.relative_to(plan.folder))
-    # With these, a new run takes the same hub commits, and knows what was changed after results.
+    # With these, a new run takes the same hub commits.
     pinned = {
         commit
         for id, job in plan.jobs.items()
@@ -113,7 +120,7 @@ def _add_results(plan: Plan, store: Store, folder: Path) -> None:
     pins = (
         path for path in files_under(store.root / "revisions") if path.read_text().strip() in pinned
     )
-    for path in [*pins, plan.folder / "declared.json"]:
+    for path in pins:
         _put(path, folder / path)
 
 

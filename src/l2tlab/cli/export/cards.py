@@ -102,7 +102,10 @@ def model_card(run: Run, methods: Methods, results: pd.DataFrame) -> str:
         ),
         Table("", "Its own final scores.", ["Evaluation", "Metric", "Score", "Unit"], scores, 2),
     ]
-    sentences = [*methods.data(), f"The arm `{run.arm}` {methods.condition(run.arm)}."]
+    sentences = [
+        *methods.data(plan.needed_by([run.model])),
+        f"The arm `{run.arm}` {methods.condition(run.arm)}.",
+    ]
     return "\n".join(
         [
             f"---\n{yaml.safe_dump(header)}---\n",

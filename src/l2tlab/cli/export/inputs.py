@@ -23,6 +23,8 @@ def place_of(path: Path) -> Path:
     whole = Path(os.path.normpath(path.absolute()))
     if whole.is_relative_to(Path.cwd()):
         return whole.relative_to(Path.cwd())
+    if whole.is_relative_to(Path.home()):  # whose name would tell a reviewer who you are
+        return _OUTSIDE / "home" / whole.relative_to(Path.home())
     return _OUTSIDE / whole.relative_to(whole.anchor)
 
 
@@ -52,12 +54,12 @@ def users_files(plan: Plan, store: Store) -> tuple[set[Path], set[Path]]:
     return code | {path for path in data if path.suffix in (".py", ".yaml")}, data
 
 
-def portable_study(study: Path, files: set[Path]) -> str:
-    """Give the study's text, with each absolute or outer path leading to the archive's copy."""
-    text, places = "".join(read_lines(study)), [*map(place_of, files)]
+def with_portable_paths(file: Path, files: set[Path]) -> str:
+    """Give YAML or JSON in which each absolute or outer path leads to the archive's copy."""
+    text, places = "".join(read_lines(file)), [*map(place_of, files)]
     scalars = [token for token in yaml.scan(text) if isinstance(token, yaml.ScalarToken)]
     for token in reversed(scalars):
-        if token.value.startswith(("/", "~", "..")):
+        if token.value.startswith(("/", "~", "..")) and token.value.strip("/~."):
             new = place_of(user_path(token.value))
             stem = Path(
                 *new.parts[

@@ -35,8 +35,8 @@ class BenchmarksReport(Report):
     def methods(self, found: Findings) -> Iterator[str]:
         for name in (name for name in self.names if len(found.finals(name))):
             yield (
-                f"`{name}` is the plain mean over these tasks of lm-eval [@gao2024], scored in "
-                f"float32: {self._tasks(found, name)}."
+                f"`{name}` is the plain mean over these tasks of lm-eval [@gao2024language], "
+                f"scored in float32: {self._tasks(found, name)}."
             )
 
     def _tasks(self, found: Findings, name: str) -> str:

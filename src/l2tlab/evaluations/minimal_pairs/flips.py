@@ -84,9 +84,11 @@ def _words_and_surprisals(sentences: list[tuple[Row, str]], job: Job, store: Sto
     models = {
         side: [final_model(id, store) for id in job.inputs[f"{side}_models"]] for side in _SIDES
     }
-    if not sentences or any(saved_family(own[0]).fills_masks for own in models.values()):
-        return [[[row[key]]] for row, key in sentences]  # an encoder reads no word after another
     tokenizers = {side: load_tokenizer(own[0]) for side, own in models.items()}
+    # An encoder reads no word after another, and only a fast tokenizer says where its tokens lie.
+    has_encoder = any(saved_family(own[0]).fills_masks for own in models.values())
+    if not sentences or has_encoder or not all(one.is_fast for one in tokenizers.values()):
+        return [[[row[key]]] for row, key in sentences]
     has_space = store.summary(job.inputs["arm_scores"][0])["convention"] == "harness"
     texts, skipped = [], []
     for row, key in sentences:

@@ -28,7 +28,7 @@ def _whole_entries() -> dict[str, str]:
 
 
 def key_of(citation: str) -> str | None:
-    """Name a work by its first author and its year. A hub revision is no work, and has none."""
+    """Name a work by its first author, year and first word. A hub revision has no name."""
     if not (found := _CITATION.match(citation)):
         return (
             None
@@ -36,15 +36,16 @@ def key_of(citation: str) -> str | None:
             else f"source{fingerprint(citation)[:4]}"
         )
     first = re.split(r",| and | et al", found["authors"])[0]
-    letters = re.sub(r"[^a-z]", "", unicodedata.normalize("NFKD", first).lower())
-    return f"{letters}{found['year']}"
+    word = re.sub(r"(?i)^(an?|the) ", "", found["rest"]).partition(" ")[0]
+    key = unicodedata.normalize("NFKD", f"{first}{found['year']}{word}")
+    return re.sub(r"[^a-z0-9]", "", key.lower())
 
 
 def references(citations: list[str]) -> dict[str, Reference]:
     found: dict[str, Reference] = {}
     for text in citations:
         if key := key_of(text):
-            while key in found:  # another work of the same first author and year
+            while key in found:  # another work of the same name
                 key += "b"
             found[key] = _reference(key, text)
     return found

@@ -1,6 +1,6 @@
 """The sentences of the methods. `[@key]` cites a reference, and backticks mark a name."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from l2tlab.core.job import Job
@@ -11,18 +11,14 @@ from l2tlab.report import data_tables
 from l2tlab.report.formats import amount, measured_on, unit
 from l2tlab.report.general import Findings, Report
 from l2tlab.report.methods import hyperparameters
+from l2tlab.report.methods.conditions import condition, in_brackets
 from l2tlab.statistics.comparisons import VERDICT
-from l2tlab.statistics.questions import SCRAMBLED, TWIN
+from l2tlab.statistics.differences import FINETUNING
 from l2tlab.statistics.signal import CLEAR
 from l2tlab.statistics.student import ALPHA
 from l2tlab.study.plan import Plan
 
-_CONTROLS = {
-    SCRAMBLED: "is a control in which the words of each document are shuffled, and must do worse",
-    TWIN: "is a control that repeats its baseline under other seeds, and must not differ",
-}
 _LIBRARIES = ("l2tlab", "commit", "python", "torch", "transformers", "tokenizers")
-_ALL = 10**6
 
 
 def _names(names: Any) -> str:
@@ -44,7 +40,7 @@ class Methods:
     def sections(self) -> dict[str, list[str]]:
         measured = (text for report in self.reports for text in report.methods(self.found))
         found = {
-            "Data": self.data(),
+            "Data": self.data(self.plan.jobs),
             "Conditions": list(self._arms()),
             "Models and training": list(self._training()),
             "Evaluation": list(measured),
@@ -54,14 +50,16 @@ class Methods:
         }
         return {title: sentences for title, sentences in found.items() if sentences}
 
-    def data(self) -> list[str]:
-        return [*self._corpora(), *self._tokenizers()]
+    def data(self, ids: Collection[str]) -> list[str]:
+        """Describe the text and the tokenizers among some jobs, such as those of one model."""
+        jobs = {id: job for id, job in self.plan.jobs.items() if id in ids}
+        return [*self._corpora(jobs), *self._tokenizers(jobs)]
 
     def _finished(self, jobs: list[Job]) -> Iterator[tuple[Job, dict[str, Any]]]:
         return ((j, self.store.summary(j.id)) for j in jobs if self.store.is_finished(j.id))
 
-    def _corpora(self) -> Iterator[str]:
-        for job, counts in self._finished(SHARDS.among(self.plan.jobs)):
+    def _corpora(self, jobs: dict[str, Job]) -> Iterator[str]:
+        for job, counts in self._finished(SHARDS.among(jobs)):
             name = self.plan.role_of[job.id].removeprefix("shard ")
             dropped = {"empty": "empty", "duplicates": "exact duplicates"}
             dropped["past_size_limit"] = "past the size limit, by a random draw"
@@ -77,10 +75,11 @@ class Methods:
                 f"{abbreviate_bytes(counts['training_bytes'])} of text."
             )
         for name, corpus, counts in data_tables.transform_counts(self.plan, self.store):
-            yield (
-                f"In {corpus}, the transform `{name}` changed {counts['changed']:,} and dropped "
-                f"{counts['dropped']:,} of {counts['read']:,} {counts['unit']}s."
-            )
+            if self.plan.sections["transformed"][corpus]["jobs"][0] in jobs:
+                yield (
+                    f"In {corpus}, the transform `{name}` changed {counts['changed']:,} and "
+                    f"dropped {counts['dropped']:,} of {counts['read']:,} {counts['unit']}s."
+                )
 
     def _source(self, shards: Job) -> str:
         if shards.files:
@@ -93,14 +92,14 @@ class Methods:
             return text + "".join(f", at revision `{commit}`" for commit in pinned)
         known = {
             "grammar": "synthetic English, made by a small grammar",
-            "pseudo": "an artificial language of synonyms [@chiang2023]",
+            "pseudo": "an artificial language of synonyms [@chiang2023distributional]",
             "formal": f"the formal language `{source.name}`",
             "dataset": "a local dataset",
         }
         return known.get(source.kind, f"the download `{source.name}`")
 
-    def _tokenizers(self) -> Iterator[str]:
-        made = list(self._finished(TOKENIZER.among(self.plan.jobs)))
+    def _tokenizers(self, jobs: dict[str, Job]) -> Iterator[str]:
+        made = list(self._finished(TOKENIZER.among(jobs)))
         for job, summary in made:
             arms = [arm for arm, runs in self.trained.items() if job.id in runs[0].input_ids]
             origin = "is a byte-level BPE that we trained on the training documents"
@@ -121,50 +120,11 @@ class Methods:
         if any("l2t" in (keys["mix"] or {}) for keys in self.plan.arms.values()):
             yield (
                 "`raw` is next-token prediction on plain text, and `l2t` is a mixture of "
-                "language-learning tasks [@yamaguchi2026]."
+                "language-learning tasks [@yamaguchi2026language]."
             )
 
     def condition(self, arm: str) -> str:
-        keys = self.plan.arms[arm]
-        origin = keys["start_from"] or keys["model"]["pretrained"]
-        if arm in self.plan.controls:
-            return _CONTROLS[self.plan.controls[arm]]
-        if keys["weights"]:
-            return f"is not trained, and has `{keys['weights']}` weights"
-        if not (keys["mix"] or keys["curriculum"]):
-            return f"is the existing model `{origin}`"
-        if arm not in self.trained:
-            return "has not been trained yet"
-
-        def mix(shares: dict[str, float]) -> str:
-            used, total = (
-                {name: share for name, share in shares.items() if share},
-                sum(shares.values()),
-            )
-            each = [f"{100 * share / total:.3g}% `{name}`" for name, share in used.items()]
-            return " and ".join(each) if each[1:] else f"`{min(used)}` alone"
-
-        phases = (f"{mix(p['mix'])} at {p['at']:.0%} of the run" for p in keys["curriculum"] or [])
-        text = f"continues from `{origin}`, and " * bool(origin) + "trains on "
-        text += "; then ".join(phases) or mix(keys["mix"])
-        if keys["curriculum"]:
-            text += f" (with {keys['transition'].replace('steps', 'abrupt')} transitions)"
-        streams = self.store.summary(self.trained[arm][0].id)["streams"]
-        if len(streams) > 1:
-            apart = "the same" if keys["scenario"] == "shared" else "disjoint"
-            text += f", in shares of {keys['mix_unit']}"
-            text += f", where raw text and tasks read {apart} documents" * ("raw" in streams)
-        passes = max(one["passes"] for one in streams.values())
-        text += f". It makes {'at most ' * (len(streams) > 1)}{passes:.2g} passes over its text"
-        further = {
-            "Its transforms are": dict.fromkeys(keys["corpus"].get("transforms", [])),
-            "Its losses have the weights and settings": keys.get("losses"),
-            "Its objectives have the settings": {k: v for k, v in keys["objectives"].items() if v},
-        }
-        for opening, own in further.items():
-            each = [f"`{name}`" + _settings(value) for name, value in (own or {}).items()]
-            text += f". {opening} {listed(each, most=_ALL)}" * bool(each)
-        return text
+        return condition(arm, self.trained.get(arm, []), self.plan, self.store)
 
     def _training(self) -> Iterator[str]:
         if not self.by_arm:
@@ -178,23 +138,41 @@ class Methods:
             " or ".join(map(abbreviate, sorted({summary[key] for summary in summaries})))
             for key in ("parameters", "tokens")
         )
-        optimiser = values("Optimiser").replace("Muon", "Muon [@jordan2024]")
+        optimiser = values("Optimiser").replace("Muon", "Muon [@jordan2024muon]")
         counts = sorted({len(runs) for runs in self.trained.values()})
         yield (
             f"We pre-trained {counted(len(summaries), 'model')} of {sizes} parameters with "
-            f"Transformers [@wolf2020], each on {tokens} tokens, with {optimiser}. Each arm has "
-            f"{' or '.join(counted(n, 'seed') for n in counts)}. [@table] gives the "
+            f"Transformers [@wolf2020transformers], each on {tokens} tokens, with {optimiser}. "
+            f"Each arm has {' or '.join(counted(n, 'seed') for n in counts)}. [@table] gives the "
             "hyperparameters."
         )
-        for key, what in (("init_seed", "first weights"), ("order_seed", "order of the data")):
-            if fixed := [
-                arm for arm in self.trained if self.plan.arms[arm].get(key, "run") != "run"
-            ]:
+        if smaller := {one.model for run in self.plan.runs for one in run.smaller}:
+            done = [
+                summary["tokens"]
+                for _, summary in self._finished([self.plan.jobs[id] for id in smaller])
+            ]
+            budgets = " or ".join(map(abbreviate, sorted(set(done))))
+            yield from [
+                f"For the learning curves, {counted(len(done), 'more model')} branched off those "
+                f"runs and cooled down at {budgets} tokens."
+            ] * bool(done)
+        arms = {arm: self.plan.arms[arm] for arm in self.trained}
+        fresh = [
+            arm for arm, k in arms.items() if not (k["start_from"] or k["model"]["pretrained"])
+        ]
+        for key, what, own in (
+            ("init_seed", "first weights", fresh),
+            ("order_seed", "order of the data", list(arms)),
+        ):
+            if fixed := [arm for arm in own if arms[arm].get(key, "run") != "run"]:
                 yield f"In {_names(fixed)}, all seeds share the {what}."
-        if tuned := [arm for arm in self.plan.choices if arm in self.trained]:
-            tried = {k: v for arm in tuned for k, v in self.plan.arms[arm]["tune"].items() if v}
+        by_sweep: dict[str, list[str]] = {}
+        for arm in (arm for arm in self.plan.choices if arm in arms):
+            tried = in_brackets({key: value for key, value in arms[arm]["tune"].items() if value})
+            by_sweep.setdefault(tried, []).append(arm)
+        for tried, tuned in by_sweep.items():
             yield (
-                f"For {_names(tuned)}, we chose among short runs{_settings(tried)} by the loss on "
+                f"For {_names(tuned)}, we chose among short runs{tried} by the loss on "
                 "validation text, which is apart from the text of the reported scores."
             )
 
@@ -207,6 +185,11 @@ class Methods:
             f"The pre-training seed is the unit of evidence. The deciding scores are those of the "
             f"final models on {_names(scores)}."
         )
+        if (rows["covers"] == FINETUNING).any():
+            yield (
+                "Where an arm has one pre-trained model, its interval covers the seeds of "
+                "fine-tuning alone, and the comparison gets no verdict."
+            )
         if rows["p"].isna().all():
             yield "With too few seeds, no difference was tested."
             return
@@ -224,8 +207,8 @@ class Methods:
                 "two arms share their seeds, and else with Welch's standard error."
             )
         yield (
-            f"We corrected for all the study's questions by Holm's method [@holm1979], at a level "
-            f"of {ALPHA}. The 95% intervals are not corrected."
+            f"We corrected for all the study's questions by Holm's method [@holm1979simple], at a "
+            f"level of {ALPHA}. The 95% intervals are not corrected."
         )
         stated = rows.dropna(subset="margin").itertuples()
         if margins := dict.fromkeys(
@@ -235,6 +218,9 @@ class Methods:
                 "Two arms count as equivalent if two one-sided tests, corrected likewise, place "
                 f"their difference within {' or '.join(margins)}."
             )
+            questions = self.found.questions
+            if not (questions.margin or all(one.margin for one in questions.endpoints)):
+                yield "Within the default margin, a significant difference still counts as one."
         if rows["floor"].notna().any():
             yield (
                 f"A comparison gets no verdict unless one of its arms stands {CLEAR} standard "
@@ -244,25 +230,21 @@ class Methods:
     def _compute(self) -> Iterator[str]:
         manifests = [self.store.manifest(id) for id in self.plan.jobs if self.store.is_finished(id)]
         runs = [self.store.summary(run.id) for own in self.trained.values() for run in own]
+        spent = data_tables.seconds_spent(self.plan, self.store)
         if runs:
-            spent = data_tables.seconds_spent(self.plan, self.store)
             devices = " and ".join(sorted({run["device"] for run in runs}))
-            yield (
-                f"Pre-training took {duration(spent['pretrain'])} of device time on {devices}"
-                + f", and fine-tuning {duration(spent['finetune'])}" * bool(spent["finetune"])
-                + f". Preparing the data and scoring took {duration(spent[''])}."
-            )
+            yield f"Pre-training took {duration(spent['pretrain'])} of device time on {devices}."
+        if spent["finetune"]:
+            yield f"Fine-tuning took {duration(spent['finetune'])} of device time."
+        if manifests:
+            yield f"Preparing the data and scoring took {duration(spent[''])}."
         versions = {
             name: " and ".join(sorted(found))
             for name in _LIBRARIES
             if (found := {m["provenance"][name] for m in manifests if m["provenance"].get(name)})
         }
         if versions:
-            each = listed([f"{name} {version}" for name, version in versions.items()], most=_ALL)
-            yield f"The jobs ran under Snakemake [@molder2021], with these versions: {each}."
-
-
-def _settings(values: Any) -> str:
-    if not isinstance(values, dict) or not values:
-        return ""
-    return f" ({', '.join(f'{key}: {value}' for key, value in values.items())})"
+            each = listed(
+                [f"{name} {version}" for name, version in versions.items()], most=len(versions)
+            )
+            yield f"The jobs ran under Snakemake [@molder2021sustainable], with {each}."
