@@ -30,6 +30,9 @@ def _row(parameter: Any) -> str:
     is_argument, about = parameter.param_type_name == "argument", [_prose(parameter.help)]
     takes_value = not (is_argument or parameter.is_flag)
     name = parameter.name.upper() if is_argument else ", ".join(parameter.opts)
+    if opposite := ", ".join(parameter.secondary_opts):
+        about.append(f"The default is `{name if parameter.default else opposite}`.")
+        name += f", {opposite}"
     if isinstance(parameter.default, Enum):
         choices = type(parameter.default)
         about.append(f"The choices are {', '.join(f'`{choice}`' for choice in choices)}.")

@@ -36,7 +36,7 @@ def test_the_methods_give_what_ran_and_compile():
         "| Weight decay | 0.03 | my\\_l2t |",
         "| Seeds | 0, 5 | all |",
         "The arm `my_l2t` trains on 50% `l2t` and 50% `raw`, in shares of tokens",
-        "`z_loss` (weight: 0.01)",
+        "`cross_entropy` (weight: 1), `z_loss` (weight: 0.01)",
         "accuracy on 50 minimal pairs",
         "paired by seed",
         "of device time on CPU",

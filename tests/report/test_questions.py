@@ -6,7 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import PAIRS, STORE, TWO_ARMS, results, run_stages, write_study
+from helpers import (
+    PAIRS,
+    STORE,
+    TWO_ARMS,
+    results,
+    run_stages,
+    write_file,
+    write_jsonl,
+    write_study,
+)
 
 from l2tlab.data.tokenizer import load_vocabulary
 from l2tlab.study.graph import plan_at
@@ -73,3 +82,22 @@ def test_the_report_says_what_was_changed_after_results_existed(l2tlab):
     assert "results existed" not in page(arms=more)
     assert "from [l2t, tasks] to [l2t]" in page()
     assert "results existed" not in page(seeds=[0, 1], train={"learning_rate": 0.001})
+
+
+def test_an_edit_to_the_items_or_code_of_an_endpoint_is_disclosed(l2tlab):
+    def page(word, value):
+        write_jsonl("pairs.jsonl", [{"good": f"A {word} waits.", "bad": f"A {word} wait."}])
+        rows = [{"subset": name, "metric": "accuracy", "value": value} for name in "ab"]
+        write_file("own.py", f"def own(model, tokenizer):\n    yield from {rows}\n")
+        evaluate = {
+            "pairs": {"files": "pairs.jsonl"},
+            "own": {"file": "own.py", "trial": False, "better": "higher", "chance": value},
+        }
+        run_stages(study := write_study(evaluate=evaluate))
+        return Path(l2tlab("report", study).strip()).with_name("methods.md").read_text()
+
+    first = page("boy", 0.25)
+    assert "results existed" not in first and "`own` is the plain mean of its 2 subsets" in first
+    changed = re.findall("The (.*) was changed after results existed", page("girl", 0.5))
+    edited = [f"checksum of the items or code of {name}" for name in ("own", "pairs")]
+    assert sorted(changed) == [*edited, "key `chance` of own"]

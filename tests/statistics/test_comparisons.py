@@ -155,6 +155,13 @@ def test_a_score_that_is_not_clear_of_its_floor_names_no_winner(floor, expected)
     assert ("could not give an answer" in in_words(results, asking(["a"]))) == (not row.signal)
 
 
+@pytest.mark.parametrize(("score", "is_clear"), [(1 / 3, False), (0.35, True)])
+def test_seeds_that_agree_at_chance_are_not_clear_of_a_rounded_floor(score, is_clear):
+    scores = {arm: dict.fromkeys(range(3), score) for arm in ("raw", "a")}
+    (row,) = compare(table(scores).assign(floor=0.33), asking(["a"])).itertuples()
+    assert row.signal == is_clear
+
+
 def test_an_erratic_arm_takes_no_signal_from_the_others():
     scores = around({"raw": 0.6, "a": 0.65}) | {"wild": dict(enumerate([0.2, 0.9, 0.3, 0.8, 0.5]))}
     found = compare(table(scores).assign(floor=0.55), asking(scores, variance="paired"))

@@ -115,7 +115,8 @@ def stream_tables(plan: Plan, store: Store) -> list[Table]:
     headers += ["Words left out", "Unknown tokens"]
     reasons = ["Arms", "Objective", "Unit", "Reason", "Count"]
     of_made = (
-        "The training text that each objective made of its documents, for an arm's first seed."
+        "The training text that each objective made of its documents, for an arm's first seed. "
+        "Words are left out where a task cannot use a chunk or a document."
     )
     of_lost = "The text that a task could not use, and that no model of that arm saw in this form."
     return [

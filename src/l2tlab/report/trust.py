@@ -65,7 +65,8 @@ def _signal(rows: pd.DataFrame) -> Iterator[Point]:
     if names := list(dict.fromkeys(map(measured_on, silent.itertuples()))):
         text = (
             f"On {listed(names)}, {counted(len(silent), *_COMPARISONS)} no verdict, since neither "
-            f"arm stands {CLEAR} seed deviations above the floor, the score that takes no model."
+            f"arm stands {CLEAR} seed deviations above the floor, the score that takes no model. "
+            "Train for longer, or choose an easier test."
         )
         yield Point(False, text)
     elif len(judged):

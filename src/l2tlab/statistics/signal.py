@@ -7,10 +7,12 @@ from statistics import fmean, median_low
 import numpy as np
 import pandas as pd
 
+from l2tlab.statistics.differences import NOTHING
 from l2tlab.statistics.questions import Questions
 from l2tlab.statistics.scores import Curves, Sample, Samples, final_scores, gather
 
 CLEAR = 3  # a score carries signal once it is this many seed deviations above its floor
+_ROUNDING = 0.01  # seeds that agree exactly at 1/3 are not clear of a floor that was typed as 0.33
 COLUMNS = [
     *("evaluation", "subset", "level", "metric", "best_arm", "best", "floor", "seed_deviation"),
     *("clearance", "signal", "trend", "signal_to_noise"),
@@ -49,8 +51,12 @@ def clear_of_floor(samples: Samples, higher_is_better: bool) -> dict[str, bool]:
     if all(math.isnan(sample.floor) for sample in samples.values()):
         return {}
     noise, sign = deviations(samples), 1 if higher_is_better else -1
+    needed = {
+        arm: _ROUNDING if own < NOTHING else CLEAR * float(np.nan_to_num(own))
+        for arm, own in noise.items()
+    }
     return {
-        arm: sign * (sample.mean - sample.floor) > CLEAR * float(np.nan_to_num(noise[arm]))
+        arm: sign * (sample.mean - sample.floor) > needed[arm]
         for arm, sample in samples.items()
         if not math.isnan(sample.floor)
     }
@@ -82,7 +88,7 @@ def signal_table(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
 
 
 def _ratio(amount: float, noise: float) -> float:
-    return amount / noise if noise > 1e-12 else math.nan
+    return amount / noise if noise > NOTHING else math.nan
 
 
 def _trend(curves: Curves, arm: str) -> float:

@@ -82,6 +82,8 @@ def _record(plan: Plan) -> dict[str, Any]:
         for key, value in plan.scores[name].definition.items():
             values = value if isinstance(value, list) else [value] * (value is not None)
             declared[f"key `{key}` of {name}"] = values
+        if content := plan.scores[name].content:
+            declared[f"checksum of the items or code of {name}"] = [content[:8]]
     return {
         "declared": declared,
         "seeds": {

@@ -60,6 +60,7 @@ class PlannedScore:
     tests: Sequence[str] = ()  # subsets that each decide, in place of an overall score
     sizes: Sequence[int] = ()  # the sizes of the training set, where the study varies it
     definition: Mapping[str, Any] = field(default_factory=dict)  # the keys that fix what it is
+    content: str = ""  # a digest of the user's own items or code
     higher_is_better: bool | None = None  # given by the study, in place of its metric's direction
     data_jobs: Sequence[str] = ()  # the jobs that its report reads, beside those of the runs
 

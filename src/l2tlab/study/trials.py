@@ -36,6 +36,6 @@ def plan_with_trial(
         if kind.is_built_in(name, options):
             raise
         raise UserError(
-            f"{error}\nThis was a trial on a small model with random weights. If the function "
-            "works only with a real one, give it the key `trial: false`."
+            f"{error}\nThis was a trial on a small model with random weights. Mend the function "
+            "or, if it is right and only needs a real model, give it the key `trial: false`."
         ) from None

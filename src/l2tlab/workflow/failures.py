@@ -25,7 +25,7 @@ def explain(stopped: dict[str, str], plan: Plan, store: Store) -> str:
         lines.append(f"Error: {plan.role_of[first]}{same}: {reason}")
         lines += [f"  {advice}" for sign, advice in _ADVICE.items() if sign in reason]
         if (log := store.log_file(first)).exists():
-            lines.append(f"  Its log, with any traceback, is {log}")
+            lines.append(f"  Its log is {log}")
     if len(alike) > _MOST_CAUSES:
         lines.append(
             f"`l2tlab status {plan.folder}` lists {len(alike) - _MOST_CAUSES} more causes."

@@ -33,7 +33,7 @@ cmp results/{study}/results.csv exported/results.csv
 
 On the same kind of CPU with the same number of threads, the two tables are identical. On other
 hardware, and on any GPU, rounding differs, so expect scores that are close and not equal. Downloads
-are pinned by their checksums, or by the commits in `results/_store/revisions/`.
+are pinned by their checksums, and any from the hub by its commit.
 """
 
 
@@ -50,6 +50,8 @@ def readme(plan: Plan, store: Store, left_out: dict[Path, str]) -> str:
     commits = " and ".join(_recorded(plan, store, "commit"))
     about = {"study": plan.study, "description": in_markdown(plan.description), "version": VERSION}
     text = _README.format(**about, commit=f" (commit {commits})" * bool(commits))
+    if "dirty" in commits:
+        text += "\nSome jobs ran with uncommitted changes to l2tlab, which this archive lacks.\n"
     if left_out:
         caption = "These files are not in the archive. Put them in these places before you run it."
         rows = [[str(path), sha256] for path, sha256 in sorted(left_out.items())]

@@ -1,12 +1,13 @@
 """What a function adds to the general report: its further metrics, its floor and its sources."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from l2tlab.evaluations.functions.schema import BUILT_IN_EVALUATIONS, datasets_of_functions
 from l2tlab.evaluations.functions.spec import SECTION
 from l2tlab.report.formats import Table, file_name, is_percent, mean_and_spread
-from l2tlab.report.general import Findings, Part, Report, cited
+from l2tlab.report.general import Findings, Part, Report, cited, subsets_at
 
 
 class FunctionsReport(Report):
@@ -28,6 +29,16 @@ class FunctionsReport(Report):
             "the mean over seeds, and ± gives their standard deviation."
         )
         yield Table(file_name("scores", name, "detail"), caption, ["Arm", *headers], cells)
+
+    def methods(self, found: Findings) -> Iterator[str]:
+        yield from super().methods(found)
+        for name in self.names:
+            subsets = subsets_at("subset", finals := found.finals(name))
+            means = finals.groupby("level")["value"].mean()  # a function may give its own overall
+            if len(subsets) > 1 and math.isclose(means["subset"], means["overall"]):
+                yield f"`{name}` is the plain mean of its {len(subsets)} subsets."
+            if "file" in self.plan.sections[SECTION][name]["options"]:
+                yield f"[Describe your own function `{name}` here.]"
 
     def notices(self, found: Findings) -> Iterator[str]:
         for name in self.names:

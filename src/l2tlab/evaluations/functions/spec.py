@@ -9,7 +9,7 @@ from typing import Any
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.functions import as_names
-from l2tlab.core.job import Job
+from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.planned_functions import FUNCTIONS, PlannedFunction, Trial, plan_function
 from l2tlab.evaluations.functions.schema import (
     BUILT_IN_EVALUATIONS,
@@ -51,6 +51,9 @@ class Functions(Evaluation):
                 plan = self._built_in if EVALUATIONS.is_built_in(name, options) else self._users
                 self._jobs[name] = plan(name, entry, options)
             self._about[name] |= {"arms": list(self._jobs[name]), "options": entry.options()}
+            own = next(iter(self._jobs[name].values())).settings
+            if own.source or own.content:
+                self._about[name]["content"] = fingerprint([own.source, own.content])
 
     def _built_in(self, name: str, entry: FunctionEntry, options: dict[str, Any]) -> dict[str, Job]:
         function = EVALUATIONS.function_name(name, options)
@@ -135,10 +138,9 @@ class Functions(Evaluation):
         for name, about in plan.sections[SECTION].items():
             is_higher = about["better"] == "higher" if about["better"] else None
             definition = {key: json.dumps(value) for key, value in about["options"].items()}
-            definition["better"] = about["better"]
-            yield PlannedScore(
-                name, about["arms"], definition=definition, higher_is_better=is_higher
-            )
+            definition |= {"better": about["better"], "chance": about["chance"]}
+            own = {"definition": definition, "content": about.get("content", "")}
+            yield PlannedScore(name, about["arms"], higher_is_better=is_higher, **own)
 
     def subsets(self, name: str) -> list[str] | None:
         if self._about[name].get("dataset") == "syntaxgym":

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from l2tlab.core.errors import unknown
-from l2tlab.core.job import Inputs, Job
+from l2tlab.core.job import Inputs, Job, fingerprint
 from l2tlab.core.records import find_files
 from l2tlab.core.values import Settings
 from l2tlab.data.grammar.english import GRAMMAR_PARADIGMS
@@ -96,6 +96,7 @@ class MinimalPairs(Evaluation):
             return [len(found), sum(len(plain_words(f"{one.good} {one.bad}")) for one in found)]
 
         self._sizes[name] = self.store.remembered(["size of pairs", files, columns], size)
+        self._about[name]["content"] = fingerprint(content)
         self.plan.notes += [f"In {name}, {repair}." for repair in repairs.values()]
         named = ([digest, paradigm_from_name(Path(path))] for path, digest in files.items())
         paradigms = sorted(pair for pair in named if pair[1])
@@ -186,7 +187,8 @@ class MinimalPairs(Evaluation):
                 definition = {key: about[key] for key in _DEFINING_KEYS if key in about}
                 by_arm = (plan.sections[key].get(name, {}) for key in ("floors", "flips"))
                 jobs = [id for own in by_arm for id in own.values()]
-                yield PlannedScore(name, about["arms"], definition=definition, data_jobs=jobs)
+                own = {"definition": definition, "content": about.get("content", "")}
+                yield PlannedScore(name, about["arms"], data_jobs=jobs, **own)
 
     def endpoints(self) -> list[str]:
         return [*self._pairs, *(view(name, PREFERENCE) for name in self._pairs)]

@@ -7,6 +7,7 @@ from l2tlab.core.store import Store
 from l2tlab.core.values import listed
 from l2tlab.statistics.questions import SCRAMBLED, TWIN
 from l2tlab.study.plan import Plan
+from l2tlab.training.losses.schema import CROSS_ENTROPY
 from l2tlab.training.mix import as_raw, corpus_of, objective_of
 from l2tlab.training.repetition import read_in_other_streams
 from l2tlab.training.stages import streams_of
@@ -68,7 +69,8 @@ def _reading(arm: str, run: Job, plan: Plan, store: Store) -> str:
         corpus = keys["corpora"][name] if name else keys["corpus"]
         opening = f"Its transforms{f' of `{name}`' * bool(name)} are"
         further[opening] = dict.fromkeys(corpus.get("transforms", []))
-    further["Its losses have the weights and settings"] = keys.get("losses", {})
+    if losses := keys.get("losses"):
+        further["Its loss is the weighted sum of"] = {CROSS_ENTROPY: {"weight": 1}} | losses
     further["Its objectives have the settings"] = {
         name: own for name, own in keys["objectives"].items() if own and name in used
     }
@@ -76,6 +78,12 @@ def _reading(arm: str, run: Job, plan: Plan, store: Store) -> str:
         each = [f"`{name}`" + in_brackets(value) for name, value in (own or {}).items()]
         text += f". {opening} {listed(each, most=len(each))}" * bool(each)
     return text
+
+
+def users_functions(keys: dict[str, Any]) -> list[str]:
+    """Name an arm's functions that come from a file, of which l2tlab cannot say what they do."""
+    entries = (keys.get(kind, {}).items() for kind in ("objectives", "transforms", "losses"))
+    return [name for own in entries for name, options in own if "file" in (options or {})]
 
 
 def in_brackets(values: Any) -> str:

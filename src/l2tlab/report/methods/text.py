@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import pandas as pd
+
 from l2tlab.core.job import Job
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate, abbreviate_bytes, counted, duration, listed
@@ -11,7 +13,7 @@ from l2tlab.report import data_tables
 from l2tlab.report.formats import amount, measured_on, unit
 from l2tlab.report.general import Findings, Report
 from l2tlab.report.methods import hyperparameters
-from l2tlab.report.methods.conditions import condition, in_brackets
+from l2tlab.report.methods.conditions import condition, in_brackets, users_functions
 from l2tlab.statistics.comparisons import VERDICT
 from l2tlab.statistics.differences import FINETUNING
 from l2tlab.statistics.signal import CLEAR
@@ -117,6 +119,10 @@ class Methods:
             baseline = self.plan.baselines.get(arm)
             compared = f" It is compared with `{baseline}`." if baseline else ""
             yield f"The arm `{arm}` {self.condition(arm)}.{compared}"
+        if own := sorted(
+            {name for keys in self.plan.arms.values() for name in users_functions(keys)}
+        ):
+            yield f"[Describe your own functions here: {_names(own)}.]"
         if any("l2t" in (keys["mix"] or {}) for keys in self.plan.arms.values()):
             yield (
                 "`raw` is next-token prediction on plain text, and `l2t` is a mixture of "
@@ -200,12 +206,7 @@ class Methods:
                 "larger, and the thresholds were simulated for one arm up to five times as noisy "
                 "as the rest."
             )
-        if rows["pooled_arms"].isna().any():
-            which = "Other" if rows["pooled_arms"].notna().any() else "The"
-            yield (
-                f"{which} differences were tested by a two-sided t test, paired by seed where the "
-                "two arms share their seeds, and else with Welch's standard error."
-            )
+        yield from self._tests_without_pooling(rows[rows["seeds"] > 1])
         yield (
             f"We corrected for all the study's questions by Holm's method [@holm1979simple], at a "
             f"level of {ALPHA}. The 95% intervals are not corrected."
@@ -220,12 +221,31 @@ class Methods:
             )
             questions = self.found.questions
             if not (questions.margin or all(one.margin for one in questions.endpoints)):
-                yield "Within the default margin, a significant difference still counts as one."
-        if rows["floor"].notna().any():
+                yield "A significant difference names a winner even within the default margin."
+        if len(floored := rows.dropna(subset="floor")):
+            floors = (
+                f"{amount(r.floor, r.metric)} on `{measured_on(r)}`" for r in floored.itertuples()
+            )
             yield (
                 f"A comparison gets no verdict unless one of its arms stands {CLEAR} standard "
-                "deviations over seeds above the floor, which is the score that takes no model."
+                "deviations over seeds above the floor, which is the score that takes no model. "
+                f"That is {listed(list(dict.fromkeys(floors)))}."
             )
+
+    def _tests_without_pooling(self, rows: pd.DataFrame) -> Iterator[str]:
+        seeds = {arm: {run.seed for run in runs} for arm, runs in self.plan.runs_by_arm.items()}
+        arms: dict[str, dict[str, None]] = {}
+        for row in rows[rows["low"].isna() | rows["pooled_arms"].isna()].itertuples():
+            how = "a two-sided t test, paired by seed"
+            if pd.isna(row.low):
+                how = "the sign test, since every seed gave the same difference"
+            elif row.covers != FINETUNING and len(seeds[row.arm] & seeds[row.baseline]) < 2:
+                how = "a two-sided t test with Welch's standard error, since their seeds differ"
+            arms.setdefault(how, {})[row.arm] = None
+        is_one_test = len(arms) == 1 and rows["pooled_arms"].isna().all()
+        for how, own in arms.items():
+            which = "The differences" if is_one_test else f"Differences of {_names(own)}"
+            yield f"{which} from the baseline were tested by {how}."
 
     def _compute(self) -> Iterator[str]:
         manifests = [self.store.manifest(id) for id in self.plan.jobs if self.store.is_finished(id)]
