@@ -24,7 +24,11 @@ OTHER_MEANINGS = {
         "statistics/correlations.py",
         "evaluations/finetuning/probe",
     },
-    "finetune": {"core/job.py", "report/data_tables.py"},  # Snakemake's rule
+    "finetune": {
+        "core/job.py",
+        "report/data_tables.py",
+        "report/methods/text.py",
+    },  # Snakemake's rule
     "harness": {"models/scoring.py", "evaluations/minimal_pairs"},  # a convention of scoring
     "preference": {"statistics"},  # the view in any table of results
     "mean": {"report", "statistics", "evaluations"},  # pandas's

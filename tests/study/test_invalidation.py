@@ -99,6 +99,7 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     assert after(evaluate=PAIRS) == {
         *("download grammar", "search the corpus of raw for grammar", "report"),
         "count the floors of grammar on the corpus of raw",
+        "find the pairs of grammar that mix gained and lost",
         *(
             f"evaluate {arm} seed0 on grammar{view}"
             for arm in ("raw", "mix")

@@ -1,6 +1,7 @@
 """`tune` tries settings for each arm, on text that no reported score uses."""
 
 import math
+import re
 
 import pytest
 import torch
@@ -128,7 +129,7 @@ def test_the_report_shows_a_diverged_trial_and_warns_of_an_edge(figures):
     output = snakemake()
     assert "the best learning_rate, 1e-05, is the highest that was tried" in output
     page, table = ((REPORT / name).read_text() for name in ("report.html", "tables/tuning.md"))
-    assert "For l2t, the best learning_rate lies at the edge" in page and "For raw" not in page
+    assert re.findall("For ([^<]{1,40}), the best learning_rate lies at the edge", page) == ["l2t"]
     assert "| raw | 1e+30 | diverged |  |" in table
     assert "tuned to 1e-05 | tuned to 0.01" in (REPORT / "tables/differences.md").read_text()
     assert (REPORT / "figures/tuning-learning_rate.png").stat().st_size > 5000

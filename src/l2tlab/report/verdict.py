@@ -25,6 +25,11 @@ class Verdict:
     details: list[str]
     controls: list[str]  # a sentence on whether the controls behaved, and then one on each
 
+    @property
+    def failed_controls(self) -> str:
+        """Give the warning that must be read before the headline, if there is one."""
+        return next((text for text in self.controls[:1] if text != BEHAVED), "")
+
 
 def winners(comparisons: pd.DataFrame) -> pd.DataFrame:
     """Pick the comparisons that the report calls real, in either direction."""

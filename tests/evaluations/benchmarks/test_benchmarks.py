@@ -147,7 +147,7 @@ def test_benchmarks_join_the_statistics_and_rerun_with_their_data(l2tlab):
     assert len(jobs_of(plan, "harness")) == 1
     assert kinds_to_run(study(metric="acc_norm")) == {"mean"}
     write_task("own", questions(7))
-    assert kinds_to_run(study()) == {"harness", "benchmark", "mean"}
+    assert kinds_to_run(study()) == {"harness", "benchmark", "mean", "passages", "contamination"}
 
 
 def test_included_files_and_the_places_of_data_are_in_the_fingerprint():
