@@ -34,7 +34,8 @@ def trust(
         points.insert(0, Point(verdict.controls[0] == BEHAVED, " ".join(verdict.controls)))
     rows = found.comparisons[found.comparisons["family"] == VERDICT]
     if len(rows):
-        points += [_seeds(rows), *_signal(rows), *_conventions(found.comparisons)]
+        points += [_seeds(rows), *_signal(rows[rows["seeds"] > 1])]
+        points += _conventions(found.comparisons) if rows["p"].notna().any() else []
         points += _contamination(plan, store, set(rows["evaluation"].map(viewed)))
         if not verdict.controls:
             text = (

@@ -84,7 +84,8 @@ function draw(parent, { title, x, y, height, traces, layout = {} }) {
     xaxis: { ...axis, ...layout.xaxis },
     yaxis: { ...axis, ...layout.yaxis },
   };
-  return () => Plotly.newPlot(plot, traces, whole, { displayModeBar: false });
+  const unclipped = traces.map((trace) => ({ cliponaxis: false, ...trace })); // a point on the edge
+  return () => Plotly.newPlot(plot, unclipped, whole, { displayModeBar: false });
 }
 
 function clear(parent) {

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from l2tlab.evaluations.finetuning.labelled.catalogue import labelled_sets
 from l2tlab.evaluations.finetuning.linear_probe.spec import SECTION
@@ -68,7 +67,8 @@ def _by_layer(rows: pd.DataFrame, styles: dict[str, tuple[str, str]], name: str)
         own = 100 * rows[rows["arm"] == arm].groupby(layers)["value"].agg(["mean", "min", "max"])
         axes.plot(own.index, own["mean"], color=colour, marker=marker, label=plots.short(arm))
         axes.fill_between(own.index, own["min"], own["max"], color=colour, alpha=0.18, lw=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    last = int(axes.dataLim.x1)
+    axes.set_xticks(range(0, last + 1, 1 + last // 13))
     axes.set_xlabel("Layer")
     axes.set_ylabel(plots.axis_label(plots.short(name), rows["metric"].iloc[0]))
     axes.grid(alpha=0.25)
