@@ -28,6 +28,7 @@ OTHER_MEANINGS = {
         "core/job.py",
         "report/data_tables.py",
         "report/methods/text.py",
+        "cli/live.py",
     },  # Snakemake's rule
     "harness": {"models/scoring.py", "evaluations/minimal_pairs"},  # a convention of scoring
     "preference": {"statistics"},  # the view in any table of results

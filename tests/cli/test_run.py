@@ -42,7 +42,7 @@ def test_a_piped_run_is_short_and_ends_with_the_verdict(l2tlab):
     assert lines[-1].endswith(f" is {REPORT}/report.html")
     assert "Finished jobid" in Path(lines[0].rpartition(" ")[2]).read_text()
     assert l2tlab("run", study).splitlines()[-4:] == lines[-4:]
-    assert "This was a dry-run" in l2tlab("run", study, "--dry", "--forceall")
+    assert "This was a dry-run" in l2tlab("run", study, "--dry-r", "--forceall")
     assert snakemake().splitlines()[-2:] == lines[-2:]
     assert lines[-2] not in snakemake("--dag") + snakemake("--dry-run")
 
