@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import forking
@@ -14,6 +15,7 @@ import pytest
 from hypothesis import settings
 
 from l2tlab import cli
+from l2tlab.cli.project import snakemake_command
 from l2tlab.core import functions, user_code
 
 gc.set_threshold(100_000)  # as the command line does
@@ -147,3 +149,13 @@ def hub(tmp_path, monkeypatch):
         close_session()  # so that a new one reads `no_proxy`
         yield server
     close_session()
+
+
+@pytest.fixture
+def forked_snakemake(monkeypatch):
+    """Let the commands that start Snakemake skip its slow imports."""
+    for name in ("run", "doctor"):
+        module = import_module(f"l2tlab.cli.{name}")
+        monkeypatch.setattr(
+            module, "snakemake_command", lambda *given: helpers.forked(snakemake_command(*given))
+        )

@@ -1,20 +1,13 @@
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, STORE, forked, needs_kinds_of, write_study
+from helpers import ROOT, STORE, needs_kinds_of, write_study
 
-from l2tlab.cli import project
 from l2tlab.study.graph import plan_at
 from l2tlab.study.speeds import shape_of, timings
 
-
-@pytest.fixture(autouse=True)
-def quick_start(monkeypatch):
-    command = project.snakemake_command
-    doctor = import_module("l2tlab.cli.doctor")
-    monkeypatch.setattr(doctor, "snakemake_command", lambda *given: forked(command(*given)))
+pytestmark = pytest.mark.usefixtures("forked_snakemake")
 
 
 def test_doctor_tries_each_shape_of_run_and_plan_takes_its_speed(l2tlab):

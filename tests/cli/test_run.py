@@ -5,7 +5,6 @@ import pty
 import re
 import signal
 import subprocess
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -14,22 +13,15 @@ from helpers import (
     REPORT,
     STORE,
     TWO_ARMS,
-    forked,
     run_stages,
     snakemake,
     wait_for,
     write_study,
 )
 
-from l2tlab.cli import project
 from l2tlab.core.attempts import saved_step
 
-
-@pytest.fixture(autouse=True)
-def quick_start(monkeypatch):
-    command = project.snakemake_command
-    run = import_module("l2tlab.cli.run")
-    monkeypatch.setattr(run, "snakemake_command", lambda *given: forked(command(*given)))
+pytestmark = pytest.mark.usefixtures("forked_snakemake")
 
 
 def test_a_piped_run_is_short_and_ends_with_the_verdict(l2tlab):

@@ -10,7 +10,7 @@ from l2tlab.core.values import counted, listed
 from l2tlab.report.formats import measured_on, percent
 from l2tlab.report.general import Findings
 from l2tlab.report.score_tables import other_conventions
-from l2tlab.report.verdict import BEHAVED, Verdict
+from l2tlab.report.verdict import Verdict
 from l2tlab.statistics.comparisons import VERDICT
 from l2tlab.statistics.differences import FINETUNING
 from l2tlab.statistics.questions import viewed
@@ -31,7 +31,7 @@ def trust(
 ) -> list[Point]:
     points = [Point(False, notice) for notice in notices]
     if verdict.controls:
-        points.insert(0, Point(verdict.controls[0] == BEHAVED, " ".join(verdict.controls)))
+        points.insert(0, Point(not verdict.failed_controls, " ".join(verdict.controls)))
     rows = found.comparisons[found.comparisons["family"] == VERDICT]
     if len(rows):
         points += [_seeds(rows), *_signal(rows[rows["seeds"] > 1])]

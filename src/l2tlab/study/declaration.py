@@ -14,12 +14,12 @@ from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import Plan
 from l2tlab.study.questions import questions_of
 
-_FILE = "declared.json"
+DECLARATION_FILE = "declared.json"
 
 
 def record_declaration(plan: Plan, store: Store) -> dict[str, Any]:
     """Update the declaration on disk. Call this before the plan replaces the one that last ran."""
-    path, previous = plan.folder / _FILE, plan.previous()
+    path, previous = plan.folder / DECLARATION_FILE, plan.previous()
     record = read_versioned(path) if path.exists() else _record(previous) if previous else None
     has_results, now = _has_results(plan, store), _record(plan)
     if record is None:

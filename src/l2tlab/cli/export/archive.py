@@ -18,6 +18,7 @@ from l2tlab.core.values import abbreviate_bytes
 from l2tlab.report.folder import REPORT_FILES
 from l2tlab.report.methods.text import Methods
 from l2tlab.report.writing import findings_of, write_report
+from l2tlab.study.declaration import DECLARATION_FILE
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
 
@@ -59,7 +60,7 @@ def export_study(study: Path, output: Path | None, with_models: bool, with_data:
         write_text(folder / "README.md", cards.readme(plan, store, digests))
         write_text(folder / "requirements.txt", cards.requirements(plan, store))
         _add_results(plan, store, folder)
-        declared = plan.folder / "declared.json"  # tells a new run what was changed after results
+        declared = plan.folder / DECLARATION_FILE  # tells a new run what changed after results
         write_text(folder / declared, with_portable_paths(declared, code | data))
         if with_models:
             _add_models(plan, store, folder / "exported" / "models")

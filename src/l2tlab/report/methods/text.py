@@ -135,16 +135,13 @@ class Methods:
     def _training(self) -> Iterator[str]:
         if not self.by_arm:
             return
-
-        def values(name: str) -> str:
-            return " or ".join(dict.fromkeys(own[name] for own in self.by_arm.values()))
-
         summaries = [self.store.summary(run.id) for runs in self.trained.values() for run in runs]
         sizes, tokens = (
             " or ".join(map(abbreviate, sorted({summary[key] for summary in summaries})))
             for key in ("parameters", "tokens")
         )
-        optimiser = values("Optimiser").replace("Muon", "Muon [@jordan2024muon]")
+        optimisers = dict.fromkeys(own["Optimiser"] for own in self.by_arm.values())
+        optimiser = " or ".join(optimisers).replace("Muon", "Muon [@jordan2024muon]")
         counts = sorted({len(runs) for runs in self.trained.values()})
         yield (
             f"We pre-trained {counted(len(summaries), 'model')} of {sizes} parameters with "
@@ -152,16 +149,13 @@ class Methods:
             f"Each arm has {' or '.join(counted(n, 'seed') for n in counts)}. [@table] gives the "
             "hyperparameters."
         )
-        if smaller := {one.model for run in self.plan.runs for one in run.smaller}:
-            done = [
-                summary["tokens"]
-                for _, summary in self._finished([self.plan.jobs[id] for id in smaller])
-            ]
-            budgets = " or ".join(map(abbreviate, sorted(set(done))))
-            yield from [
+        smaller = {one.model for run in self.plan.runs for one in run.smaller}
+        if done := list(filter(self.store.is_finished, smaller)):
+            lengths = sorted({self.store.summary(id)["tokens"] for id in done})
+            yield (
                 f"For the learning curves, {counted(len(done), 'more model')} branched off those "
-                f"runs and cooled down at {budgets} tokens."
-            ] * bool(done)
+                f"runs and cooled down at {' or '.join(map(abbreviate, lengths))} tokens."
+            )
         arms = {arm: self.plan.arms[arm] for arm in self.trained}
         fresh = [
             arm for arm, k in arms.items() if not (k["start_from"] or k["model"]["pretrained"])
