@@ -7,7 +7,7 @@ corpus:
   max_bytes: 8MB
 tokenizer: {train: {vocab_size: 4096}}
 model: {preset: tiny}
-train: {tokens: 600k, sequence_length: 256, batch_size: 4, learning_rate: 3e-3}
+train: {tokens: 600k}
 seeds: [0, 1, 2]
 baseline: raw
 arms:

@@ -10,13 +10,6 @@ model:
   config: {hidden_size: 64, intermediate_size: 192}
 train:
   tokens: 130k
-  sequence_length: 128
-  batch_size: 8
-  packing: whole
-  optimizer: muon
-  learning_rate: 6e-3
-  decay: wsd
-  cooldown: 0.6
   checkpoints: 4
 resources: {gpus: 0}
 seeds: [0, 1, 2, 3]

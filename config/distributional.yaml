@@ -5,6 +5,7 @@ description: Do synonyms that share contexts explain what masked pre-training bu
 corpus:
   pseudo: {synsets: 64, sequences: 20k, length: 31, task_length: 16, set_size: 5}
   held_out: 0
+  deduplicate: true
 model:
   preset: encoder-tiny
   config:

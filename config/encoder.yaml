@@ -6,6 +6,8 @@ corpus:
   dataset: {name: wikimedia/wikipedia, config: 20231101.en}
   citation: "Wikipedia contributors. Licence: CC BY-SA 3.0."
   max_bytes: 8MB
+  deduplicate: true
+  first_rows: true
 tokenizer: {train: {vocab_size: 4096}}
 model:
   preset: encoder-tiny

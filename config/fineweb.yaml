@@ -12,17 +12,6 @@ model:
   preset: tiny  # with a GPU, try `small` and ten times the tokens and text
 train:
   tokens: 6M
-  sequence_length: 256
-  batch_size: 12
-  packing: whole
-  optimizer: muon
-  learning_rate: 1e-2
-  momentum: 0.8
-  adamw_factor: 3
-  betas: [0.8, 0.95]
-  weight_decay: 0.02
-  decay: wsd
-  cooldown: 0.6
   checkpoints: 4
 seeds: [0, 1, 2]
 baseline: raw

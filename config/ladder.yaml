@@ -6,15 +6,7 @@ tokenizer:
   train: {vocab_size: 4096}
 model: {preset: tiny}
 train:
-  sequence_length: 256
-  batch_size: 8
-  packing: whole
-  optimizer: muon
-  momentum: 0.8
-  adamw_factor: 3
-  betas: [0.8, 0.95]
-  decay: wsd
-  cooldown: 0.6
+  optimizer: muon  # a rate that stood alone would be AdamW's
 tune:
   learning_rate: [5e-3, 1e-2, 2e-2, 4e-2]
 ladder:

@@ -8,17 +8,6 @@ corpus:
 model: {preset: tiny}
 train:
   tokens: 3M
-  sequence_length: 256
-  batch_size: 12
-  packing: whole
-  optimizer: muon
-  learning_rate: 1e-2
-  momentum: 0.8
-  adamw_factor: 3
-  betas: [0.8, 0.95]
-  weight_decay: 0.02
-  decay: wsd
-  cooldown: 0.6
   checkpoints: 3
 seeds: [0, 1, 2]
 baseline: raw

@@ -24,6 +24,7 @@ dependencies:
       - pyahocorasick==2.3.1
       - pyarrow==26.0.1
       - pydantic==2.14.4
+      - pylangacq==0.23.0
       - pythainlp==5.4.1
       - python-crfsuite==0.9.12
       - pyyaml==6.0.5

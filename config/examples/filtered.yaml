@@ -9,17 +9,6 @@ tokenizer:
   train: {vocab_size: 4096}
 train:
   tokens: 2M  # for both arms, although the filter leaves less text
-  sequence_length: 256
-  batch_size: 12
-  packing: whole
-  optimizer: muon
-  learning_rate: 1e-2
-  momentum: 0.8
-  adamw_factor: 3
-  betas: [0.8, 0.95]
-  weight_decay: 0.02
-  decay: wsd
-  cooldown: 0.6
 seeds: [31, 32, 33, 34, 35]
 baseline: raw
 arms:

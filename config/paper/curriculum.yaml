@@ -8,6 +8,9 @@ corpus:
   max_bytes: 560GB
   shards: 200
   held_out: 0.0025
+  deduplicate: true
+  first_rows: true
+  utterances: false
 tokenizer:
   pretrained: mistralai/Mistral-7B-Instruct-v0.3  # gated: run `hf auth login` first
 model: {preset: 500m}
@@ -19,11 +22,16 @@ train:
   warmup: 0.01
   precision: bf16
   checkpoints: 20
+  packing: run_on
+  count_padding: true
 resources: {gpus: 4, activation_checkpointing: true}
 seeds: [42]  # as published; a verdict needs more
 
 # The authors' choices, where l2tlab's defaults differ.
 # docs/reference/published-studies.md lists what remains.
+scenario: halves
+data_seed: 0
+statistics: {seen_items: keep}
 examples: {line_breaks: false}
 objectives:
   char_count: {spaces: true}

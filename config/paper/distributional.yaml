@@ -6,6 +6,7 @@ description: Do synonyms that share contexts explain what masked pre-training bu
 corpus:
   pseudo: {synsets: 1000, sequences: 100k, length: 255, task_length: 100, set_size: 12}
   held_out: 0
+  deduplicate: true
 model:
   preset: encoder-base
   config: {num_hidden_layers: 6}

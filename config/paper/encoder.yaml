@@ -6,6 +6,7 @@ corpus:
   dataset: {name: wikimedia/wikipedia, config: 20231101.en}
   citation: "Wikipedia contributors. Licence: CC BY-SA 3.0."
   shards: 32
+  deduplicate: true
 tokenizer: {pretrained: FacebookAI/roberta-base}
 model: {preset: encoder-base}
 train:

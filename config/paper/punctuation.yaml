@@ -8,6 +8,9 @@ corpus:
   dataset: {name: wikimedia/wikipedia, config: 20231101.en}
   citation: "Wikipedia contributors. Licence: CC BY-SA 3.0."
   max_bytes: 420MB  # about 450,000 excerpts
+  deduplicate: true
+  first_rows: true
+  utterances: false
 model: {pretrained: google-t5/t5-base}
 examples: {chunk_tokens: 200}  # about 150 words
 train:
@@ -20,7 +23,10 @@ train:
   weight_decay: 0
   clip: 0.5
   max_passes: 100
+  packing: run_on
+  count_padding: true
 restoration: {examples: 2000, beams: 4}
+data_seed: 0
 seeds: [0, 1, 2, 3, 4]
 
 baseline: t5

@@ -8,19 +8,17 @@ corpus:                         # one source; paths are relative to where you ru
   # files: ["data/*.jsonl.gz"]  # text, JSONL, CSV or Parquet
   # dataset: {name: HuggingFaceTB/smollm-corpus, config: fineweb-edu-dedup}
   # max_bytes: 100MB
+  # spelling: plain             # lower case and four marks, which helps a small model
 
 tokenizer:
   train: {vocab_size: 600}      # or, in its place: pretrained: HuggingFaceTB/SmolLM2-135M
 
 model:
-  preset: tiny                  # tiny, small, 100m, 500m or 1b
+  preset: tiny                  # tiny, tiny-deep, small, 100m, 500m or 1b
   config: {hidden_size: 64, intermediate_size: 192}
 
 train:
-  tokens: 300k
-  sequence_length: 128
-  batch_size: 8                 # rows per update, over all devices
-  learning_rate: 5e-3
+  tokens: 300k                  # the optimiser, rate and batch follow from this and the model
   checkpoints: 3                # points on the learning curve
 
 resources: {gpus: 0}            # for each run; changing this reruns nothing
@@ -29,7 +27,7 @@ objectives:
   backwards: {file: backwards.py}   # your own objective
   # typo: {rate: [0.01, 0.08]}      # a built-in task's settings
 
-seeds: [0, 1]                   # with more seeds, smaller differences can be told from noise
+seeds: [0, 1]                   # or `auto`, which adds seeds until there is an answer
 baseline: raw
 arms:
   raw: {mix: {raw: 1}}

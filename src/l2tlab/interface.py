@@ -81,7 +81,7 @@ class StudyResults:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return compare(of_scored_runs(self.results), questions_of(self._plan))
+        return compare(of_scored_runs(self.results), questions_of(self._plan, self._store))
 
     def items(self, evaluation: str, checkpoints: str = "final") -> pd.DataFrame:
         """Give every run's result for each item of an evaluation, at its `final` model or `all`."""

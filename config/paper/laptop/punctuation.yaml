@@ -8,6 +8,9 @@ corpus:
   citation: "Wikipedia contributors. Licence: CC BY-SA 3.0."
   max_bytes: 3MB
   held_out: 0.03
+  deduplicate: true
+  first_rows: true
+  utterances: false
 model: {pretrained: google-t5/t5-small}
 examples: {chunk_tokens: 48}
 train:
@@ -20,8 +23,11 @@ train:
   weight_decay: 0
   clip: 0.5
   max_passes: 100
+  packing: run_on
+  count_padding: true
 restoration: {examples: 40}
 resources: {threads: 1}
+data_seed: 0
 seeds: [0, 1, 2]
 
 baseline: t5

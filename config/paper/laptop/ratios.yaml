@@ -7,6 +7,9 @@ corpus:
   citation: "Ben Allal et al. (2024). SmolLM-Corpus, fineweb-edu-dedup. Licence: ODC-By."
   max_bytes: 16MB
   held_out_bytes: 50kB
+  deduplicate: true
+  first_rows: true
+  utterances: false
 tokenizer:
   train: {vocab_size: 2048}
 model: {preset: tiny}
@@ -17,10 +20,14 @@ train:
   learning_rate: 3e-3
   warmup: 0.01
   checkpoints: 4
+  packing: run_on
+  count_padding: true
 seeds: [0, 1, 2]
 
 # The authors' choices, where l2tlab's defaults differ.
 # docs/reference/published-studies.md lists what remains.
+data_seed: 0
+statistics: {seen_items: keep}
 examples: {line_breaks: false}
 objectives:
   char_count: {spaces: true}

@@ -161,12 +161,18 @@ def compare(
     ] = None,
     lower: Annotated[list[str] | None, Option(help="A metric of which less is better.")] = None,
     higher: Annotated[list[str] | None, Option(help="A metric of which more is better.")] = None,
+    planned_seeds: Annotated[
+        str | None,
+        Option(help="If seeds may be added after a look: how many were planned, or auto."),
+    ] = None,
 ) -> None:
     """Print comparisons.csv for any table of results, whoever trained the models."""
     from l2tlab.cli.compare import show_comparisons
 
     options = {"variance": variance.value, "margin": margin, "endpoints": endpoint, "arms": arm}
-    show_comparisons(results, baseline, lower or [], higher or [], **options)
+    show_comparisons(
+        results, baseline, lower or [], higher or [], planned_seeds=planned_seeds, **options
+    )
 
 
 @app.command()

@@ -32,9 +32,10 @@ def _timing(now: Snapshot) -> str:
 
 
 class PlainView(contextlib.AbstractContextManager["PlainView"]):
-    def __init__(self) -> None:
+    def announce(self, opening: str) -> None:
         self._done: set[str] = set()
         self._share = self._seconds = 0.0  # at the last line of progress
+        self.say(opening)
 
     def __exit__(self, *_: object) -> None:
         pass
@@ -60,6 +61,8 @@ class LiveView(Live):
 
     def say(self, text: str) -> None:
         self.console.print(Text(text), soft_wrap=True)
+
+    announce = say
 
     def show(self, now: Snapshot) -> None:
         label = Column(no_wrap=True, overflow="ellipsis", max_width=self.console.width // 3)

@@ -1,5 +1,6 @@
 """`l2tlab plan`: what a study would run and why, and what that would cost."""
 
+import json
 import math
 from collections import Counter
 from pathlib import Path
@@ -11,10 +12,11 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.job import HEAD_START, reachable
 from l2tlab.core.store import Store
 from l2tlab.core.terminal import print_table
-from l2tlab.core.values import abbreviate, abbreviate_bytes
+from l2tlab.core.values import abbreviate, abbreviate_bytes, listed
 from l2tlab.study import cost, preflight
-from l2tlab.study.changes import reasons
-from l2tlab.study.graph import plan_at
+from l2tlab.study.changes import reasons, retraining_notices
+from l2tlab.study.graph import plan_at, plan_to_the_cap
+from l2tlab.study.load import load_study
 from l2tlab.study.plan import Plan
 from l2tlab.training.budget import is_counted, tokens_of
 from l2tlab.training.repetition import stream_sizes, tokens_needed
@@ -31,7 +33,7 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     plan, store = plan_at(study), Store()
     preflight.check_data(plan, store)
     preflight.check_before_running(plan, store)
-    for note in plan.notes:
+    for note in [*retraining_notices(plan, store), *plan.notes]:
         print(f"Note: {note}\n")
     to_run = plan.to_run(store)
     why = reasons(plan, plan.previous(), to_run)
@@ -41,12 +43,13 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     rules = dict.fromkeys(job.rule for job in plan.jobs.values())
     print_table(["rule", "to run", "reused"], ([r, running[r], reused[r]] for r in rules))
     if to_run:
-        listed = to_run if everything else to_run[:_LISTED]
-        print_table(["job", "why"], ([plan.role_of[id], why[id]] for id in listed))
-        if len(listed) < len(to_run):
-            print(f"... and {len(to_run) - len(listed)} more, which --all lists\n")
+        shown = to_run if everything else to_run[:_LISTED]
+        print_table(["job", "why"], ([plan.role_of[id], why[id]] for id in shown))
+        if len(shown) < len(to_run):
+            print(f"... and {len(to_run) - len(shown)} more, which --all lists\n")
 
     hours, timed_on = cost.device_hours(plan, store)
+    _show_recipes(plan)
     _show_arms(plan, store, hours)
     runs = [plan.jobs[id] for id in to_run if is_pretraining(plan.jobs[id])]
     costs = {id: cost.cost_of(plan.jobs[id], plan, store) for id in to_run}
@@ -66,6 +69,18 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
         f"and about {_hours(total)} {unit} ({basis})."
     )
+    if plan.is_auto and to_run and study.is_file():
+        whole = plan_to_the_cap(load_study(study), plan, store)
+        left, its_hours = whole.to_run(store), cost.device_hours(whole, store)[0]
+        beside = cost.hours_beside_models(
+            store, {id: cost.cost_of(whole.jobs[id], whole, store) for id in left}
+        )
+        most = sum(its_hours[id] for id in left) + beside * (unit == "CPU-hours")
+        print(
+            f"That is the least, with {len(plan.runs)} runs in all. If no question is decided "
+            f"early, `seeds: auto` goes on to {len(whole.runs)} runs, for about {_hours(most)} "
+            f"{unit}."
+        )
     if peak > min(_LARGE_DISK, free := disk_free()):
         print(
             f"While it runs, the study needs up to {abbreviate_bytes(peak)} of disk, and "
@@ -82,6 +97,17 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
 
 def _hours(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}"
+
+
+def _show_recipes(plan: Plan) -> None:
+    alike: dict[str, list[str]] = {}
+    for arm in plan.recipes.keys() & plan.runs_by_arm.keys():
+        chosen = ", ".join(
+            f"{key}: {json.dumps(value)}" for key, value in plan.recipes[arm].items()
+        )
+        alike.setdefault(chosen.replace('"', ""), []).append(arm)
+    for chosen, arms in sorted(alike.items(), key=lambda one: min(one[1])):
+        print(f"For {listed(sorted(arms))}, the recipe chose\n  train: {{{chosen}}}\n")
 
 
 def _show_arms(plan: Plan, store: Store, hours: dict[str, float]) -> None:

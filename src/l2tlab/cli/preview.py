@@ -18,6 +18,7 @@ from l2tlab.core.functions import NamedFunction
 from l2tlab.core.records import find_files
 from l2tlab.data.schema import Corpus
 from l2tlab.data.sources import read_documents
+from l2tlab.data.spelling import respelt
 from l2tlab.data.transforms.applying import TRANSFORMS, Transform, transformed
 from l2tlab.objectives.documents import in_blocks, text_id
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES, UNSCORED, EncoderObjective, Lexicon
@@ -47,7 +48,7 @@ class _Preview:
 
     @cached_property
     def language(self) -> Language:
-        language = load_language(self.language_name or self.corpus.language)
+        language = load_language(self.language_name or self.corpus.language, self.corpus.utterances)
         language.require_segmenter()
         return language
 
@@ -55,10 +56,8 @@ class _Preview:
         return TRANSFORMS.load(transform, self.setup.transforms.get(transform, {}))
 
     def documents(self, paths: list[Path]) -> Iterator[str]:
-        column, split = self.corpus.text_column, self.corpus.text_split
-        return filter(
-            None, (text for path in paths for text in read_documents(path, column, split))
-        )
+        texts = (text for path in paths for text in read_documents(path, self.corpus))
+        return filter(None, (respelt(text, self.corpus.spelling) for text in texts))
 
 
 def show_examples(
@@ -71,8 +70,7 @@ def show_examples(
     jsonl: bool,
 ) -> None:
     name = objective.lower()
-    file = load_study(study).file if study else Setup()
-    setup = Setup.model_construct(**{key: getattr(file, key) for key in Setup.model_fields})
+    setup = _setup_of(study) if study else Setup()
     objectives = objective_names(setup.objectives)
     if name not in (known := [*objectives, *setup.transforms, *TRANSFORMS.names()]):
         raise UserError(unknown("objective", name, known))
@@ -84,6 +82,15 @@ def show_examples(
         call_in_fresh_process(show, preview)  # as in a real run, so that the examples match
     else:
         show(preview)
+
+
+def _setup_of(path: Path) -> Setup:
+    """Give a study's shared keys. The length of a row may be the recipe's, which an arm has."""
+    study = load_study(path)
+    keys = {key: getattr(study.file, key) for key in Setup.model_fields}
+    if keys["train"] and "sequence_length" not in keys["train"].model_fields_set:
+        keys["train"] = next((arm.train for arm in study.arms.values() if arm.phases), None)
+    return Setup.model_construct(**keys)
 
 
 class _ShownTransform(Transform):

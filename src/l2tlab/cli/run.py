@@ -87,7 +87,7 @@ def _follow(snakemake: subprocess.Popen[bytes], file: Path, log: Path) -> None:
                     view.say(text)
                 elif kind == events.STARTED:
                     progress = Progress(read_plan(Path(text, PLAN_FILE)), Store())
-                    view.say(f"{progress.opening()} Snakemake's log is {log}")
+                    view.announce(f"{progress.opening()} Snakemake's log is {log}")
             if progress:
                 view.show(progress.look())
             if is_running:  # a large study on a slow file system is looked at less often

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -72,3 +73,10 @@ def cached_digests(paths: Iterable[Path], cache_file: Path) -> dict[str, str]:
         with contextlib.suppress(OSError):  # a read-only project can still be planned
             write_json(cache_file, cache)
     return digests
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some cluster file systems have no hard links
+        shutil.copyfile(source, target)

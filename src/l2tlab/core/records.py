@@ -21,6 +21,7 @@ _FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".csv", ".tsv"], "table"),
     ".parquet": "parquet",
+    ".cha": "chat",
 }
 # Undecodable bytes arrive as surrogates, so that the error can give their line.
 _NOT_TEXT = re.compile("[\ud800-\udfff]")

@@ -10,9 +10,12 @@ import ahocorasick
 from l2tlab.core.checksums import check_intact
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.pieces import Pieces, results_of_pieces
-from l2tlab.core.store import Store
+from l2tlab.core.store import Store, read_versioned, write_versioned
 from l2tlab.data.shards import read_shard, training_shards
+from l2tlab.data.stages import SEEN
 from l2tlab.data.words import plain_words
+
+_FOUND = "found.json"
 
 
 def _comparable(text: str) -> str:
@@ -36,7 +39,15 @@ def _search_of(job: Job, store: Store) -> Search:
 def search(job: Job, store: Store) -> Summary:
     found = {plain for own in results_of_pieces(job, store) for plain in own}
     passages, summarise, plain = _search_of(job, store)
-    return summarise({passage for passage in passages if plain(passage) in found})
+    seen = {passage for passage in passages if plain(passage) in found}
+    write_versioned(store.folder(job.id) / _FOUND, {"passages": sorted(seen)})
+    return summarise(seen)
+
+
+def seen_passages(job: Job, store: Store) -> set[str]:
+    """Give the passages that any of a job's searches found in a training text."""
+    files = (check_intact(store, id, _FOUND) for id in job.inputs.get(SEEN, []))
+    return {passage for file in files for passage in read_versioned(file)["passages"]}
 
 
 def search_each_shard(job: Job, store: Store) -> Pieces:

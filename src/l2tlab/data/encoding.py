@@ -10,11 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tiktoken
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, normalizers
 
 _GPT2_PIECES = r"""'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
 _WINDOW, _WORD_END = 100_000, re.compile(r"\S[ \n]")
 _MOST_WORDS, _LONGEST_WORD = 400_000, 40  # these bound the memory of the remembered words
+_BEFORE_LINE = r"\n(?=[^\n])"
+
+
+def line_spacer() -> Any:
+    """Open each line with a space, so that a word has the same tokens there as within a line."""
+    after_break = normalizers.Replace(Regex(_BEFORE_LINE), "\n ")
+    return normalizers.Sequence([normalizers.Prepend(" "), after_break])
 
 
 class Encoded(NamedTuple):
@@ -42,16 +49,22 @@ class FastTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._tiktoken, spec = tokenizer, None, json.loads(tokenizer.to_str())
         self._words = _Words(tokenizer) if _reads_words_apart(spec) else None
-        if ranks := _ranks(tokenizer, spec):
+        self._spaces_lines = spec["normalizer"] == json.loads(line_spacer().__getstate__())
+        if ranks := _ranks(tokenizer, spec | {"normalizer": None} if self._spaces_lines else spec):
             self._tiktoken = tiktoken.Encoding(
                 "own", pat_str=_GPT2_PIECES, mergeable_ranks=ranks, special_tokens={}
             )
             self._token_bytes = np.zeros(max(ranks.values()) + 1, np.int64)
             self._token_bytes[list(ranks.values())] = list(map(len, ranks))
 
+    def _spaced(self, text: str) -> str:
+        return " " + re.sub(_BEFORE_LINE, "\n ", text) if text and self._spaces_lines else text
+
     def __call__(self, text: str) -> Encoded:
         if self._tiktoken and _has_no_long_run(text) and _has_no_new_characters(text):
-            return Encoded(self._tiktoken.encode_to_numpy(text, disallowed_special=()))
+            return Encoded(
+                self._tiktoken.encode_to_numpy(self._spaced(text), disallowed_special=())
+            )
         if self._words is not None:
             first, *others = text.split(" ")
             words = [_ids_as_bytes(self.tokenizer, first), *map(self._words.__getitem__, others)]
@@ -73,7 +86,7 @@ class FastTokenizer:
             begun, before = _boundaries_in(near.offsets, end - first, start - first)
             return count + begun, count + before
         ends = self._token_bytes[encoded.ids].cumsum()
-        end, start = len(text[:end].encode()), len(text[:start].encode())
+        end, start = (len(self._spaced(text[:place]).encode()) for place in (end, start))
         return int(ends.searchsorted(end)) + (end > 0), int(ends.searchsorted(start, "right"))
 
 

@@ -9,6 +9,10 @@ from l2tlab.core.downloads import Entry, catalogue_beside
 from l2tlab.core.keys import Files, Name, OneOf, Revision, one_of
 from l2tlab.core.values import AnyCase, Bytes, Count, Fraction, OneOrMore, Settings
 from l2tlab.data.pseudo_schema import Pseudo
+from l2tlab.data.spelling import PLAIN
+from l2tlab.objectives.language import Utterances
+
+_Speaker = Annotated[str, AfterValidator(lambda code: code.strip(" *:").upper())]
 
 
 def named_corpora() -> dict[str, Entry]:
@@ -113,12 +117,25 @@ class Sharding(Settings):
     text_split: Annotated[Literal["file", "book", "paragraph", "line"], AnyCase] = "file"
     """This says what one document is in a plain text file: the whole file, a paragraph or a line.
     With `book`, the lines of each paragraph are unwrapped, and whole paragraphs are joined until a
-    document has 4,000 characters.
+    document has 4,000 characters. A CHAT transcript is one document or, with `line`, one for each
+    utterance.
     Example: `paragraph`
     """
+    speakers: Annotated[list[_Speaker], OneOrMore, AfterValidator(sorted)] = []
+    """These are the speakers whose utterances are read from CHAT files, by their codes, or `all`.
+    By default, everyone is read but the target child, `CHI`.
+    Example: `[MOT, FAT]`
+    """
+    spelling: Annotated[Literal["as_written", "plain"], AnyCase] = "as_written"
+    """With `plain`, the text is put in lower case, and loses every mark but `. , ? !`, which stand
+    apart from the words, and the apostrophes within words. The tokenizer, the held-out text and
+    every test sentence get the same spelling, which helps a small model to learn grammar.
+    Example: `plain`
+    """
+    deduplicate: bool = True  # as a stored job means it; `Corpus` has the default of a study
     max_bytes: Bytes | None = None
-    """This limits the size of the corpus. Of files it keeps a random sample of the documents, and
-    of a dataset it keeps the first rows. By default, all the text is used.
+    """This limits the size of the corpus. It keeps a random sample of the documents or, of a
+    large dataset on the hub, text from many of its files. By default, all the text is used.
     Example: `200MB`
     """
     shards: Annotated[Count, Field(le=400)] = 1
@@ -147,8 +164,8 @@ class Corpus(OneOf, Sharding):
     Example: `childrens_books`
     """
     files: Files | None = None
-    """These are your own files, as paths or glob patterns. They may be plain text, JSONL, CSV, TSV
-    or Parquet, and may be compressed.
+    """These are your own files, as paths or glob patterns. They may be plain text, CHAT, JSONL,
+    CSV, TSV or Parquet, and may be compressed.
     Example: `[data/*.txt, more.jsonl.gz]`
     """
     urls: Annotated[list[Url], OneOrMore, Field(min_length=1)] | None = None
@@ -190,6 +207,21 @@ class Corpus(OneOf, Sharding):
     `zh`, `th`, or the path of a YAML file that describes another.
     Example: `de`
     """
+    deduplicate: bool = False
+    """If this is true, a document that occurs several times is kept once. Otherwise it is trained
+    on as often as it occurs, as the frequent utterances of speech should be.
+    Example: `true`
+    """
+    utterances: Annotated[Literal["auto"], AnyCase] | bool = "auto"
+    """This says whether the text has one utterance a line, so that a line end ends a sentence
+    whatever its case and punctuation. It is `true`, `false` or `auto`, which takes that to be so
+    unless a document's lines are wrapped at a fixed width.
+    Example: `true`
+    """
+    first_rows: bool = False
+    """If this is true, `max_bytes` takes the first rows of a dataset, and not a sample.
+    Example: `true`
+    """
     held_out_bytes: Bytes = 1_000_000
     """This limits how many bytes of the held-out text each model is scored on. Example: `250kB`"""
     citation: str | None = None
@@ -200,6 +232,17 @@ class Corpus(OneOf, Sharding):
     @property
     def is_generated(self) -> bool:
         return bool(self.grammar or self.pseudo or self.formal)
+
+    @property
+    def line_ends(self) -> Utterances:
+        """The key `utterances`, or False for generated text, where it would only rename jobs."""
+        return False if self.is_generated and self.spelling != PLAIN else self.utterances
+
+    @model_validator(mode="after")
+    def _has_sentences(self) -> Self:
+        if self.spelling == PLAIN and not self.utterances:
+            raise ValueError("text in plain spelling has no capitals, so leave `utterances` on")
+        return self
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""Splits a corpus into shards without duplicates, in the order of its documents' hashes.
+"""Splits a corpus into shards, in the order of its documents' hashes.
 
 Separate digits of a document's hash decide its order, its shard, whether it is held out, and its
 side in the Disjoint scenario. So none of these depends on the order of files or rows, nor on how
@@ -6,12 +6,14 @@ the work is divided. There are three steps, which are jobs of their own for a la
 
 1. A partition groups the documents of some files by shard.
 2. The cut says which hashes are within the size limit, and which are held out.
-3. Each shard takes its documents from every partition, drops duplicates, and sorts the rest.
+3. Each shard takes its documents from every partition, and sorts them.
+
+The copies of a repeated document are held out together, so that none is both trained and tested on.
+Their other digits are drawn anew, or they would all stand in one place and on one side.
 """
 
 import functools
 import os
-import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -23,11 +25,13 @@ import pyarrow.parquet
 
 from l2tlab.core.checksums import check_intact
 from l2tlab.core.errors import PermanentError, UserError
+from l2tlab.core.files import link_or_copy
 from l2tlab.core.job import HEAD_START, Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.data.schema import Sharding, shard_name
 from l2tlab.data.shards import HELD_OUT, read_shard, write_shard
 from l2tlab.data.sources import corpus_readers, in_groups, read_documents
+from l2tlab.data.spelling import respelt
 from l2tlab.data.stages import PARTITION_INDEX, ShardPartSettings, ShardSettings
 from l2tlab.objectives.documents import text_id
 
@@ -36,14 +40,16 @@ _SCHEMA = pyarrow.schema(
     {"id": pyarrow.binary(16), "bytes": pyarrow.int64(), "text": pyarrow.large_binary()}
 )
 _BUFFERED_CHARACTERS = 50_000_000
-_ENTRY = np.dtype([("id", "V16"), ("offset", np.int64), ("bytes", np.int64)])
+_ENTRY = np.dtype([("id", "V16"), ("offset", np.int64), ("bytes", np.int64), ("is_copy", bool)])
 _HIGHEST_ID, _BUCKETS = "f" * 32, 2**16
 _HELD_OUT_DIGITS = slice(16, 24)
 
 
 def check_files(job: Job[ShardSettings]) -> None:
-    if not any(any(read_documents(path, job.settings.text_column, "line")) for path in job.paths):
-        raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text")
+    by_line = job.settings.model_copy(update={"text_split": "line"})
+    if not any(any(read_documents(path, by_line)) for path in job.paths):
+        whose = f" by the speakers {', '.join(by_line.speakers)}" if by_line.speakers else ""
+        raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text{whose}")
 
 
 def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
@@ -56,7 +62,7 @@ def make_shards(job: Job[ShardSettings], store: Store) -> Summary:
         held_out = (row for part in parts for row in read_shard(part / HELD_OUT))
         write_shard(folder / HELD_OUT, held_out)
         for shard, part in enumerate(parts):
-            _link(part / shard_name(shard), folder / shard_name(shard))
+            link_or_copy(part / shard_name(shard), folder / shard_name(shard))
     counts: Counter[str] = Counter(empty=0, duplicates=0, past_size_limit=0)
     for summary in parts.values():
         counts.update(summary)
@@ -75,15 +81,8 @@ def _all_steps(job: Job[ShardSettings], store: Store, scratch: Path) -> dict[Pat
     cut = _cut({scratch: read}, corpus, next(iter(job.files), "its source"))
     for shard in range(corpus.shards):
         (folder := scratch / str(shard)).mkdir()
-        parts[folder] = _sort_shard([scratch], shard, cut, folder)
+        parts[folder] = _sort_shard([scratch], corpus, shard, cut, folder)
     return parts
-
-
-def _link(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # some cluster file systems have no hard links
-        shutil.copyfile(source, target)
 
 
 def make_partition(job: Job[ShardPartSettings], store: Store) -> Summary:
@@ -99,7 +98,7 @@ def make_cut(job: Job[Sharding], store: Store) -> Summary:
 
 def make_shard(job: Job[ShardPartSettings], store: Store) -> Summary:
     partitions = list(map(store.folder, job.inputs["partitions"]))
-    where = job.settings.part, store.summary(job.input("cut")), store.folder(job.id)
+    where = job.settings, job.settings.part, store.summary(job.input("cut")), store.folder(job.id)
     return _naming_damage(job, store, functools.partial(_sort_shard, partitions, *where))
 
 
@@ -152,8 +151,8 @@ def _row_groups(partitions: Iterable[Path], shard: int, *columns: str) -> Iterat
             yield file.read_row_group(group, list(columns), use_threads=False)
 
 
-def _distinct(groups: Iterable[pyarrow.Table]) -> tuple[np.ndarray, int]:
-    """Give each distinct document's id and place, in order of id, and the number of duplicates."""
+def _index(groups: Iterable[pyarrow.Table], deduplicate: bool) -> tuple[np.ndarray, int]:
+    """Give each document's id and place, in order of id, and the number of duplicates dropped."""
     found = [np.zeros(0, _ENTRY)]
     for group in groups:
         found.append(np.zeros(len(group), _ENTRY))
@@ -161,8 +160,17 @@ def _distinct(groups: Iterable[pyarrow.Table]) -> tuple[np.ndarray, int]:
         found[-1]["bytes"] = group["bytes"].to_numpy()
     entries = np.concatenate(found)
     entries["offset"] = entries["bytes"].cumsum() - entries["bytes"]
-    _, first = np.unique(entries["id"], return_index=True)
-    return entries[first], len(entries) - len(first)
+    _, first, counts = np.unique(entries["id"], return_index=True, return_counts=True)
+    if deduplicate:
+        return entries[first], len(entries) - len(first)
+    index = np.repeat(entries[first], counts)
+    copy_numbers = np.arange(len(index)) - np.repeat(counts.cumsum() - counts, counts)
+    index["is_copy"] = copy_numbers > 0
+    for place in np.flatnonzero(copy_numbers):
+        id = index["id"][place].tobytes().hex()
+        drawn = text_id(f"{id} {copy_numbers[place]}")
+        index["id"][place] = bytes.fromhex(drawn[:8] + id[8:24] + drawn[24:])
+    return index[np.argsort(index["id"], kind="stable")], 0
 
 
 def _cut(partitions: dict[Path, Summary], corpus: Sharding, name: str) -> Summary:
@@ -175,12 +183,12 @@ def _cut(partitions: dict[Path, Summary], corpus: Sharding, name: str) -> Summar
 
     def indexes() -> Iterator[np.ndarray]:
         for shard in range(corpus.shards):
-            yield _distinct(_row_groups(partitions, shard, "id", "bytes"))[0]
+            yield _index(_row_groups(partitions, shard, "id", "bytes"), corpus.deduplicate)[0]
 
     if corpus.max_bytes and size > corpus.max_bytes:
         last = _last_id_within(corpus.max_bytes, indexes)
-        ids = (entry["id"].tobytes().hex() for index in indexes() for entry in index)
-        lowest = min(_draw(id) for id in ids if id <= last)
+        ids = (id.tobytes().hex() for index in indexes() for id in index["id"][~index["is_copy"]])
+        lowest = min((_draw(id) for id in ids if id <= last), default=0)
     # In a small corpus no hash may fall below the share. The nearest one is then held out.
     threshold = max(corpus.held_out * 2**32, lowest) if corpus.held_out else -1
     return {"last_id": last, "threshold": threshold, "documents_read": read, "empty": empty}
@@ -207,7 +215,9 @@ def _last_id_within(max_bytes: int, indexes: Callable[[], Iterator[np.ndarray]])
     return f"{bucket - 1:04x}{_HIGHEST_ID[4:]}"
 
 
-def _sort_shard(partitions: list[Path], shard: int, cut: Summary, folder: Path) -> Summary:
+def _sort_shard(
+    partitions: list[Path], corpus: Sharding, shard: int, cut: Summary, folder: Path
+) -> Summary:
     """Sort through a file on disk, so that memory holds no more than the shard's index."""
     with tempfile.TemporaryFile(dir=folder) as spill:
 
@@ -216,7 +226,7 @@ def _sort_shard(partitions: list[Path], shard: int, cut: Summary, folder: Path) 
                 spill.writelines(group["text"].to_pylist())
                 yield group
 
-        index, duplicates = _distinct(spilled())
+        index, duplicates = _index(spilled(), corpus.deduplicate)
         spill.flush()
         counts = Counter(duplicates=duplicates)
         if shard == 0:  # so that the sum over the shards counts these once
@@ -224,12 +234,20 @@ def _sort_shard(partitions: list[Path], shard: int, cut: Summary, folder: Path) 
 
         def documents(role: str) -> Iterator[tuple[str, str]]:
             for entry in index:
-                id, offset, length = entry.item()
+                id, offset, length, is_copy = entry.item()
                 if (id := id.hex()) > cut["last_id"]:
                     counts["past_size_limit"] += role == "training"
-                elif (_draw(id) <= cut["threshold"]) == (role == "held_out"):
-                    counts.update({f"{role}_documents": 1, f"{role}_bytes": length})
-                    yield id, os.pread(spill.fileno(), length, offset).decode()
+                elif (_draw(id) <= cut["threshold"]) != (role == "held_out"):
+                    continue
+                elif is_copy and role == "held_out":  # a document is tested on once
+                    counts["duplicates"] += 1
+                elif text := respelt(
+                    os.pread(spill.fileno(), length, offset).decode(), corpus.spelling
+                ):
+                    counts.update({f"{role}_documents": 1, f"{role}_bytes": len(text.encode())})
+                    yield id, text
+                else:
+                    counts["empty"] += 1
 
         write_shard(folder / HELD_OUT, documents("held_out"))
         write_shard(folder / shard_name(shard), documents("training"))

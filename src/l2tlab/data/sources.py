@@ -17,6 +17,8 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read_records, text_field
 from l2tlab.core.store import Store
 from l2tlab.data import hub_files
+from l2tlab.data.chat import read_utterances
+from l2tlab.data.schema import Sharding
 from l2tlab.data.stages import FORMAL, GRAMMAR, HUB_FILES, PSEUDO, DatasetSettings
 from l2tlab.objectives.segmenters import UNSPACED
 
@@ -24,16 +26,22 @@ _Item = TypeVar("_Item")
 # A passage of about two pages is long enough to hold a scene, and short enough that every book is
 # on both sides of a split by hash.
 _PASSAGE_CHARACTERS = 4000
+_SMALL_DATASET, _SOURCES = 500_000_000, 16  # bytes, and the files that are read side by side
 _WRAPPED_ANYWHERE = rf"(?:{UNSPACED}|[。、，！？「」『』])"
 _BREAK_WITHOUT_SPACE = regex.compile(rf"(?<={_WRAPPED_ANYWHERE})\n\s*(?={_WRAPPED_ANYWHERE})")
 
 
-def read_documents(path: Path, column: str = "text", split: str = "file") -> Iterator[str]:
+def read_documents(path: Path, corpus: Sharding) -> Iterator[str]:
     """Yield a file's documents, trimmed and with `\\n` line ends. Empty ones are kept to count."""
+    texts: Iterable[str]
     if format_of(path) == "text":
-        texts = _split_text(path, split)
+        texts = _split_text(path, corpus.text_split)
+    elif format_of(path) == "chat":
+        utterances = read_utterances(path, corpus.speakers)
+        texts = utterances if corpus.text_split == "line" else ["\n".join(utterances)]
     else:
-        texts = (text_field(record, [column]) for record in read_records(path, [column]))
+        column = [corpus.text_column]
+        texts = (text_field(record, column) for record in read_records(path, column))
     yield from map(_tidy, texts)
 
 
@@ -92,39 +100,53 @@ def _joined(lines: Iterator[str], path: Path) -> str:
 
 def corpus_readers(job: Job, store: Store) -> list[Callable[[], Iterator[str]]]:
     """Give a function for each file of a job's corpus, which yields that file's documents."""
-    column, split = job.settings.text_column, job.settings.text_split
-    paths = list(map(Path, job.files))
+    corpus, paths = job.settings, list(map(Path, job.files))
     if not paths:
         source = job.input("source")
         if HUB_FILES in (summary := store.summary(source)):
-            readers = hub_files.readers(store.folder(source), summary, column)
+            readers = hub_files.readers(store.folder(source), summary, corpus.text_column)
             return [functools.partial(lambda read: map(_tidy, read()), read) for read in readers]
-        is_generated = store.finished_job(source).stage in (GRAMMAR, PSEUDO, FORMAL)
-        paths, column = store.source_files(job, "source"), "text" if is_generated else column
-    return [functools.partial(read_documents, path, column, split) for path in paths]
+        if store.finished_job(source).stage in (GRAMMAR, PSEUDO, FORMAL):
+            corpus = corpus.with_defaults("text_column")
+        paths = store.source_files(job, "source")
+    return [functools.partial(read_documents, path, corpus) for path in paths]
 
 
 def download_dataset(job: Job[DatasetSettings], store: Store) -> Summary:
-    settings, folder = job.settings, store.folder(job.id)
+    """With `spread`, the size limit takes from all over a dataset, which may be sorted by source.
+
+    A local or small dataset is taken whole, and its sharding draws the sample. Of a large one come
+    whole files in a random order or, if the limit holds few of them, the first rows of many.
+    """
+    settings, folder, limit = job.settings, store.folder(job.id), job.settings.max_bytes
     if "folder" in job.local:
-        return _stream(job, store, job.local["folder"], None)
+        return _stream(job, store, job.local["folder"], None, None if settings.spread else limit)
     commit = pinned_revision(store, "dataset", settings.name, settings.revision)
     with hub_errors(settings.name):
         ask = functools.partial(hub_files.files_of, settings, commit)
         files = [] if settings.whole_rows else patiently(ask)
-    # Less than one file is better read row by row, which stops at the limit.
-    if files and (settings.max_bytes or files[0].size) >= files[0].size:
+    fewest = 1  # less than this many files is better read row by row, which stops at the limit
+    if settings.spread and files and sum(file.size for file in files) <= _SMALL_DATASET:
+        limit = None
+    elif settings.spread:
+        files, fewest = (
+            sorted(files, key=lambda file: file.checksum),
+            min(len(files), _SOURCES // 2),
+        )
+    if files and (not limit or limit >= fewest * files[0].size):
+        settings = settings.model_copy(update={"max_bytes": limit})
         shutil.rmtree(folder / "files", ignore_errors=True)  # an earlier release's killed attempt
         return hub_files.download_files(files, settings, commit, folder)
-    return _stream(job, store, settings.name, commit)
+    return _stream(job, store, settings.name, commit, limit)
 
 
-def _stream(job: Job[DatasetSettings], store: Store, name: str, commit: str | None) -> Summary:
+def _stream(
+    job: Job[DatasetSettings], store: Store, name: str, commit: str | None, limit: int | None
+) -> Summary:
     """Write a dataset's rows into one file, and stop at the size limit."""
     import datasets
 
-    settings = job.settings
-    column, limit = settings.text_column, settings.max_bytes or float("inf")
+    settings, column = job.settings, job.settings.text_column
     target = store.folder(job.id) / "files" / "documents.jsonl.zst"
     target.parent.mkdir(exist_ok=True)
 
@@ -135,7 +157,9 @@ def _stream(job: Job[DatasetSettings], store: Store, name: str, commit: str | No
                 name, settings.config, split=split, revision=commit, streaming=True
             )
             features = dataset.features or {}
-            for row in dataset:
+            count = min(_SOURCES, dataset.num_shards) if limit and settings.spread else 1
+            parts = [dataset.shard(count, n) for n in range(count)] if count > 1 else [dataset]
+            for row in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*parts))):
                 yield {key: _name_classes(value, features.get(key)) for key, value in row.items()}
 
     documents = size = 0
@@ -144,7 +168,7 @@ def _stream(job: Job[DatasetSettings], store: Store, name: str, commit: str | No
             if not settings.whole_rows:
                 values = {key.lower(): value for key, value in row.items()}
                 row = {column: text_field((f"{name}, row {documents + 1}", values), [column])}
-                if size + len(row[column].encode()) > limit:
+                if limit and size + len(row[column].encode()) > limit:
                     break
                 size += len(row[column].encode())
             file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")

@@ -12,13 +12,16 @@ from l2tlab.core.records import format_of, is_compressed
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
 from l2tlab.data.pseudo_schema import Pseudo
-from l2tlab.data.schema import Formal, Sharding, TokenizerTraining
+from l2tlab.data.schema import Formal, Grammar, Sharding, TokenizerTraining
+from l2tlab.data.spelling import AS_WRITTEN
 from l2tlab.objectives.examples import ExampleSettings
-from l2tlab.objectives.language import load_language
+from l2tlab.objectives.language import Utterances, load_language
 
 BYTES_PER_TOKEN = 4
 SAMPLES_FILE, SAMPLED_SHARDS = "samples.json", 4  # the examples that the report shows
 HUB_FILES = "hub"  # the folder of a dataset's own files, and the key of the summary that lists them
+SEEN = "seen"  # the inputs of this role are searches, whose finds a job leaves out of its scores
+LEFT_OUT = "left_out"  # this key of such a job's summary counts those items
 PARTITION_INDEX = "shards.npy"
 DOWNLOAD_RATE = 1e8  # the bytes a second that estimates assume
 _COMPRESSION = 3
@@ -42,6 +45,7 @@ class DatasetSettings(Settings):
     whole_rows: bool = False  # False keeps only the text column
     text_column: str = "text"
     max_bytes: int | None = None
+    spread: bool = False  # whether the limit takes text from all over the files, or their start
 
 
 class GrammarSettings(Settings):
@@ -78,6 +82,7 @@ class ShardPartSettings(ShardSettings):
 
 class TokenizerSettings(TokenizerTraining):
     pseudo: Pseudo | None = None  # the language whose words are the tokens
+    spelling: str = AS_WRITTEN
 
 
 class TransformSettings(Settings):
@@ -85,6 +90,7 @@ class TransformSettings(Settings):
     shard: int
     language: str
     seed: int
+    utterances: Utterances = False
 
 
 class CountSettings(Settings):
@@ -105,6 +111,8 @@ class StreamSettings(Settings):
     language: str | None = None
     seed: int | None = None
     sentences: int = 1  # the version of the rules that split sentences
+    utterances: Utterances = False
+    keeps_short: bool = False  # whether raw text keeps the chunks that are too short for a task
 
 
 class SearchSettings(Settings):
@@ -126,19 +134,26 @@ def _source_bytes(shards: Job, jobs: Jobs, store: Store) -> float | None:
     """Estimate how much text a corpus has, or give None until it is downloaded."""
     if not shards.files:
         source = jobs[shards.input("source")]
-        if source.stage is GRAMMAR:
-            return float(source.settings.documents * _GRAMMAR_DOCUMENT_BYTES)
-        if source.stage is PSEUDO:
-            language = source.settings.pseudo
-            tokens = 2 * language.sequences * language.length
-            return float(BYTES_PER_TOKEN * tokens * (1 if language.spelling == "single" else 2))
-        if source.stage is FORMAL:
-            return 2.0 * source.settings.documents * source.settings.length
+        if source.stage in (GRAMMAR, PSEUDO, FORMAL):
+            own = source.settings
+            return generated_bytes(own.pseudo if source.stage is PSEUDO else own)
         if not store.is_finished(source.id):
             return source.local.get("text_bytes") or None
         if source.stage is DATASET:
             return float(store.summary(source.id)["bytes"])
-    paths = store.source_files(shards, "source")
+    return text_bytes_of(store.source_files(shards, "source"))
+
+
+def generated_bytes(source: Grammar | GrammarSettings | Pseudo | Formal | None) -> float:
+    if isinstance(source, Pseudo):
+        tokens = 2 * source.sequences * source.length
+        return BYTES_PER_TOKEN * tokens * (1 if source.spelling == "single" else 2)
+    if isinstance(source, Formal):
+        return 2 * source.documents * source.length
+    return source.documents * _GRAMMAR_DOCUMENT_BYTES if source else 0
+
+
+def text_bytes_of(paths: list[Path]) -> float:
     return sum(p.stat().st_size * (_COMPRESSION if holds_compressed_text(p) else 1) for p in paths)
 
 
@@ -316,6 +331,7 @@ SEARCH = Stage(
     SearchSettings,
     "l2tlab.data.contamination:search",
     _search_cost,
+    version=2,
     resumes=True,
     pieces="l2tlab.data.contamination:search_each_shard",
 )

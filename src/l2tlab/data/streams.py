@@ -117,7 +117,7 @@ def _encode_block(
     # The maker measures each example to see that it fits. The cache saves encoding it again.
     encode = functools.lru_cache(maxsize=1024)(vocabulary.encoder)
 
-    language = load_language(job.local["language"])
+    language = load_language(job.local["language"], settings.utterances)
     if settings.scrambled:
         texts = [scrambled(text, language) for text in texts]
     tasks = chunked_tasks_of(settings.objective, job.local["objectives"], language)
@@ -130,6 +130,7 @@ def _encode_block(
         count_tokens=lambda text: len(encode(text).ids) + 1,
         pieces=TokenPieces(vocabulary),
         cuts_alike=settings.packing == "whole",
+        keeps_short=settings.keeps_short,
     )
     encoded, samples = [], {}
     for example in maker.examples(texts):

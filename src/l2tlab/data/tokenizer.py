@@ -6,19 +6,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.files import read_json, write_json
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
-from l2tlab.data.encoding import FastTokenizer
+from l2tlab.data.encoding import FastTokenizer, line_spacer
 from l2tlab.data.pseudo.language import PseudoLanguage
 from l2tlab.data.shards import training_texts, up_to
+from l2tlab.data.spelling import PLAIN, plain_normaliser
 from l2tlab.data.stages import TokenizerSettings
 from l2tlab.objectives.exercise import Pieces
 
 START = "<|endoftext|>"
+TOKENIZER_FILE = "tokenizer/tokenizer.json"
+# A tokenizer of plain spelling respells what it reads. Training uses this copy, which does not,
+# since its corpus is respelt already, and the marks that tasks add to it must stay.
+_OF_TRAINING = "training_tokenizer.json"
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class TokenPieces(Pieces):
 
 
 def load_vocabulary(folder: Path) -> Vocabulary:
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer" / "tokenizer.json"))
+    own = folder / _OF_TRAINING
+    tokenizer = Tokenizer.from_file(str(own if own.exists() else folder / TOKENIZER_FILE))
     tokenizer.no_truncation()
     tokenizer.no_padding()
     tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a document is text
@@ -65,7 +71,7 @@ def load_vocabulary(folder: Path) -> Vocabulary:
 
 
 def make_tokenizer(job: Job[TokenizerSettings], store: Store) -> Summary:
-    folder = store.folder(job.id) / "tokenizer"
+    folder, is_plain = store.folder(job.id) / "tokenizer", job.settings.spelling == PLAIN
     if "source" in job.inputs:
         summary = _from_pretrained(store.input_folder(job, "source") / "model", folder)
     elif job.settings.pseudo:
@@ -74,13 +80,21 @@ def make_tokenizer(job: Job[TokenizerSettings], store: Store) -> Summary:
         corpora = [training_texts(store.folder(id)) for id in job.inputs["shards"]]
         each = job.settings.max_bytes // len(corpora)
         texts = (text for corpus in corpora for text in up_to(each, corpus))
-        summary = train_bpe(texts, job.settings.vocab_size, folder)
+        summary = train_bpe(texts, job.settings.vocab_size, folder, spaces_lines=is_plain)
+    if is_plain:
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.save(str(folder.parent / _OF_TRAINING))
+        own = [tokenizer.normalizer] if tokenizer.normalizer else []
+        tokenizer.normalizer = normalizers.Sequence([plain_normaliser(), *own])
+        tokenizer.save(str(folder / "tokenizer.json"))
     write_json(folder.parent / "vocabulary.json", summary)
     return summary
 
 
-def train_bpe(texts: Iterable[str], size: int, folder: Path) -> Summary:
+def train_bpe(texts: Iterable[str], size: int, folder: Path, spaces_lines: bool = False) -> Summary:
     tokenizer = Tokenizer(models.BPE())
+    if spaces_lines:
+        tokenizer.normalizer = line_spacer()
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(

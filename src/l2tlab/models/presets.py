@@ -13,6 +13,7 @@ _SHAPE = (
 )
 _PRESETS: dict[str, tuple[int, ...]] = {
     "tiny": (2, 128, 512, 2, 1),
+    "tiny-deep": (6, 64, 192, 2, 2),
     "small": (6, 384, 1024, 6, 2),
     "100m": (12, 768, 2560, 12, 2),
     "500m": (24, 1024, 4864, 24, 2),
@@ -41,7 +42,7 @@ def model_config(model: Model) -> dict[str, Any]:
     if model.is_encoder_preset:
         return _BERT | shape | own
     # The published base of 1e6 is meant for long rows; the laptop sizes take the usual one.
-    theta = 1e4 if model.preset in ("tiny", "small") else 1e6
+    theta = 1e4 if model.preset in ("tiny", "tiny-deep", "small") else 1e6
     rotary = {"rope_parameters": {"rope_type": "default", "rope_theta": theta}}
     return _QWEN2 | rotary | shape | own
 
@@ -66,14 +67,20 @@ def _with_numbers(value: Any) -> Any:
         return value
 
 
+def width_of(model: Model) -> int:
+    """Give a model's hidden size or, where only transformers knows it, the usual one."""
+    sizes = map(model_config(model).get, ("hidden_size", "n_embd", "d_model", "dim"))
+    return next((size for size in sizes if isinstance(size, int) and size > 0), 768)
+
+
 def estimate_parameters(model: Model, vocabulary: int) -> int:
     """Count parameters without transformers: exactly for causal presets, and roughly otherwise."""
     config = model_config(model)
     shape = [config.get(key) for key in _SHAPE]
     layers = shape[0] or config.get("n_layer") or 12
-    width = shape[1] or config.get("n_embd") or 768
+    width = width_of(model)
     if not all(isinstance(size, int) and size > 0 for size in shape):
-        known = isinstance(layers, int) and isinstance(width, int)
+        known = isinstance(layers, int)
         return 12 * layers * width**2 + vocabulary * width if known else 100_000_000
     _, _, feed_forward, heads, shared_heads = (config[key] for key in _SHAPE)
     query, key_value = heads * (width // heads), shared_heads * (width // heads)

@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 from l2tlab.core.keys import OneOf, Revision
 from l2tlab.core.values import AnyCase
 
-Preset = Literal["tiny", "small", "100m", "500m", "1b"]
+Preset = Literal["tiny", "tiny-deep", "small", "100m", "500m", "1b"]
 EncoderPreset = Literal["encoder-tiny", "encoder-small", "encoder-medium", "encoder-base"]
 
 

@@ -25,6 +25,25 @@ _END_WITHOUT_SPACE = regex.compile(
 _ORDINAL = regex.compile(r"\p{P}*(?:\d{1,2}|[IVX]+)\.")
 _ABBREVIATION = regex.compile(r"(?<=[\p{Latin}\p{Thai}]\.)")
 _LETTERS_AND_MARKS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_MARK_APART = regex.compile(r" [.?!](?=\s+[^\s.,?!])")
+_ENDS_IN_MARK = regex.compile(r"(?r)\s[.?!]$")
+_NARROWEST_PAGE, _WIDEST_PAGE, _SLACK = 30, 140, 0.85  # the first two in characters
+
+
+def is_hard_wrapped(text: str) -> bool:
+    """Tell whether most lines break just where the next word would not have fitted."""
+    lines = [line.rstrip() for line in text.split("\n")]
+    breaks = [(line, after) for line, after in itertools.pairwise(lines) if line and after]
+    if not breaks:
+        return False
+    # A few overlong lines, such as addresses, do not show the width. Typesetters leave some slack.
+    lengths = sorted(len(line) for line, _ in breaks)
+    width = max(_NARROWEST_PAGE, _SLACK * lengths[int(0.9 * len(lengths))])
+    forced = sum(
+        len(line) + 1 + len(after.split()[0]) > width and not _ENDS_IN_MARK.search(line)
+        for line, after in breaks
+    )
+    return width <= _WIDEST_PAGE and 2 * forced >= len(breaks)
 
 
 def text_id(text: str) -> str:
@@ -48,13 +67,21 @@ class Document:
     @cached_property
     def sentences(self) -> list[Span]:
         """Give spans that cover every word, with nothing but white space between them."""
-        cuts = [0, *self._sentence_ends()]
+        cuts = sorted({0, *self._sentence_ends(), *self._utterance_ends()})
         spans = []
         for start, end in itertools.pairwise([*cuts, len(self.text)]):
             piece = self.text[start:end]
             if piece.strip():
                 spans.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
         return spans
+
+    def _utterance_ends(self) -> Iterator[int]:
+        """Find the ends that no capital letter shows, as in transcribed speech."""
+        text, utterances = self.text, self.language.utterances
+        if utterances is True or (utterances and not is_hard_wrapped(text)):
+            yield from (match.start() for match in regex.finditer("\n", text))
+        if utterances and text == text.lower():
+            yield from (match.end() for match in _MARK_APART.finditer(text))
 
     def _sentence_ends(self) -> Iterator[int]:
         segmenter, position = self.language.segmenter, 0

@@ -87,6 +87,7 @@ class ExampleMaker:
     count_tokens: Callable[[str], int] = estimate_tokens
     pieces: Pieces = field(default_factory=Pieces)
     cuts_alike: bool = False  # whether all tasks draw the same sizes for a document's chunks
+    keeps_short: bool = False  # whether a chunk may have fewer than `min_words`, as raw text can
     counts: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -138,7 +139,8 @@ class ExampleMaker:
             while True:
                 chunk = self._chunk(document, block, start, budget * share)
                 try:
-                    if not self.language.has_words(chunk.text, self.min_words):
+                    is_short = not self.language.has_words(chunk.text, self.min_words)
+                    if is_short and (overflowed or share < 1 or not self.keeps_short):
                         raise Skip("does not fit a row" if overflowed else "too few words")
                     if share < 1 and not _ends_a_sentence(document, start + len(chunk.text)):
                         raise Skip("a whole row may hold the whole sentence")

@@ -7,9 +7,9 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from l2tlab.core.errors import UserError, require_extra
 from l2tlab.core.records import user_path
@@ -18,6 +18,8 @@ from l2tlab.objectives.segmenters import SEGMENTERS, WORD, Segmenter, Span, grap
 
 _FOLDER = Path(__file__).parent / "languages"
 _ENGLISH = _FOLDER / "en.yaml"
+
+Utterances = bool | Literal["auto"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Language:
     sample: list[str]
     untranslated: list[str]  # the phrases and instructions that are English's
     digest: str  # a hash of all that the tasks read
+    utterances: Utterances = False  # whether a line end ends a sentence in the corpus at hand
 
     def require_segmenter(self) -> None:
         if self.segmenter:
@@ -106,8 +109,10 @@ def is_language_file(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
-def load_language(name: str) -> Language:
+def load_language(name: str, utterances: Utterances = False) -> Language:
     """Load a built-in language by its code, or a user's own by the name of its file."""
+    if utterances:
+        return replace(load_language(name), utterances=utterances)
     if is_language_file(name):
         path = user_path(name)
         if not path.is_file():

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterator
 
-import pandas as pd
-
 from l2tlab.core.attempts import read_failure, state_of
 from l2tlab.core.hub import MODEL
 from l2tlab.core.store import Store
@@ -14,9 +12,10 @@ from l2tlab.data.stages import DATASET, GRAMMAR, PSEUDO, SAMPLED_SHARDS, SAMPLES
 from l2tlab.objectives.registry import TASKS
 from l2tlab.report.data_tables import trained, transform_counts
 from l2tlab.report.formats import Table
-from l2tlab.report.general import Report, cited
+from l2tlab.report.general import Findings, Report, cited
 from l2tlab.report.plots import MOST_ARMS
 from l2tlab.report.results import trained_tokens
+from l2tlab.statistics.comparisons import open_arms
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import Plan, ResultKey
 from l2tlab.study.questions import endpoints_of, sweeps_of
@@ -90,7 +89,10 @@ def failure_notice(plan: Plan, store: Store) -> Iterator[str]:
         )
 
 
-def question_notices(plan: Plan, store: Store, results: pd.DataFrame) -> Iterator[str]:
+def question_notices(plan: Plan, store: Store, found: Findings) -> Iterator[str]:
+    results = found.results
+    if plan.is_auto and (arms := open_arms(found.comparisons, found.questions)):
+        yield f"The verdict is provisional, as {listed(sorted(arms))} will get more seeds."
     if "arms" not in plan.statistics and (sweeps := sweeps_of(plan)):
         yield (
             "These arms differ from their baseline in the optimiser's settings at most: "

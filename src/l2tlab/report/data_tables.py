@@ -6,7 +6,7 @@ from typing import Any
 
 from l2tlab.core.job import HEAD_START, Job, flatten
 from l2tlab.core.store import Store
-from l2tlab.core.values import abbreviate, abbreviate_bytes, duration
+from l2tlab.core.values import abbreviate, abbreviate_bytes, duration, listed
 from l2tlab.data.stages import SHARDS
 from l2tlab.report.formats import MISSING, Table, percent
 from l2tlab.report.general import Report
@@ -18,6 +18,7 @@ from l2tlab.training.stages import RUN, TRUNK, streams_of
 from l2tlab.training.tuning.schema import TUNABLE
 
 _KNOWN_AFTER_RUNNING = ("parameters", "precision", "device")
+_LIBRARIES = ("torch", "transformers", "tokenizers")
 _CONTROLS = {SCRAMBLED: "the words of each document are shuffled", TWIN: "other seeds"}
 
 
@@ -153,6 +154,9 @@ def _facts(arm: str, plan: Plan, store: Store, runs: list[Job]) -> dict[str, Any
         facts[f"train.{key}"] = f"tuned{chosen}"
     for key in _KNOWN_AFTER_RUNNING if runs else []:
         facts[key] = " and ".join(sorted({str(store.summary(run.id)[key]) for run in runs}))
+    for name in _LIBRARIES if runs else []:
+        versions = {str(store.manifest(run.id)["provenance"].get(name)) for run in runs}
+        facts[name] = " and ".join(sorted(versions))
     return facts
 
 
@@ -164,7 +168,7 @@ def difference_table(plan: Plan, store: Store) -> Table:
         own, other = facts[arm], facts[baseline]
         keys = [key for key in own | other if own.get(key) != other.get(key)]
         if arm not in finished or baseline not in finished:
-            keys = [key for key in keys if key not in _KNOWN_AFTER_RUNNING]
+            keys = [key for key in keys if key not in (*_KNOWN_AFTER_RUNNING, *_LIBRARIES)]
         if "not trained" in (own["mix"], other["mix"]):
             relevant = ("mix", "model.", "weights", "start_from")
             keys = [key for key in keys if key.startswith(relevant) and key != "mix_unit"]
@@ -184,6 +188,18 @@ def difference_table(plan: Plan, store: Store) -> Table:
     headers = ["Arm", "Against", "Setting", "In the arm", "In the other"]
     caption = "Every setting in which an arm differs from the arm that it is compared with."
     return Table("differences", caption, headers, rows, labels=5)
+
+
+def machine_notice(plan: Plan, store: Store) -> Iterator[str]:
+    """Warn where a difference between arms may be that of the machines which trained them."""
+    rows = difference_table(plan, store).rows
+    found = [row for row in rows if row[2] in ("precision", "device", *_LIBRARIES)]
+    if found:
+        arms, keys = (listed(list(dict.fromkeys(row[n] for row in found))) for n in (0, 2))
+        yield (
+            f"{arms} and the baseline were not trained with the same {keys}, which may explain a "
+            "small difference."
+        )
 
 
 def _shown(value: object) -> str:

@@ -47,12 +47,12 @@ class StoreOrRecords(Store):
         return super().text(id, name)
 
 
-def with_records(plan: Plan, store: Store) -> StoreOrRecords:
+def with_records(plan: Plan, store: Store, may_lack: bool = False) -> StoreOrRecords:
     """Add the study's records to a store. Refuse if a new report would still lose results."""
     path = plan.folder / _RECORDS
     both = StoreOrRecords(store.root, read_versioned(path)["artifacts"] if path.exists() else {})
     reported = {id for _, id in _reported(plan.folder) if id in plan.jobs}
-    if lost := sorted(id for id in reported if not both.is_finished(id)):
+    if not may_lack and (lost := sorted(id for id in reported if not both.is_finished(id))):
         what = f"lacks {lost[0]}" if store.root.exists() else "is missing"
         raise UserError(
             f"the store {store.root} {what}, so a new report would lose results of {len(lost)} "

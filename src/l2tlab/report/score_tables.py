@@ -7,12 +7,17 @@ import pandas as pd
 from l2tlab.core.values import abbreviate
 from l2tlab.report import formats
 from l2tlab.report.formats import MISSING, Table, amount, decimal, measured_on, p_value
-from l2tlab.statistics.comparisons import OTHER_CONVENTION, VERDICT
+from l2tlab.statistics.comparisons import (
+    AT_CEILING,
+    AT_FLOOR,
+    OTHER_CONVENTION,
+    SIGNS_DIFFER,
+    VERDICT,
+)
 from l2tlab.statistics.curves import acceleration
 from l2tlab.statistics.differences import PRETRAINING
 from l2tlab.statistics.questions import OVERALL, SCRAMBLED, TWIN, Questions, in_conventions, viewed
 from l2tlab.statistics.scores import is_area
-from l2tlab.statistics.signal import CLEAR
 from l2tlab.study.plan import Plan
 
 _MOST_SCORES = 60
@@ -41,10 +46,22 @@ def other_conventions(comparisons: pd.DataFrame) -> dict[int, tuple[str, Any]]:
     }
 
 
+def disputed_rows(comparisons: pd.DataFrame) -> list[int]:
+    """Give the index of each deciding row whose answer depends on the convention of scoring."""
+    return [
+        n
+        for n, (_, other) in other_conventions(comparisons).items()
+        if other.verdict != comparisons.at[n, "verdict"]
+        or SIGNS_DIFFER in (other.withheld, comparisons.at[n, "withheld"])
+    ]
+
+
 def outcome(row: Any) -> str:
     """Give a row's verdict or, where it could have none, the reason."""
     if row.family not in (VERDICT, SCRAMBLED, TWIN):
         return "exploratory"
+    if row.withheld and row.withheld not in (AT_FLOOR, AT_CEILING):
+        return str(row.withheld)
     if row.seeds < 2:
         return "not tested"
     if row.covers != PRETRAINING:
@@ -116,7 +133,7 @@ def signal_ranking(signal: pd.DataFrame) -> Table:
     caption = (
         "Which scores are worth deciding on. Signal to noise is the standard deviation between "
         "arms, controls included, divided by that between seeds. A score is clear of its floor "
-        f"when it stands {CLEAR} seed deviations above it. The trend is its rank correlation with "
-        "training, and should be 0.5 or more. signal.csv has every score."
+        "when the 95% interval of an arm's mean lies above it. The trend is its rank correlation "
+        "with training, and should be 0.5 or more. signal.csv has every score."
     )
     return Table("signal", caption, headers, rows, labels=3)

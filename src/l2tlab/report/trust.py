@@ -7,14 +7,14 @@ import pandas as pd
 
 from l2tlab.core.store import Store
 from l2tlab.core.values import counted, listed
+from l2tlab.data.stages import LEFT_OUT
 from l2tlab.report.formats import measured_on, percent
 from l2tlab.report.general import Findings
-from l2tlab.report.score_tables import other_conventions
+from l2tlab.report.score_tables import disputed_rows, other_conventions
 from l2tlab.report.verdict import Verdict
-from l2tlab.statistics.comparisons import VERDICT
+from l2tlab.statistics.comparisons import AT_CEILING, VERDICT
 from l2tlab.statistics.differences import FINETUNING
 from l2tlab.statistics.questions import viewed
-from l2tlab.statistics.signal import CLEAR
 from l2tlab.study.plan import Plan
 
 _ENOUGH_SEEDS, _NOTABLE_SHARE = 3, 0.01
@@ -64,11 +64,12 @@ def _signal(rows: pd.DataFrame) -> Iterator[Point]:
     judged = rows.dropna(subset="signal")
     silent = judged[~judged["signal"].astype(bool)]
     if names := list(dict.fromkeys(map(measured_on, silent.itertuples()))):
-        text = (
-            f"On {listed(names)}, {counted(len(silent), *_COMPARISONS)} no verdict, since neither "
-            f"arm stands {CLEAR} seed deviations above the floor, the score that takes no model. "
-            "Train for longer, or choose an easier test."
-        )
+        text = f"On {listed(names)}, {counted(len(silent), *_COMPARISONS)} no verdict, since "
+        if (silent["withheld"] == AT_CEILING).all():
+            text += "both arms are at the ceiling. Choose a harder test."
+        else:
+            text += "neither arm is clear of the floor, the score that takes no model. Train for "
+            text += "longer, or choose an easier test."
         yield Point(False, text)
     elif len(judged):
         which = "each comparison" + " that has a floor" * (len(judged) < len(rows))
@@ -76,10 +77,7 @@ def _signal(rows: pd.DataFrame) -> Iterator[Point]:
 
 
 def _conventions(comparisons: pd.DataFrame) -> Iterator[Point]:
-    others = other_conventions(comparisons)
-    disputed = sum(
-        other.verdict != comparisons.at[n, "verdict"] for n, (_, other) in others.items()
-    )
+    others, disputed = other_conventions(comparisons), len(disputed_rows(comparisons))
     if disputed:
         text = counted(disputed, "verdict changes", "verdicts change")
         text += " with whether sentences are scored bare or in context."
@@ -96,6 +94,15 @@ def _contamination(plan: Plan, store: Store, deciding: set[str]) -> Iterator[Poi
         name, summary = plan.role_of[id].rpartition(" for ")[2], store.summary(id)
         if name.partition(" ")[0] in deciding and summary["items"]:
             shares[name] = max(shares.get(name, 0), summary["found"] / summary["items"])
+    scores = (
+        one for run in plan.runs for one in run.evaluations.items() if store.is_finished(one[1])
+    )
+    cleared = {name for name, id in scores if name in shares and store.summary(id).get(LEFT_OUT)}
+    if some := [f"{percent(shares.pop(name), 1)} of {name}" for name in sorted(cleared)]:
+        yield Point(
+            True,
+            f"Items that a training text holds are left out for all arms: {listed(some)}.",
+        )
     if high := [f"{percent(s, 1)} of {name}" for name, s in shares.items() if s > _NOTABLE_SHARE]:
         yield Point(False, f"Test items occur in the training text: {listed(high)}.")
     elif shares and all(map(store.is_finished, plan.contamination)):

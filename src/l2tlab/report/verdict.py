@@ -8,8 +8,18 @@ import pandas as pd
 
 from l2tlab.core.values import counted, listed
 from l2tlab.report.formats import Table, amount, difference, interval, measured_on, p_value, unit
-from l2tlab.report.score_tables import other_conventions, outcome
-from l2tlab.statistics.comparisons import BETTER, EQUIVALENT, UNDECIDED, VERDICT, WORSE
+from l2tlab.report.score_tables import disputed_rows, other_conventions, outcome
+from l2tlab.statistics.comparisons import (
+    AT_CEILING,
+    BETTER,
+    DIVERGED,
+    EQUIVALENT,
+    SIGNS_DIFFER,
+    UNDECIDED,
+    VERDICT,
+    WAITING,
+    WORSE,
+)
 from l2tlab.statistics.differences import PRETRAINING
 from l2tlab.statistics.questions import CONTEXT, SCRAMBLED, TWIN, Questions, viewed
 from l2tlab.statistics.student import ALPHA, MOST_SEEDS
@@ -44,16 +54,22 @@ def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
         which = "No arm but the controls" if questions.controls else "No arm"
         reason = f"{which} is compared with a baseline"
         return Verdict(f"{reason}, so there is no verdict.", [], controls)
+    diverged = "".join(
+        f" {counted(count, 'run')} of {arm} diverged, so its comparisons name no winner."
+        for arm, count in list(questions.diverged.items())[:_MOST_LISTED]
+    )
     if rows.empty:
         reason = "No arm and its baseline have both been scored on one test"
-        return Verdict(f"{reason}, so there is no verdict yet.", [], controls)
-    untested = rows[rows["seeds"] == 1]
-    one_model = rows[(rows["seeds"] > 1) & (rows["covers"] != PRETRAINING)]
-    tested = rows.drop([*untested.index, *one_model.index])
+        return Verdict(f"{reason}, so there is no verdict yet.{diverged}", [], controls)
+    held_back = rows[rows["withheld"].isin([DIVERGED, WAITING])]
+    judged = rows.drop(held_back.index)
+    untested = judged[judged["seeds"] == 1]
+    one_model = judged[(judged["seeds"] > 1) & (judged["covers"] != PRETRAINING)]
+    tested = judged.drop([*untested.index, *one_model.index])
     silent = tested[~tested["signal"].fillna(True)]
     undecided = tested[tested["verdict"] == UNDECIDED].drop(silent.index)
     others = other_conventions(comparisons)
-    disputed = [n for n, (_, other) in others.items() if other.verdict != rows.at[n, "verdict"]]
+    disputed = disputed_rows(comparisons)
 
     def finding(row: Any) -> str:
         found = f"{_finding(row)} on {measured_on(row)}: {_evidence(row)}."
@@ -69,12 +85,20 @@ def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
         if len(shown) < len(some):
             text.append(f"{len(some) - len(shown)} {'other ' * bool(text)}comparisons are {what}.")
     text += [*_without_signal(silent), *_without_seeds(untested, one_model)]
+    if waiting := list(held_back.loc[held_back["withheld"] == WAITING, "arm"].unique()):
+        text.append(
+            f"The seeds of {listed(waiting)} have not all been scored, so nothing is tested yet."
+        )
     text += _sensitivity(undecided)
     text += [
         f"{_finding(row)} on {measured_on(row)}. {_in_other_convention(row, *others[row.Index])}"
         for row in silent[silent.index.isin(disputed)].itertuples()
     ]
     headline = _headline(len(rows), tested, len(silent), bool(len(one_model)))
+    if judged.empty:
+        headline = "There is no verdict, since runs are missing."
+    elif len(held_back) and winners(tested).empty:
+        headline = "There is no winner among the arms whose runs are all there."
     if len(decided := winners(tested)) == 1:  # then the headline can name it
         row = next(decided.itertuples())
         headline = f"{_finding(row)} on {measured_on(row)}. {headline}"
@@ -82,7 +106,7 @@ def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
         some = counted(len(disputed), "answer depends", "answers depend")
         which = "the answer depends" if len(rows) == 1 else some
         headline += f" However, {which} on whether sentences are scored bare or in context."
-    return Verdict(headline, text, controls)
+    return Verdict(headline + diverged, text, controls)
 
 
 def answer_table(comparisons: pd.DataFrame) -> Table:
@@ -117,10 +141,14 @@ def _headline(count: int, tested: pd.DataFrame, silent: int, has_one_model: bool
     if tested.empty:
         return "With one seed, seed variance is unknown, so this study names no winner."
     if silent == len(tested):
+        if (tested["withheld"] == AT_CEILING).any():
+            return "The deciding scores are at their ceiling or floor, so there is no answer."
         return "No deciding score is clear of its floor, so this study could not give an answer."
     if (tested["verdict"] == EQUIVALENT).sum() == count:
         return f"{'The' if count == 1 else 'Every'} difference is too small to matter."
     if not real and (tested["p_adjusted"] < ALPHA).any():
+        if (tested["withheld"] == SIGNS_DIFFER).any():
+            return "No arm wins, since a winner needs the same sign bare and in context."
         return "No arm wins: what exceeds seed noise is within the margin, or carries no signal."
     if not real:
         return "No arm differs from its baseline by more than seed noise can explain."
@@ -148,21 +176,27 @@ def _evidence(row: Any) -> str:
 
 def _in_other_convention(row: Any, way: str, other: Any) -> str:
     scored = "in context" if way == CONTEXT else "bare"
+    if SIGNS_DIFFER in (row.withheld, other.withheld):
+        return (
+            f"Scored {scored}, the sign is the opposite, so there is no winner: {_evidence(other)}."
+        )
     if other.verdict == row.verdict:
         return f"Scored {scored}, the verdict is the same: {_evidence(other)}."
     return f"The conventions disagree. Scored {scored}, it is {other.verdict}: {_evidence(other)}."
 
 
 def _without_signal(rows: pd.DataFrame) -> Iterator[str]:
-    for _, own in rows.groupby(["evaluation", "subset"], sort=False):
+    for _, own in rows.groupby(["evaluation", "subset", "withheld"], sort=False):
         first = next(own.itertuples())
         arms = listed(list(dict.fromkeys([*own["arm"], *own["baseline"]])))
         best = own[["arm_mean", "baseline_mean"]].max(axis=None)
-        yield (
-            f"{measured_on(first)} carries no signal for {arms}, and so names no winner. Their "
-            f"best score, {amount(best, first.metric)}, is not three seed deviations above the "
-            f"floor of {amount(own['floor'].max(), first.metric)}, which takes no model."
+        why = (
+            f"Their best score, {amount(best, first.metric)}, is not clear of the floor of "
+            f"{amount(own['floor'].max(), first.metric)}, which takes no model."
         )
+        if first.withheld == AT_CEILING:
+            why = "They are at the ceiling, which leaves no room for a difference."
+        yield f"{measured_on(first)} carries no signal for {arms}, and so names no winner. {why}"
 
 
 def _without_seeds(untested: pd.DataFrame, one_model: pd.DataFrame) -> Iterator[str]:
@@ -202,7 +236,7 @@ def _sensitivity(undecided: pd.DataFrame) -> Iterator[str]:
 def _controls(comparisons: pd.DataFrame, questions: Questions) -> list[str]:
     if not questions.controls:
         return []
-    rows = comparisons[comparisons["family"].isin([SCRAMBLED, TWIN]) & (comparisons["seeds"] > 1)]
+    rows = comparisons[comparisons["family"].isin([SCRAMBLED, TWIN]) & comparisons["p"].notna()]
     is_twin = rows["family"] == TWIN
     wrong = rows[(is_twin & (rows["p_adjusted"] < ALPHA)) | (~is_twin & (rows["verdict"] != WORSE))]
     judged = {(row.arm, row.evaluation, row.subset.casefold()) for row in rows.itertuples()}
@@ -217,7 +251,7 @@ def _controls(comparisons: pd.DataFrame, questions: Questions) -> list[str]:
         opening = f"The controls did not behave: see {listed(list(wrong['arm'].unique()))}."
     elif waiting:
         opening = f"The controls cannot be judged yet, as {listed(list(dict.fromkeys(waiting)))} "
-        opening += "must first be scored with two seeds or more."
+        opening += "must first be scored with all seeds, of which there must be two or more."
     else:
         opening = BEHAVED
     shown = rows if len(rows) <= 2 * _MOST_LISTED else wrong.head(2 * _MOST_LISTED)

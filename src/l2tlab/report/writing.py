@@ -25,6 +25,7 @@ from l2tlab.report.results import as_csv, gather_results, of_scored_runs, report
 from l2tlab.report.sweeps import sweep_notices, sweep_parts
 from l2tlab.report.trust import trust
 from l2tlab.report.verdict import answer_table, verdict
+from l2tlab.report.waves import narrowing
 from l2tlab.statistics.comparisons import compare
 from l2tlab.statistics.signal import signal_table
 from l2tlab.study.declaration import changes_after_results, record_declaration
@@ -39,7 +40,7 @@ _CLOSING = ["Learning", "Mixing ratios", "Tuning", "Arms", "Data", "Contaminatio
 
 
 def findings_of(plan: Plan, store: Store) -> Findings:
-    results, questions = gather_results(plan, store), questions_of(plan)
+    results, questions = gather_results(plan, store), questions_of(plan, store)
     scored = of_scored_runs(results)
     # Across a ladder's rungs, a score's spread would show no more than that size helps.
     signal = signal_table(scored[~scored["arm"].isin(lower_rungs(plan))], questions)
@@ -81,10 +82,11 @@ def write_report(plan: Plan, store: Store) -> Path:
     notices = [
         *failure,
         *changes_after_results(plan, record_declaration(plan, store)),
-        *context.question_notices(plan, store, results),
+        *context.question_notices(plan, store, found),
         *sweep_notices(plan, store),
         *plan.notes,
         *context.notices(plan, store),
+        *data_tables.machine_notice(plan, store),
         *(notice for report in reports for notice in report.notices(found)),
     ]
     points, answers = trust(plan, store, found, answer, notices), answer_table(comparisons)
@@ -114,6 +116,7 @@ def _sections(
         ("Explore", explorer(found)),
         ("Differences", forests(comparisons, questions)),
         ("Differences", [score_tables.comparison_table(comparisons, questions)]),
+        ("Differences", narrowing(found)),
         ("Ladder", ladder.parts()),
         ("Tuning", sweep_parts(plan, store)),
         ("Missing", [context.missing_table(plan, store)]),

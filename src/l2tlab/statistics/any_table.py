@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.statistics.comparisons import compare
+from l2tlab.statistics.looks import USUAL_CAP, looks_of
 from l2tlab.statistics.metrics import guess_metric
 from l2tlab.statistics.questions import (
     OVERALL,
@@ -37,11 +38,13 @@ def compare_table(
     endpoints: Sequence[str | Mapping[str, Any]] | None = None,
     arms: Sequence[str] | None = None,
     directions: Mapping[str, bool] | None = None,
+    planned_seeds: int | str | None = None,
 ) -> pd.DataFrame:
     """Compare every arm of a table with `baseline`, and give the table `comparisons.csv`.
 
     `results` has the columns arm, seed, evaluation, subset, metric and value. The next four options
     are the keys of a study's `statistics`. `directions` says for a metric whether higher is better.
+    `planned_seeds` is `auto`, or the number of seeds at the first look, if more may follow.
     """
     try:
         given = {"margin": margin, "endpoints": endpoints or None, "arms": arms or None}
@@ -69,6 +72,8 @@ def compare_table(
         margin=stated.margin,
         metrics={m: replace(guess_metric(m), higher_is_better=up) for m, up in higher.items()},
     )
+    if planned_seeds is not None:
+        questions = _with_looks(questions, table, str(planned_seeds).strip().lower())
     _check_margins(table, questions)
     for warning in _warnings(table, questions, baseline):
         warnings.warn(warning, stacklevel=2)
@@ -76,6 +81,21 @@ def compare_table(
     if comparisons.empty:
         raise UserError(f"no arm has an evaluation, subset and metric in common with '{baseline}'")
     return comparisons
+
+
+def _with_looks(questions: Questions, table: pd.DataFrame, planned: str) -> Questions:
+    """Judge the table as a study with these `seeds` would, which took them in rising order."""
+    if planned != "auto" and not (planned.isdecimal() and int(planned) > 1):
+        raise UserError(f"the planned seeds are `auto` or a number above 1, and not '{planned}'")
+    by_arm = table.dropna(subset="seed").groupby("arm")["seed"]
+    seeds = {arm: sorted(set(map(int, own))) for arm, own in by_arm}
+    count, looks = USUAL_CAP if planned == "auto" else int(planned), {}
+    for arm, own in seeds.items():
+        if arm in questions.controls:
+            looks[arm] = looks_of(own, len(own), is_auto=False)
+        else:  # seeds that are yet to come stand at the end, so that the first look awaits them
+            looks[arm] = looks_of([*own, *range(-count, 0)], count, planned == "auto")
+    return replace(questions, looks=looks, seeds=seeds)
 
 
 def _warnings(table: pd.DataFrame, questions: Questions, baseline: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Each arm against its baseline on every score, and the verdicts on those that decide."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,10 +11,11 @@ import pandas as pd
 from l2tlab.statistics import scores
 from l2tlab.statistics.corrections import ComparisonFamily, p_different, p_equivalent
 from l2tlab.statistics.differences import PRETRAINING, Difference, differences
+from l2tlab.statistics.looks import Look
 from l2tlab.statistics.questions import Questions, in_conventions, viewed
 from l2tlab.statistics.scores import AREA, Measure, Samples
-from l2tlab.statistics.signal import clear_of_floor
-from l2tlab.statistics.student import ALPHA, seeds_needed
+from l2tlab.statistics.signal import CEILING, clear_of_floor
+from l2tlab.statistics.student import ALPHA, Student, seeds_needed
 
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
 POINT = 0.01  # one percentage point
@@ -26,7 +28,17 @@ COLUMNS = [
     *("arm_mean", "baseline_mean", "spread", "detectable", "seeds_for_one_point"),
     *("covers", "finetune_seeds", "train_size"),
     *("verdict", "margin", "p_equivalent", "floor", "signal", "pooled_arms"),
+    *("withheld", "diverged", "look_weight"),
 ]
+# Why a comparison can have no verdict, whatever its p value.
+DIVERGED, WAITING, AT_FLOOR, AT_CEILING, SIGNS_DIFFER = (
+    "diverged",
+    "too few seeds yet",
+    "at the floor",
+    "at the ceiling",
+    "conventions disagree",
+)
+_FUTILE = 0.5  # a difference of fewer standard errors than this is unlikely ever to be decided
 
 
 @dataclass
@@ -37,6 +49,8 @@ class _Row:
     is_share: bool
     floor: float
     signal: bool | None  # whether either side is clear of its floor, if there is one
+    diverged: int  # the runs of either side that did
+    withheld: str
     margin: float | None = None  # only if the study states one
     judged: dict[str, Any] = field(default_factory=dict)  # the columns that `_judge` fills
 
@@ -80,7 +94,13 @@ def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row
         sides = [clear[arm] for arm in (found.arm, found.baseline) if arm in clear]
         signal = any(sides) if sides else None
         floor = float(np.fmax(samples[found.arm].floor, samples[found.baseline].floor))
-        rows.append(_Row(measure, found, metric.higher_is_better, is_share, floor, signal))
+        is_full = is_share and min(found.arm_mean, found.baseline_mean) >= CEILING
+        diverged = sum(questions.diverged.get(arm, 0) for arm in (found.arm, found.baseline))
+        reasons = {DIVERGED: diverged, WAITING: not found.weight}
+        reasons |= {AT_CEILING: is_full, AT_FLOOR: signal is False}
+        withheld = next((reason for reason, holds in reasons.items() if holds), "")
+        about = metric.higher_is_better, is_share, floor, False if is_full else signal
+        rows.append(_Row(measure, found, *about, diverged, withheld))
     return rows
 
 
@@ -122,6 +142,10 @@ def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int
         other.margin = row.margin
         again.append(other)
     _judge(OTHER_CONVENTION, again, planned, decides=True)
+    for row, other in zip(deciding, again, strict=True):
+        for one in (row, other) if row.difference.value * other.difference.value <= 0 else ():
+            if one.judged["verdict"] in (BETTER, WORSE):
+                one.judged["verdict"], one.withheld = UNDECIDED, SIGNS_DIFFER
 
 
 def _exploratory_family(row: _Row, questions: Questions) -> str:
@@ -151,7 +175,7 @@ def _judge(name: str, rows: list[_Row], planned: int = 0, decides: bool = False)
 
 
 def _verdict(row: _Row, differs: bool, is_within: bool) -> str:
-    if row.signal is False or row.difference.covers != PRETRAINING:
+    if row.withheld or row.difference.covers != PRETRAINING:
         return UNDECIDED
     # A difference can be both real and small. Only a margin that the study chose outranks a winner.
     if is_within and (row.margin or not differs):
@@ -166,7 +190,8 @@ def _sensitivity(row: _Row, rivals: int, family_size: int) -> dict[str, float]:
     found = row.difference
     if math.isnan(found.error):
         return {}
-    detectable = found.error * found.distribution(rivals).detectable(ALPHA * rivals / family_size)
+    level = ALPHA * (found.weight or 1) / family_size
+    detectable = found.error * found.distribution(rivals).detectable(level * rivals)
     if not row.is_share:
         return {"detectable": detectable}
     needed = seeds_needed(found.spread, POINT, ALPHA / family_size)
@@ -178,12 +203,34 @@ def _record(row: _Row) -> dict[str, Any]:
     found = row.difference
     half = math.nan  # the width of the interval on either side
     if not math.isnan(found.error):
-        half = found.error * found.distribution().critical(ALPHA)
+        half = found.error * found.distribution().critical(ALPHA * (found.weight or 1))
     return (
         vars(found)
         | row.measure._asdict()
         | {"difference": found.value, "low": found.value - half, "high": found.value + half}
         | {"spread": math.nan if math.isnan(half) else found.spread, "p": p_different(found)}
         | {"floor": row.floor, "signal": row.signal, "pooled_arms": len(found.pool) or None}
+        | {"withheld": row.withheld, "diverged": row.diverged, "look_weight": found.weight}
         | row.judged
     )
+
+
+def is_open(row: Any, looks: Sequence[Look]) -> bool:
+    """Tell whether the next of its looks is worth the seeds, for one row of the comparisons."""
+    if row.withheld == WAITING:
+        return True
+    is_testable = row.seeds > 1 and row.covers == PRETRAINING and not row.diverged
+    if row.verdict != UNDECIDED or not is_testable or row.seeds >= len(looks[-1].seeds):
+        return False
+    seeds, weight = max(looks, key=lambda look: look.weight)  # the cap
+    spread = float(np.nan_to_num(row.spread))
+    if 2 * row.seeds < len(seeds) or abs(row.difference) > _FUTILE * spread / math.sqrt(row.seeds):
+        return True
+    at_cap = Student(len(seeds)).critical(2 * ALPHA * weight) * spread / math.sqrt(len(seeds))
+    return bool(not row.withheld and abs(row.difference) + at_cap < row.margin)
+
+
+def open_arms(comparisons: pd.DataFrame, questions: Questions) -> set[str]:
+    """Name the arms with a question that is neither decided, nor equivalent, nor hopeless."""
+    rows = comparisons[comparisons["family"] == VERDICT].itertuples()
+    return {r.arm for r in rows if r.arm in questions.looks and is_open(r, questions.looks[r.arm])}

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,9 +26,11 @@ class ComparisonFamily:
 
     @cached_property
     def blocks(self) -> list[Hashable]:
+        """Arms leave the pool as they are decided, so it is their first look that groups them."""
+        firsts = ((score, (*d.earlier, d)[0]) for score, d in self.members)
         return [
             (score, d.baseline, d.seeds, d.pool) if d.pool and not math.isnan(d.error) else number
-            for number, (score, d) in enumerate(self.members)
+            for number, (score, d) in enumerate(firsts)
         ]
 
     @cached_property
@@ -60,23 +62,42 @@ def holm(p_values: Sequence[float], blocks: Sequence[Hashable] = (), size: int =
 
 def p_different(difference: Difference, rivals: int = 1) -> float:
     """Give the two-sided p value against a true difference of zero."""
-    if difference.seeds < 2:
-        return math.nan
-    if math.isnan(difference.error):
-        # Scores are coarse, so seeds can agree exactly by chance, and t would be infinite.
-        # The sign test needs no spread.
-        return 1.0 if abs(difference.value) < NOTHING else 2.0 ** (1 - difference.seeds)
-    return difference.distribution(rivals).p(abs(difference.value) / difference.error)
+
+    def at_look(look: Difference) -> float:
+        if abs(look.value) < NOTHING or look.value * difference.value < 0:
+            return 1.0  # an earlier look is no evidence for the opposite sign
+        if math.isnan(look.error):
+            # Scores are coarse, so seeds can agree exactly by chance, and t would be infinite.
+            # The sign test needs no spread.
+            return 2.0 ** (1 - look.seeds)
+        return _p_of_distance(abs(look.value), look, rivals)
+
+    return _over_looks(difference, at_look)
 
 
 def p_equivalent(difference: Difference, margin: float, rivals: int = 1) -> float:
     """Give the larger p of two one-sided tests, one at each end of the margin (Lakens 2017)."""
-    room = margin - abs(difference.value)
-    if difference.seeds < 2 or math.isnan(margin):
+
+    def at_look(look: Difference) -> float:
+        room = margin - abs(look.value)
+        if math.isnan(look.error):
+            return 2.0**-look.seeds if room > NOTHING else 1.0
+        p = _p_of_distance(abs(room), look, rivals)
+        if rivals > 1:  # some may lie at the upper end and some at the lower, so both tails count
+            return p if room > 0 else 1.0
+        return p / 2 if room > 0 else 1 - p / 2
+
+    return math.nan if math.isnan(margin) else _over_looks(difference, at_look)
+
+
+def _p_of_distance(distance: float, look: Difference, rivals: int) -> float:
+    """Bonferroni's factor covers the rivals that have left the pool since the first look."""
+    pooled = min(rivals, max(1, len(look.pool) - 1))
+    return min(1.0, look.distribution(pooled).p(distance / look.error) * rivals / pooled)
+
+
+def _over_looks(difference: Difference, p_at: Callable[[Difference], float]) -> float:
+    if difference.seeds < 2 or not difference.weight:
         return math.nan
-    if math.isnan(difference.error):
-        return 2.0**-difference.seeds if room > NOTHING else 1.0
-    p = difference.distribution(rivals).p(abs(room) / difference.error)
-    if rivals > 1:  # some may lie at the upper end and some at the lower, so both tails count
-        return p if room > 0 else 1.0
-    return p / 2 if room > 0 else 1 - p / 2
+    looks = (look for look in (*difference.earlier, difference) if look.seeds > 1)
+    return min(1.0, *(p_at(look) / look.weight for look in looks))

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, variance
 
 import numpy as np
 
-from l2tlab.statistics.pooling import FEWEST_ARMS, Pooled, guarded_variances
+from l2tlab.statistics.pooling import FEWEST_ARMS, Pooled, guarded_variances, is_erratic
 from l2tlab.statistics.questions import Questions
 from l2tlab.statistics.scores import RunSeeds, Sample, Samples
 from l2tlab.statistics.student import Student
@@ -28,6 +28,8 @@ class Difference:
     pool: tuple[str, ...] = ()  # the arms whose noise was pooled, if any
     covers: str = PRETRAINING
     finetune_seeds: int | None = None
+    weight: float = 1.0  # this look's share of the error rate, or 0 before the first look
+    earlier: tuple["Difference", ...] = ()  # the same difference at the looks before this one
 
     @property
     def value(self) -> float:
@@ -43,7 +45,32 @@ class Difference:
 
 
 def differences(samples: Samples, questions: Questions) -> Iterator[Difference]:
-    """Give each arm's difference. Arms with one baseline, design and seeds pool their noise."""
+    """Give each arm's difference at the last look whose runs have all been scored."""
+    at_look: dict[tuple[int, ...] | None, dict[str, Difference]] = {}
+
+    def with_seeds(seeds: tuple[int, ...] | None) -> dict[str, Difference]:
+        if seeds not in at_look:
+            some = {arm: own.of_seeds(seeds) if seeds else own for arm, own in samples.items()}
+            at_look[seeds] = {one.arm: one for one in _at_one_look(some, questions)}
+        return at_look[seeds]
+
+    for arm, own in samples.items():
+        if not (base := samples.get(questions.baselines.get(arm, ""))):
+            continue
+        looks, found = questions.looks.get(arm, ()), []
+        for seeds, weight in looks:
+            awaited = set(seeds) & questions.seeds_of_baseline(arm)
+            if not (own.has_seeds(seeds) and base.has_seeds(awaited)):
+                break
+            found.append(replace(with_seeds(seeds)[arm], weight=weight))
+        if found:
+            yield replace(found[-1], earlier=tuple(found[:-1]))
+        else:
+            yield replace(with_seeds(None)[arm], weight=0 if looks else 1)
+
+
+def _at_one_look(samples: Samples, questions: Questions) -> Iterator[Difference]:
+    """Arms with one baseline, design and seeds pool their noise."""
     alike: dict[tuple[str, str | None, tuple[RunSeeds, ...]], list[str]] = {}
     for arm, own in samples.items():
         baseline = questions.baselines.get(arm, "")
@@ -86,14 +113,14 @@ def _paired(
             # A continued arm differs from its start by a run that was trained once for each seed.
             if trained < 2 and arm not in questions.continued:
                 covers = FINETUNING
-        spread = math.nan
-        if pool:
+        spread, own_pool = math.nan, pool if {arm, baseline} <= variances.keys() else ()
+        if own_pool:
             spread = math.sqrt(variances[arm] + variances[baseline])
         elif len(sides[0]) > 1:
             spread = float(np.subtract(sides[0], sides[1]).std(ddof=1))
         means = fmean(sides[0]), fmean(sides[1])
         count = len(runs) if own.is_tuned else None
-        yield Difference(arm, baseline, *means, len(sides[0]), spread, pool, covers, count)
+        yield Difference(arm, baseline, *means, len(sides[0]), spread, own_pool, covers, count)
 
 
 def _pool(
@@ -107,10 +134,16 @@ def _pool(
     }
     # Two names for the same runs would pass for arms without noise.
     distinct = {row: arm for arm, row in scores.items()}
+    if len(distinct) >= FEWEST_ARMS:
+        erratic = is_erratic(np.array(list(distinct)))
+        distinct = {
+            row: distinct[row] for row, is_out in zip(distinct, erratic, strict=True) if not is_out
+        }
     if len(distinct) < FEWEST_ARMS:
         return (), {}
     variances = dict(zip(distinct, guarded_variances(np.array(list(distinct))), strict=True))
-    return tuple(distinct.values()), {arm: float(variances[row]) for arm, row in scores.items()}
+    pooled = {arm: float(variances[row]) for arm, row in scores.items() if row in variances}
+    return tuple(distinct.values()), pooled
 
 
 def _unpaired(arm: str, baseline: str, own: Sample, base: Sample) -> Difference:

@@ -4,13 +4,15 @@ Three seeds say little about one arm's noise, but fifteen arms say much about th
 arm that is noisier than the rest would then win by chance, and a noisy baseline would make every
 arm win at once. Two things guard against that. An arm's noise is its own estimate wherever that
 is the larger. And since few seeds can hide a noisy arm, thresholds come from simulated studies of
-the same size, in which the baseline or one arm is up to five times as noisy as the others.
+the same size, in which the baseline or one arm is up to five times as noisy as the others. An
+arm that is noisier still would hide every effect, and is left out of the pool.
 """
 
 import functools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from l2tlab.statistics.student import POWER
 
@@ -22,6 +24,20 @@ _CASES = [(0, 1.0), *((arm, ratio) for arm in (0, 1) for ratio in (1.5, 2.0, 3.0
 _MOST_ARMS, _MOST_SEEDS = 100, 20
 _FEWEST_STUDIES, _MOST_STUDIES, _SIMULATED_SCORES = 20_000, 100_000, 5_000_000
 _STUDIES_AT_ONCE = 2000
+_ERRATIC, _BY_CHANCE = 25, 0.001  # a ratio of variances, and how seldom even noise may reach it
+
+
+def is_erratic(scores: np.ndarray) -> np.ndarray:
+    """Tell which arms, the rows of `scores`, have over 25 times the variance of the median arm.
+
+    Medians do the centring, since one diverged run would move a mean into every arm's residuals.
+    With very few seeds even noise often reaches that ratio, which is then raised.
+    """
+    arms, seeds = scores.shape
+    residuals = scores - np.median(scores, axis=1, keepdims=True)
+    variances = (residuals - np.median(residuals, axis=0)).var(axis=1)
+    by_chance = special.fdtri(seeds - 1, (seeds - 1) * (arms - 1) / 2, 1 - _BY_CHANCE)
+    return np.asarray(variances > max(_ERRATIC, by_chance) * np.median(variances))
 
 
 def guarded_variances(scores: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from pydantic import Field, WrapValidator, model_validator
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.values import AnyCase, OneOrMore, Positive, Settings
+from l2tlab.statistics.looks import Look
 from l2tlab.statistics.metrics import Metric, guess_metric
 
 SCRAMBLED, TWIN = "scrambled", "twin"  # the kinds of control arm
@@ -124,7 +125,7 @@ class Statistics(Settings):
     variance: Variance = "pooled"
     """This says how the noise between seeds is estimated. `pooled` uses all arms with the same
     model, starting point and budget, which finds smaller effects with few seeds. `paired` uses only
-    the two arms of each comparison, and is safer if some arms are far noisier than others.
+    the two arms of each comparison, and assumes nothing about the other arms.
     Example: `paired`
     """
     margin: Margin | None = None
@@ -145,6 +146,11 @@ class Statistics(Settings):
     no winner. By default, it asks about all but the controls and the arms that only change their
     baseline's optimiser.
     Example: `[tasks]`
+    """
+    seen_items: Annotated[Literal["leave_out", "keep"], AnyCase] = "leave_out"
+    """Test items that occur in the training text of any arm are left out of every arm's scores.
+    With `keep` they count, as they do in published scores.
+    Example: `keep`
     """
 
     @model_validator(mode="after")
@@ -180,12 +186,20 @@ class Questions:
     continued: Collection[str] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # others are guessed from the name
     directions: Mapping[str, bool] = field(default_factory=dict)  # by evaluation: is higher better?
+    looks: Mapping[str, Sequence[Look]] = field(
+        default_factory=dict
+    )  # by default, one at all seeds
+    seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # all that each arm may have
+    diverged: Mapping[str, int] = field(default_factory=dict)  # how many runs of each arm did
 
     def metric(self, name: str, evaluation: str) -> Metric:
         found = self.metrics.get(name) or guess_metric(name)
         if evaluation in self.directions:
             return replace(found, higher_is_better=self.directions[evaluation])
         return found
+
+    def seeds_of_baseline(self, arm: str) -> set[int]:
+        return set(self.seeds.get(self.baselines[arm], ()))
 
     def asks_about(self, arm: str) -> bool:
         return arm not in self.controls and (self.arms is None or arm in self.arms)

@@ -1,7 +1,7 @@
 """From the rows of a results table to each arm's final scores, measure by measure."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from statistics import fmean
@@ -58,6 +58,14 @@ class Sample:
         for run in self.values if runs is None else runs:
             groups.setdefault(run.seed, []).append(self.values[run])
         return {seed: fmean(values) for seed, values in groups.items()}
+
+    def has_seeds(self, seeds: Iterable[int]) -> bool:
+        return {run.seed for run in self.values}.issuperset(seeds)
+
+    def of_seeds(self, seeds: Collection[int]) -> "Sample":
+        """Keep these seeds' runs. An existing model, or an arm with other seeds, stays whole."""
+        values = {run: value for run, value in self.values.items() if run.seed in seeds}
+        return replace(self, values=values or self.values)
 
     @property
     def mean(self) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from statistics import fmean, median_low
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ import pandas as pd
 from l2tlab.statistics.differences import NOTHING
 from l2tlab.statistics.questions import Questions
 from l2tlab.statistics.scores import Curves, Sample, Samples, final_scores, gather
+from l2tlab.statistics.student import ALPHA, Student
 
-CLEAR = 3  # a score carries signal once it is this many seed deviations above its floor
+CEILING = 0.99  # two arms that both reach this share leave no room for a difference
 _ROUNDING = 0.01  # seeds that agree exactly at 1/3 are not clear of a floor that was typed as 0.33
 COLUMNS = [
     *("evaluation", "subset", "level", "metric", "best_arm", "best", "floor", "seed_deviation"),
@@ -29,37 +30,19 @@ def seed_deviation(samples: Iterable[Sample]) -> float:
     return math.sqrt(squares / freedom) if freedom else math.nan
 
 
-def deviations(samples: Samples) -> dict[str, float]:
-    """Give each arm's seed deviation or, if that is less or unknown, its design's typical one.
-
-    Few seeds can agree by chance. The median is typical even where one arm is erratic.
-    """
-    own = {arm: seed_deviation([sample]) for arm, sample in samples.items()}
-    designs: dict[str, list[float]] = {}
-    for arm, sample in samples.items():
-        if not math.isnan(own[arm]):
-            designs.setdefault(sample.design, []).append(own[arm])
-    typical = {design: median_low(known) for design, known in designs.items()}
-    return {
-        arm: float(np.fmax(own[arm], typical.get(sample.design, math.nan)))
-        for arm, sample in samples.items()
-    }
-
-
 def clear_of_floor(samples: Samples, higher_is_better: bool) -> dict[str, bool]:
-    """Tell which arms are clear of their floor. With one seed, any score past it is clear."""
-    if all(math.isnan(sample.floor) for sample in samples.values()):
-        return {}
-    noise, sign = deviations(samples), 1 if higher_is_better else -1
-    needed = {
-        arm: _ROUNDING if own < NOTHING else CLEAR * float(np.nan_to_num(own))
-        for arm, own in noise.items()
-    }
-    return {
-        arm: sign * (sample.mean - sample.floor) > needed[arm]
-        for arm, sample in samples.items()
-        if not math.isnan(sample.floor)
-    }
+    """Tell for which arms the 95% interval of the mean lies wholly past the floor."""
+    sign, clear = 1 if higher_is_better else -1, {}
+    for arm, sample in samples.items():
+        if math.isnan(sample.floor):
+            continue
+        needed, noise, seeds = 0.0, seed_deviation([sample]), len(sample.by_seed())
+        if noise < NOTHING:
+            needed = _ROUNDING
+        elif not math.isnan(noise):  # with one seed, any score past the floor is clear
+            needed = Student(seeds).critical(ALPHA) * noise / math.sqrt(seeds)
+        clear[arm] = sign * (sample.mean - sample.floor) > needed
+    return clear
 
 
 def signal_table(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
@@ -74,7 +57,7 @@ def signal_table(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
         sign, clear = 1 if higher_is_better else -1, clear_of_floor(samples, higher_is_better)
         means = {arm: sample.mean for arm, sample in samples.items()}
         best = max(means, key=lambda arm: (clear.get(arm, False), sign * means[arm]))
-        noise, floor = deviations(samples)[best], samples[best].floor
+        noise, floor = seed_deviation([samples[best]]), samples[best].floor
         between = np.std(list(means.values()), ddof=1) if len(means) > 1 else math.nan
         rows.append(
             measure._asdict()

@@ -1,11 +1,19 @@
 """Why a job is to run: what differs from the job that had its role when the study last ran."""
 
+import json
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from l2tlab.core.job import HEAD_START, Job, flatten
+from l2tlab.core.store import Store
+from l2tlab.core.values import counted, duration, listed
 from l2tlab.data.stages import STREAM, TRANSFORM
 from l2tlab.statistics.questions import viewed
+from l2tlab.study.cost import device_hours
 from l2tlab.study.plan import Plan, ResultKey
+from l2tlab.training.stages import streams_of
 
 
 def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]:
@@ -103,3 +111,52 @@ def _input_changes(job: Job, old: Job, plan: Plan, causes: dict[str, list[str]])
     inherited = [cause for id in changed for cause in causes.get(id, [])]
     other = [f"its input is now {plan.role_of[id]}" for id in changed[:1]]
     return list(dict.fromkeys(inherited)) or other or ["it has fewer inputs"]
+
+
+def retraining_notices(plan: Plan, store: Store) -> Iterator[str]:
+    """Name what has finished runs trained again, since it may be a default and not an edit."""
+    if not (previous := plan.previous()):
+        return
+    before = {run.label: run.model for run in previous.all_runs if store.is_finished(run.model)}
+    again = [
+        run for run in plan.all_runs if run.label in before and not store.is_finished(run.model)
+    ]
+    again = [run for run in again if run.seed is not None]
+    if not again:
+        return
+    why, by_cause = reasons(plan, previous, [run.model for run in again]), defaultdict(list)
+    for run in again:
+        changed = _changed_keys(plan.arms[run.arm], previous.arms[run.arm])
+        if _parts(plan, run.model) == _parts(previous, before[run.label]):
+            changed.pop("scenario", None)
+        by_cause["; ".join(changed.values()) or why[run.model]].append(run)
+    hours, _ = device_hours(plan, store)
+    for cause, runs in by_cause.items():
+        needed = plan.missing(store, (id for run in runs for id in run.ids))
+        arms = listed(list(dict.fromkeys(run.arm for run in runs)))
+        time = duration(3600 * sum(hours[id] for id in needed))
+        yield (
+            f"{counted(len(runs), 'finished run')} of {arms} will be trained again, in about "
+            f"{time} of device time, because of this: {cause}. The finished ones stay in the "
+            "store. If a default has changed, state its old value to go on using them, as "
+            "CHANGELOG.md shows."
+        )
+
+
+def _changed_keys(arm: dict[str, Any], earlier: dict[str, Any]) -> dict[str, str]:
+    now, before = (flatten(keys | {"resources": None, "baseline": None}) for keys in (arm, earlier))
+    changed = [key for key in before if key in now and now[key] != before[key]]
+    for key in [key for key in changed if key.endswith(".first_rows")]:
+        if not now[key.replace("first_rows", "max_bytes")]:
+            changed.remove(key)
+    return {
+        key: f"{key} was {_as_yaml(before[key])} and is now {_as_yaml(now[key])}" for key in changed
+    }
+
+
+def _as_yaml(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _parts(plan: Plan, run: str) -> list[tuple[float, float]]:
+    return [plan.jobs[ids[0]].settings.part for ids in streams_of(plan.jobs[run]).values()]

@@ -52,7 +52,7 @@ def _short_arm(study: Study, name: str) -> dict[str, Any]:
         tokenizer = {"train": {"vocab_size": min(1000, vocabulary_of(first))}}
         if not first.model.pretrained:
             model["config"] = {"vocab_size": vocabulary_of(first)} | first.model.config
-    train = arm.train.model_dump(include=_OF_A_STEP, exclude_defaults=True)
+    train = arm.train.model_dump(include=_OF_A_STEP)
     train |= {"tokens": STEPS * arm.train.step_tokens, "max_passes": 1e9, "learning_rate": 1e-5}
     mix = {"mlm" if arm.encoder_objective else "raw": 1}
     resources = arm.resources.changed()

@@ -1,7 +1,8 @@
 """What a study said that it would test, as it stood before there were results to look at.
 
-Choosing seeds or endpoints after a look raises the rate of false winners, so the report says when
-that has happened. A study whose training has all been changed is a new experiment, and starts anew.
+Choosing endpoints after a look raises the rate of false winners, so the report says when that has
+happened. Seeds that are added are tested at later looks, which keep that rate. A study whose
+training has all been changed is a new experiment, and starts anew.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,8 +11,9 @@ from typing import Any
 from l2tlab.core.job import fingerprint
 from l2tlab.core.store import Store, read_versioned, write_versioned
 from l2tlab.core.values import listed
+from l2tlab.statistics.looks import later_looks, looks_of
 from l2tlab.statistics.questions import viewed
-from l2tlab.study.plan import Plan
+from l2tlab.study.plan import PLAN_FILE, Plan
 from l2tlab.study.questions import questions_of
 
 DECLARATION_FILE = "declared.json"
@@ -19,6 +21,11 @@ DECLARATION_FILE = "declared.json"
 
 def record_declaration(plan: Plan, store: Store) -> dict[str, Any]:
     """Update the declaration on disk. Call this before the plan replaces the one that last ran."""
+    write_versioned(plan.folder / DECLARATION_FILE, record := _declaration(plan, store))
+    return record
+
+
+def _declaration(plan: Plan, store: Store) -> dict[str, Any]:
     path, previous = plan.folder / DECLARATION_FILE, plan.previous()
     record = read_versioned(path) if path.exists() else _record(previous) if previous else None
     has_results, now = _has_results(plan, store), _record(plan)
@@ -27,11 +34,29 @@ def record_declaration(plan: Plan, store: Store) -> dict[str, Any]:
     else:
         had_results = record["has_results"] or (previous and _has_results(previous, store))
         if has_results or (had_results and set(record["training"]) & set(now["training"])):
-            # What is new, such as a further arm, is declared from now on.
-            now |= {key: now[key] | record[key] for key in ("declared", "seeds", "counted")}
-            now |= {"is_late": record["is_late"], "has_results": True}
-    write_versioned(path, now)
+            # What is new, such as a further arm, is declared from now on. One seed tested nothing.
+            tested = {arm: seeds for arm, seeds in record["seeds"].items() if len(seeds) > 1}
+            now["auto"] = sorted({*now["auto"]} - {*tested} | {*record.get("auto", [])})
+            now |= {key: now[key] | record[key] for key in ("declared", "counted")}
+            now |= {
+                "seeds": now["seeds"] | tested,
+                "is_late": record["is_late"],
+                "has_results": True,
+            }
     return now
+
+
+def add_looks(plan: Plan, store: Store) -> None:
+    """Give each arm the looks that follow from the seeds which it first declared."""
+    has_run = (plan.folder / DECLARATION_FILE).exists() or (plan.folder / PLAN_FILE).exists()
+    record = _declaration(plan, store) if has_run else _record(plan)
+    for arm, seeds in plan.seeds.items():
+        declared, is_auto = record["seeds"][arm], arm in record["auto"]
+        if not set(declared) <= set(seeds):  # no rule can allow for that, so the report tells of it
+            declared, is_auto = seeds, plan.is_auto
+        in_order = sorted(seeds, key=lambda seed: seed not in declared)
+        if len(declared) > 1:
+            plan.looks[arm] = list(looks_of(in_order, len(declared), is_auto))
 
 
 def changes_after_results(plan: Plan, record: dict[str, Any]) -> list[str]:
@@ -40,6 +65,16 @@ def changes_after_results(plan: Plan, record: dict[str, Any]) -> list[str]:
         f"{change} If those results guided the change, a false winner is likelier than 5%."
         for change in _changes(record, _record(plan))
     ]
+    uncounted: dict[tuple[int, int], list[str]] = {}
+    for arm, looks in plan.looks.items():
+        if (counted := len(looks[-1][0])) < len(plan.runs_by_arm[arm]):
+            uncounted.setdefault((counted, len(record["seeds"][arm])), []).append(arm)
+    for (counted, declared), arms in uncounted.items():
+        twice, four_times = later_looks(declared)
+        changes.append(
+            f"The comparisons use only {counted} seeds of {listed(arms)}. Seeds that are added "
+            f"after results existed count once there are {twice}, and again at {four_times}."
+        )
     if record["is_late"]:
         changes.append(
             "Some of these results existed before the endpoints were declared, since another study "
@@ -54,7 +89,7 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 
     reseeded: dict[tuple[tuple[int, ...], ...], list[str]] = {}
     for arm, seeds in now["seeds"].items():
-        if (old := before["seeds"].get(arm, seeds)) != seeds:
+        if not set(old := before["seeds"].get(arm, seeds)) <= set(seeds):
             reseeded.setdefault((tuple(old), tuple(seeds)), []).append(arm)
     for seeds, arms in reseeded.items():
         whose = f" of {_listed(arms)}" * (len(arms) < len(now["seeds"]))
@@ -87,9 +122,10 @@ def _record(plan: Plan) -> dict[str, Any]:
     return {
         "declared": declared,
         "seeds": {
-            arm: sorted(run.seed for run in own if run.seed is not None)
+            arm: sorted(plan.seeds.get(arm) or (run.seed for run in own if run.seed is not None))
             for arm, own in plan.runs_by_arm.items()
         },
+        "auto": sorted(plan.seeds) if plan.is_auto else [],
         "counted": {
             arm: questions.asks_about(arm) or arm in plan.controls for arm in questions.baselines
         },

@@ -14,12 +14,14 @@ from l2tlab.core.keys import Name
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import MANIFEST, Store
 from l2tlab.core.values import AnyCase, OneOrMore, Settings, listed
-from l2tlab.data.stages import SEARCH
+from l2tlab.data.spelling import PLAIN
+from l2tlab.data.stages import SEARCH, SEEN
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric, guess_metric
 from l2tlab.statistics.questions import OVERALL, Endpoint
 from l2tlab.study.cost import resources_of
 from l2tlab.study.entries import EvaluateEntry
+from l2tlab.study.load import Study
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 
@@ -40,6 +42,7 @@ class Evaluation:
     metrics: ClassVar[Sequence[Metric]] = ()  # the first is the one that arms are compared by
     decides: ClassVar[bool] = True  # whether it can be an endpoint
     is_last_resort: ClassVar[bool] = False  # then it decides by default only if no other does
+    needs_marks: ClassVar[bool] = False  # whether plain spelling would spoil its items
     draws_curves: ClassVar[bool] = False  # whether it also scores the runs of smaller budgets
     report: ClassVar[str] = "l2tlab.report.general:Report"
 
@@ -48,6 +51,7 @@ class Evaluation:
         self.planner, self.plan = planner, planner.plan
         self.study, self.store = planner.study, planner.store
         self.file: Any = planner.study.file  # has the `keys` of every kind
+        self._searches: dict[str, set[str]] = {}  # by the name of what they look for
 
     def add_to_run(self, run: Run) -> None:
         """Add the jobs that score one model, and enter them in `run.evaluations`."""
@@ -55,6 +59,11 @@ class Evaluation:
 
     def add_to_corpus(self, arm: str) -> None:
         """Add the jobs that read the training text of an arm, if there are any."""
+
+    def add_to_corpora(self, arms: list[str]) -> None:
+        """Called with all trained arms, before any run is added."""
+        for arm in arms:
+            self.add_to_corpus(arm)
 
     def add_to_comparison(self, arm: str, baseline: str) -> None:
         """Add the jobs that read all runs of an arm and of its baseline, if there are any."""
@@ -112,6 +121,8 @@ class Evaluation:
             ability = arms[arm].ability(arms)
             if ability and ability not in (accepts or self.accepts):
                 unable.setdefault(ability.value, []).append(arm)
+            elif self.needs_marks and arms[arm].spelling == PLAIN:
+                unable.setdefault("a model of plain spelling, which drops marks", []).append(arm)
             else:
                 able.append(arm)
         for reason, names in unable.items():
@@ -144,6 +155,19 @@ class Evaluation:
         local = {"search": function, READS: {"shards": MANIFEST}}  # each piece checks its own shard
         job = SEARCH.job("search", settings, inputs, local=local, **rest)
         self.plan.contamination.append(self.plan.add(f"search the corpus of {arm} for {name}", job))
+        self._searches.setdefault(name, set()).add(job.id)
+
+    def seen(self, name: str) -> Inputs:
+        """The input of a job that leaves out the items which any arm's training text holds."""
+        is_wanted = self.file.statistics.seen_items == "leave_out"
+        return {SEEN: sorted(self._searches[name])} if is_wanted and name in self._searches else {}
+
+
+def trained_length(study: Study, arm: str) -> int | None:
+    """The longest row that an arm's model has met, unless it began as an existing model."""
+    lineage = [study.arms[one] for one in study.lineage(arm)]
+    lengths = [one.train.sequence_length for one in lineage if one.train and one.phases]
+    return None if lineage[0].model.pretrained else max(lengths, default=None)
 
 
 def accepting(abilities: Collection[Ability]) -> dict[str, list[str]]:

@@ -8,20 +8,31 @@ from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import Store
 from l2tlab.models.abilities import Ability
 from l2tlab.study.cost import add_sizes
+from l2tlab.study.declaration import add_looks
 from l2tlab.study.endpoints import check_endpoints
 from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.load import Study, load_study
 from l2tlab.study.plan import PLAN_FILE, Plan, Run, read_plan
 from l2tlab.study.planner import Planner
 from l2tlab.study.trunks import add_trunks
+from l2tlab.study.waves import last_wave, next_wave, possible_seeds
 
 
 def plan_study(study: Study, store: Store) -> Plan:
+    """Plan a study. With `seeds: auto`, that is its finished waves and the one that is due."""
     plan = _build(study, store)
-    if study.file.only:
+    while waves := next_wave(study, plan, store):
+        study = replace(study, waves=waves)
+        plan = _build(study, store)
+    if study.file.only or plan.is_auto:
         whole = replace(study, file=study.file.model_copy(update={"only": None}))
-        plan.set_aside = sorted(_build(whole, store).jobs.keys() - plan.jobs.keys())
+        plan.set_aside = sorted(plan_to_the_cap(whole, plan, store).jobs.keys() - plan.jobs.keys())
     return plan
+
+
+def plan_to_the_cap(study: Study, plan: Plan, store: Store) -> Plan:
+    """Give a study's whole graph, as if every question needed all the waves of `seeds: auto`."""
+    return _build(replace(study, waves=last_wave(plan) if plan.is_auto else {}), store)
 
 
 def plan_at(path: Path) -> Plan:
@@ -37,21 +48,23 @@ def _build(study: Study, store: Store) -> Plan:
     _check_objectives_suit_models(study)
     planner, only = Planner(study, store), study.file.only
     plan, evaluations = planner.plan, [kind(planner) for kind in evaluation_kinds()]
-    for name, arm in study.arms.items():
-        if only and name not in only:
-            continue
+    arms = {name: arm for name, arm in study.arms.items() if not only or name in only}
+    trained = [name for name, arm in arms.items() if arm.phases]
+    for name in trained:
+        planner.note_foreign_tokenizer(name)
+    for evaluation in evaluations:
+        evaluation.add_to_corpora(trained)
+    for name, arm in arms.items():
         seeds = [seed for seed in study.seeds_of(name) if not only or seed in only[name]]
         for seed in seeds if arm.phases or arm.weights else [None]:
             plan.runs.append(_add_run(planner, evaluations, name, seed))
-        if arm.phases:
-            planner.note_foreign_tokenizer(name)
-            for evaluation in evaluations:
-                evaluation.add_to_corpus(name)
     for name, baseline in plan.baselines.items():
         for evaluation in evaluations if {name, baseline} <= plan.runs_by_arm.keys() else []:
             evaluation.add_to_comparison(name, baseline)
     plan.contamination = list(dict.fromkeys(plan.contamination))
     check_endpoints(study, plan, evaluations)
+    plan.seeds = possible_seeds(study, plan)
+    add_looks(plan, store)
     add_trunks(plan, store)
     add_sizes(plan, store)
     return plan

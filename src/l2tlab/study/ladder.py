@@ -40,7 +40,7 @@ def rungs(source: Source, file: StudyFile, shared: Overrides) -> list[Overrides]
 def joined(sizes: list["Study"]) -> "Study":
     """Make one study of those of each rung."""
     _check_rising(sizes)
-    study = replace(sizes[0], arms={}, baselines={}, grids={}, controls={}, ladder={})
+    study = replace(sizes[0], arms={}, baselines={}, grids={}, controls={}, ladder={}, recipes={})
     study.notes[:] = dict.fromkeys([note for size in sizes for note in size.notes])
     for number, size in enumerate(sizes, start=1):
         # Controls test the verdict, which is that of the largest rung.
@@ -49,6 +49,7 @@ def joined(sizes: list["Study"]) -> "Study":
         for name in named:
             study.arms[named[name]] = _renamed(size.arms[name], named)
             study.ladder.setdefault(name, []).append(named[name])
+            study.recipes[named[name]] = size.recipes.get(name, {})
             if name in size.baselines:
                 study.baselines[named[name]] = named[size.baselines[name]]
             if name in size.controls:

@@ -15,6 +15,7 @@ from l2tlab.objectives.registry import language_notes, senseless_tasks, tasks_of
 from l2tlab.statistics.questions import TWIN
 from l2tlab.study import ladder
 from l2tlab.study.controls import name_controls, twin_seeds
+from l2tlab.study.defaults import too_short, with_defaults
 from l2tlab.study.grids import MAX_ARMS, expand, merge
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile, whole_schema
 from l2tlab.study.seeds import check_seeds
@@ -34,6 +35,8 @@ class Study:
     notes: list[str] = field(default_factory=list)  # tell the user how the file was understood
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
     ladder: dict[str, list[str]] = field(default_factory=dict)  # each arm's name on every rung
+    recipes: dict[str, Overrides] = field(default_factory=dict)  # what was chosen for each arm
+    waves: dict[str, list[int]] = field(default_factory=dict)  # the seeds of arms past their first
 
     @cached_property
     def is_tuned(self) -> bool:
@@ -44,7 +47,11 @@ class Study:
         return other + arm[arm.rindex(ladder.RUNG) :] if other in self.ladder else other
 
     def seeds_of(self, arm: str) -> list[int]:
-        return twin_seeds(self.file.seeds) if self.controls.get(arm) == TWIN else self.file.seeds
+        """The seeds that an arm runs with now, whatever `only` leaves out."""
+        if not (kind := self.controls.get(arm)):
+            return self.waves.get(arm, self.file.first_seeds)
+        seeds = self.file.first_seeds[: self.file.controls[kind]]
+        return twin_seeds(seeds) if kind == TWIN else seeds
 
     def lineage(self, arm: str) -> list[str]:
         """An arm, the one that it starts from, and so on back to the first."""
@@ -88,6 +95,7 @@ def check_study(source: Source) -> Study:
             raise source.error(["statistics", "arms", number], problem)
     _check_named_arms(study)
     check_seeds(study, keys)
+    study.notes.extend(too_short({name: study.arms[name] for name in keys if name in study.arms}))
     return study
 
 
@@ -99,7 +107,7 @@ def _at_one_size(
     _check_shared_objectives(study)
     written = _expand_grids(study)
     for name in _parents_first(written, source):
-        study.arms[name] = _check_arm(study, shared, *written[name])
+        study.arms[name], study.recipes[name] = _check_arm(study, shared, *written[name])
     study = replace(study, arms={name: study.arms[name] for name in written})  # in the file's order
     for name, (key, _) in written.items():
         _fit_to_language(study, name, key)
@@ -108,7 +116,7 @@ def _at_one_size(
     arms, baselines = study.arms, study.baselines
     with source.blaming(["controls"]):
         all_baselines = dict.fromkeys([*named, *baselines.values()])
-        controls = name_controls(file.controls, all_baselines, arms, file.seeds)
+        controls = name_controls(file.controls, all_baselines, arms, file.all_seeds)
     for name, (kind, baseline) in controls.items():
         arms[name], baselines[name], study.controls[name] = arms[baseline], baseline, kind
     study.notes.extend(_unused_ideas(study))
@@ -130,7 +138,7 @@ def _expand_grids(study: Study) -> _Written:
             written[name] = (key, overrides)
         if len(written) > MAX_ARMS:
             raise source.error(["grids"], f"a study has at most {MAX_ARMS:,} arms")
-    if len(written) * len(file.seeds) * len(file.ladder or [0]) > MAX_RUNS:
+    if len(written) * len(file.all_seeds) * len(file.ladder or [0]) > MAX_RUNS:
         raise source.error(["seeds"], f"a study has at most {MAX_RUNS:,} runs (arms x seeds)")
     if len({name.lower() for name in written}) < len(written):
         raise source.error(["arms"], "two names differ only in case, and would share a folder")
@@ -144,7 +152,7 @@ def _check_named_arms(study: Study) -> None:
             raise source.error(["only", name], unknown("arm", name, arms))
         allowed = study.seeds_of(name)
         if not set(seeds) <= set(allowed) or (arms[name].phases and not seeds):
-            own = "the study's `seeds`" if allowed == file.seeds else f"the twin's seeds, {allowed}"
+            own = "the study's `seeds`" if allowed == file.seeds else f"its seeds, {allowed}"
             raise source.error(["only", name], f"list one or more of {own}")
     for name, arm in arms.items():
         other = arm.tokenizer.train and arm.tokenizer.train.corpus_of
@@ -207,7 +215,10 @@ def _parents_first(written: _Written, source: Source) -> list[str]:
         raise source.error(["arms"], f"`start_from` goes in a circle: {circle}") from None
 
 
-def _check_arm(study: Study, shared: Overrides, key: Key, overrides: Overrides) -> Arm:
+def _check_arm(
+    study: Study, shared: Overrides, key: Key, overrides: Overrides
+) -> tuple[Arm, Overrides]:
+    """Give an arm with all its settings, and those that the recipe chose."""
     file, source = study.file, study.source
     overrides = {name: value for name, value in overrides.items() if value is not None}
     arm = source.validate(Arm, merge(shared, overrides), key)
@@ -215,6 +226,8 @@ def _check_arm(study: Study, shared: Overrides, key: Key, overrides: Overrides) 
         if overrides.keys() & {"model", "tokenizer"}:
             raise source.error(key, "with `start_from`, the model and tokenizer are that arm's")
         parent = study.arms[arm.start_from]
+        if arm.phases and arm.spelling != parent.spelling:
+            raise source.error(key, "with `start_from`, the corpus's `spelling` is that arm's")
         arm = arm.model_copy(update={"model": parent.model, "tokenizer": parent.tokenizer})
     elif arm.model.pretrained:
         if "tokenizer" in overrides:
@@ -228,6 +241,12 @@ def _check_arm(study: Study, shared: Overrides, key: Key, overrides: Overrides) 
         if name not in arm.corpora or arm.corpora[name].held_out != corpus.held_out:
             problem = "all arms hold out the same documents, so set it in the study's own `corpora`"
             raise source.error([*key, "corpora", name, "held_out"], problem)
+    try:
+        arm, recipe = with_defaults(arm)
+    except ValueError as error:
+        raise source.error(
+            [*key, "train"] if "train" in overrides else ["train"], str(error)
+        ) from None
     if arm.train and arm.phases:
         processes = max(1, arm.resources.gpus) * arm.resources.nodes
         if arm.train.batch_size < processes:
@@ -236,7 +255,7 @@ def _check_arm(study: Study, shared: Overrides, key: Key, overrides: Overrides) 
     with source.blaming(key):
         for name in [*arm.objectives, *map(objective_of, _in_mix(arm))]:
             tasks_of(name, arm.objectives)
-    return arm
+    return arm, recipe
 
 
 def _in_mix(arm: Arm) -> list[str]:

@@ -14,12 +14,13 @@ from l2tlab.core.job import Job, fingerprint, reachable
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import RESULTS, Store, read_versioned, write_versioned
 from l2tlab.core.values import Settings
+from l2tlab.migrations import upgraded_plan
 
 MAX_JOBS = 200_000
 PLAN_FILE = "plan.json"
-PLAN_FORMAT = 3
+PLAN_FORMAT = 4
 READY_PLAN = "L2TLAB_PLAN"  # this variable names a saved plan for the workflow to run as it is
-REPORT_VERSION = 3  # raise it when the same artifacts give another report
+REPORT_VERSION = 4  # raise it when the same artifacts give another report
 
 
 class ResultKey(NamedTuple):
@@ -112,6 +113,10 @@ class Plan:
     controls: dict[str, str] = field(default_factory=dict)  # the kind of each control arm
     choices: dict[str, str] = field(default_factory=dict)  # the job that tunes each arm
     ladder: dict[str, list[str]] = field(default_factory=dict)  # each arm's name on every rung
+    recipes: dict[str, dict[str, Any]] = field(default_factory=dict)  # the keys chosen for each arm
+    is_auto: bool = False  # whether its runs are the waves so far of `seeds: auto`
+    seeds: dict[str, list[int]] = field(default_factory=dict)  # all that each arm may come to have
+    looks: dict[str, list[Any]] = field(default_factory=dict)  # each arm's `Look`s
     # What the evaluations keep for their reports. Each key is a top-level key of plan.json too.
     sections: defaultdict[str, Any] = field(default_factory=lambda: defaultdict(dict))
 
@@ -139,7 +144,12 @@ class Plan:
         """A hash that changes whenever the report would."""
         arms = {name: arm | {"resources": None} for name, arm in self.arms.items()}
         shown: list[Any] = [self.description, self.baselines, self.grids, self.notes]
-        shown += [self.statistics, self.controls, {k: v for k, v in self.sections.items() if v}]
+        shown += [
+            self.looks,
+            self.statistics,
+            self.controls,
+            {k: v for k, v in self.sections.items() if v},
+        ]
         shown += [score.tests for score in self.scores.values()]  # their order counts
         runs = sorted(
             [run.label, run.model, sorted(run.evaluations.items())] for run in self.all_runs
@@ -215,7 +225,7 @@ def _run_from(record: dict[str, Any]) -> Run:
 
 
 def read_plan(path: Path) -> Plan:
-    record = read_versioned(path, PLAN_FORMAT)
+    record = upgraded_plan(read_versioned(path, PLAN_FORMAT))
     record["runs"] = list(map(_run_from, record["runs"]))
     record["jobs"] = {id: Job.from_record(job) for id, job in record["jobs"].items()}
     own = {f.name: record.pop(f.name) for f in fields(Plan) if f.name in record}

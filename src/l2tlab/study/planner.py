@@ -37,6 +37,7 @@ from l2tlab.training.stages import (
 from l2tlab.training.tuning.stages import CHOICE, TRIAL, VALIDATION, ChoiceSettings
 
 _TRIAL_SEED = 2**32  # no study can have it, so the choice favours none of the reported runs
+_NOT_OF_THE_RUN = ("max_passes", "shared_source", "count_padding", "drop_short_text")
 
 
 class Planner(TextPlanner):
@@ -88,7 +89,7 @@ class Planner(TextPlanner):
             train = arm.tune.trial_of(arm.train).model_copy(update=point)
             label = f"{name} with {' and '.join(f'{k} {value:g}' for k, value in point.items())}"
             # Its text, teachers and starting model are the first seed's, which are made anyway.
-            run, _ = self._run(name, self.study.file.seeds[0], train, label, inputs)
+            run, _ = self._run(name, self.study.file.all_seeds[0], train, label, inputs)
             settings = run.stored_settings | {"seed": _TRIAL_SEED} | fixed
             readable = f"trial-{run.name.rpartition('-')[0]}"
             trial = replace(run, kind=TRIAL.name, name=readable, stored_settings=settings)
@@ -111,12 +112,14 @@ class Planner(TextPlanner):
         mix = {as_raw(k) if objective else k: share for k, share in phases[0].mix.items()}
         losses = self._losses.of_arm(name)
         fixed = {key: getattr(arm, key) for key in SEED_KEYS}
+        is_padded = any(self.plan.jobs[ids[0]].settings.tasks for ids in streams.values())
         settings = RunSettings(
             seed=seed,
             **{key: own for key, own in fixed.items() if own not in ("run", seed)},
             losses={key: loss.settings for key, loss in losses.items()},
             cross_entropy=arm.losses[CROSS_ENTROPY].weight if CROSS_ENTROPY in arm.losses else 1,
-            train=train.with_defaults("max_passes", "shared_source"),
+            train=train.with_defaults(*_NOT_OF_THE_RUN),
+            real_tokens=is_padded and not train.count_padding,
             model=None if start else model_config(arm.model),
             mix=None if arm.curriculum else mix,
             curriculum=phases if arm.curriculum else None,

@@ -1,11 +1,16 @@
 """What a plan asks: which scores decide, for which arms, and which arms share their seed noise."""
 
+from collections import Counter
 from typing import Any
 
+from l2tlab.core.attempts import read_failure
+from l2tlab.core.errors import NotFinite
 from l2tlab.core.job import fingerprint, flatten
+from l2tlab.core.store import Store
+from l2tlab.statistics.looks import Look
 from l2tlab.statistics.questions import SCRAMBLED, Endpoint, Questions, Statistics
 from l2tlab.study.evaluation import declared_metrics
-from l2tlab.study.plan import Plan
+from l2tlab.study.plan import Plan, Run
 from l2tlab.study.schema import SEED_KEYS
 from l2tlab.training.schema import Optimisation
 from l2tlab.training.stages import RUN
@@ -15,7 +20,8 @@ _TUNING_KEYS = {
 }
 
 
-def questions_of(plan: Plan) -> Questions:
+def questions_of(plan: Plan, store: Store | None = None) -> Questions:
+    """Only with the `store` do the questions know of runs that have diverged."""
     stated = Statistics(**plan.statistics)
     baselines = {arm: base for arm, base in plan.baselines.items() if arm in plan.runs_by_arm}
     return Questions(
@@ -33,12 +39,24 @@ def questions_of(plan: Plan) -> Questions:
             for name, score in plan.scores.items()
             if score.higher_is_better is not None
         },
+        seeds=plan.seeds,
+        looks={
+            arm: [Look(tuple(seeds), weight) for seeds, weight in looks]
+            for arm, looks in plan.looks.items()
+        },
+        diverged=Counter(run.arm for run in plan.runs if store and has_diverged(run, plan, store)),
         continued=[
             arm
             for arm, base in baselines.items()
             if base in plan.runs_by_arm and (plan.continues(arm, base) or plan.continues(base, arm))
         ],
     )
+
+
+def has_diverged(run: Run, plan: Plan, store: Store) -> bool:
+    """Tell whether a run lacks a score because it, or a run before it, was not finite."""
+    failures = (read_failure(store.folder(id)) for id in plan.missing(store, run.ids))
+    return any(failure and failure["kind"] == NotFinite.__name__ for failure in failures)
 
 
 def lower_rungs(plan: Plan) -> list[str]:

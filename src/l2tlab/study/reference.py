@@ -31,6 +31,8 @@ from l2tlab.objectives.registry import Mixture
 from l2tlab.project import PACKAGE
 from l2tlab.study.schema import Arm, Setup, whole_schema
 from l2tlab.training.losses.schema import LOSSES, Pretrained
+from l2tlab.training.recipe import RECIPE_KEYS
+from l2tlab.training.schema import Train
 
 Schema = type[BaseModel]
 _SITE = "l2tlab.workflow.site:Site"  # by name, since the workflow is a layer above the study
@@ -39,7 +41,7 @@ study: tasks-and-grammar
 description: Do tasks help a small model to learn grammar?
 corpus: {name: childrens_books}
 model: {preset: tiny}
-train: {tokens: 4M, sequence_length: 256, batch_size: 16, learning_rate: 3e-3}
+train: {tokens: 4M}
 seeds: [0, 1, 2]
 arms:
   raw: {mix: {raw: 1}}
@@ -115,6 +117,7 @@ class Key(NamedTuple):
     field: FieldInfo
     meaning: str
     example: str  # a value, in YAML
+    is_of_recipe: bool = False
 
 
 class Section(NamedTuple):
@@ -141,7 +144,10 @@ def keys_of(model: Schema) -> dict[str, Key]:
             if isinstance(node, ast.AnnAssign) and isinstance(after, ast.Expr):
                 found.setdefault(ast.unparse(node.target), ast.literal_eval(after.value))
     # A class's own keys come before those that it inherits.
-    return {name: _key(name, fields[name], found.get(name, "")) for name in [*found, *fields]}
+    keys = {name: _key(name, fields[name], found.get(name, "")) for name in [*found, *fields]}
+    for name in RECIPE_KEYS if model is Train else ():
+        keys[name] = keys[name]._replace(is_of_recipe=True)
+    return keys
 
 
 def _types_in(annotation: Any) -> Iterator[Any]:
@@ -303,7 +309,9 @@ def _entry(key: Key, titles: dict[Schema | None, str]) -> str:
     facts = ["*Required.*"] * key.field.is_required()
     if len(choices := _choices(key.field)) > 1:
         facts.append(f"*Choices:* {', '.join(f'`{choice}`' for choice in choices)}.")
-    if default := _default(key.field):
+    if key.is_of_recipe:
+        facts.append("*Default:* by [the recipe](models.md#the-recipe).")
+    elif default := _default(key.field):
         facts.append(f"*Default:* `{default}`.")
     if links := [_link(titles[one], titles[one]) for one in nested_models(key) if one in titles]:
         facts.append(f"*Keys:* {' or '.join(links)}.")

@@ -1,24 +1,25 @@
 """The keys of a study and of its arms. Their docstrings make docs/reference/study-file.md."""
 
 import functools
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, create_model, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, model_validator
 
 from l2tlab.core.errors import unknown
-from l2tlab.core.keys import Name
+from l2tlab.core.keys import Name, one_of
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.values import AnyCase, AnyCaseKeys, OneOrMore, Settings, Whole
 from l2tlab.data.pseudo_schema import Pseudo
 from l2tlab.data.schema import Corpus, Tokenizer, TokenizerTraining
+from l2tlab.data.spelling import AS_WRITTEN
 from l2tlab.models.abilities import Ability, ability_of_preset
 from l2tlab.models.schema import Model
 from l2tlab.objectives.encoder import ENCODER_OBJECTIVES
 from l2tlab.objectives.examples import ExampleSettings
-from l2tlab.statistics.questions import Statistics
+from l2tlab.statistics.looks import FIRST_LOOK, USUAL_CAP
+from l2tlab.statistics.questions import SCRAMBLED, TWIN, Statistics
 from l2tlab.study.entries import evaluate_key
 from l2tlab.training.losses.schema import CROSS_ENTROPY, WeightedLoss
 from l2tlab.training.mix import Mix, Phase, corpus_of, objective_of
@@ -26,12 +27,47 @@ from l2tlab.training.schema import Resources, Train
 from l2tlab.training.tuning.schema import Tune
 
 
+class AutoSeeds(Settings):
+    """With `seeds: auto`, seeds are added in waves until each question has an answer."""
+
+    auto: Annotated[Whole, Field(ge=FIRST_LOOK, le=128)] = USUAL_CAP
+    """This is the cap: the largest number of seeds that an arm may get. Example: `32`"""
+
+
 def _seeds(value: object) -> object:
-    if isinstance(value, int):
-        raise ValueError(f"write a list: [{value}] is one seed, and [0, 1, 2] is three")
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return {}
+    if not isinstance(value, list | dict | AutoSeeds):
+        raise ValueError("write `auto` or a list: [3] is one seed, and [0, 1, 2] is three")
     return value
 
 
+def _controls(value: object) -> object:
+    """A control that is only named takes the usual number of seeds."""
+    return (
+        value
+        if isinstance(value, dict)
+        else dict.fromkeys(map(str, value if isinstance(value, list) else [value]))
+    )
+
+
+# Tags in brackets stay out of the key that an error names.
+_Seeds = Annotated[
+    Annotated[
+        list[Annotated[Whole, Field(lt=2**32)]], Field(min_length=1, max_length=1000), Tag("[list]")
+    ]
+    | Annotated[AutoSeeds, Tag("[auto]")],
+    Discriminator(lambda value: "[list]" if isinstance(value, list) else "[auto]"),
+    BeforeValidator(_seeds),
+]
+_Controls = Annotated[
+    dict[
+        Annotated[str, one_of("control", lambda: (SCRAMBLED, TWIN))],
+        Annotated[Whole, Field(ge=2)] | None,
+    ],
+    AnyCaseKeys,
+    BeforeValidator(_controls),
+]
 Overrides = dict[str, Any]
 SEED_KEYS = ("init_seed", "order_seed")
 _Seed = Annotated[Literal["run"], AnyCase] | Annotated[Whole, Field(lt=2**32)]
@@ -67,9 +103,9 @@ class Setup(Settings):
     Example: `{preset: small, config: {num_hidden_layers: 4}}`
     """
     train: Train | None = None
-    """This sets how long pre-training lasts, how large its batches are, and how the optimiser
-    behaves. Every arm that is trained needs it.
-    Example: `{tokens: 10M, sequence_length: 256, batch_size: 16, learning_rate: 3e-3}`
+    """This sets how long pre-training lasts and, if you do not leave them to the recipe, how large
+    its batches are and how the optimiser behaves. Every arm that is trained needs it.
+    Example: `{tokens: 10M, checkpoints: 4}`
     """
     tune: Tune | None = None
     """This lists learning rates or weight decays to try, so that each arm trains with the one that
@@ -90,10 +126,11 @@ class Setup(Settings):
     """This says which devices a run uses and how it fits into their memory.
     Example: `{gpus: 4, micro_batch: 8}`
     """
-    scenario: Annotated[Literal["disjoint", "shared"], AnyCase] = "disjoint"
+    scenario: Annotated[Literal["disjoint", "halves", "shared"], AnyCase] = "disjoint"
     """This decides which documents an arm reads when it mixes raw text with tasks. With `disjoint`,
-    raw text takes one half of the documents and the tasks take the other. With `shared`, both read
-    the same documents, whose amount `train.shared_source` sets.
+    the documents are divided among the objectives in proportion to their shares. With `halves`, raw
+    text takes one half of them and all the tasks take the other, whatever the shares. With
+    `shared`, both read the same documents, whose amount `train.shared_source` sets.
     Example: `shared`
     """
     mix_unit: Annotated[Literal["tokens", "documents"], AnyCase] = "tokens"
@@ -102,10 +139,10 @@ class Setup(Settings):
     of the tokens than its share.
     Example: `documents`
     """
-    data_seed: Annotated[Literal["run"], AnyCase] | Whole = 0
+    data_seed: Annotated[Literal["auto", "run"], AnyCase] | Whole = "auto"
     """This seeds the random choices of objectives and transforms, such as which words are masked.
     With a number, all runs share the same examples. With `run`, each run makes its own from its own
-    seed.
+    seed. `auto` is `run` where making the examples costs little beside training, and 0 elsewhere.
     Example: `run`
     """
     init_seed: _Seed = "run"
@@ -178,6 +215,12 @@ class Arm(Setup):
         return self.curriculum or ([Phase(at=0, mix=self.mix)] if self.mix else [])
 
     @property
+    def spelling(self) -> str:
+        """How its model reads text. An existing model that is not trained reads it as written."""
+        is_made_here = self.phases or self.start_from or not self.model.pretrained
+        return self.corpus.spelling if self.corpus and is_made_here else AS_WRITTEN
+
+    @property
     def encoder_objective(self) -> str | None:
         return next(iter(self._objectives() & ENCODER_OBJECTIVES.keys()), None)
 
@@ -232,7 +275,6 @@ class Arm(Setup):
     def _can_be_trained_and_tuned(self) -> Self:
         if not (self.phases and self.train and self.corpus):
             return self
-        self.train.check_warmup()
         if not self.tune:
             return self
         if self.encoder_objective:
@@ -242,8 +284,6 @@ class Arm(Setup):
             )
         if not self.corpus_named(self.corpora_read[0]).held_out:
             raise ValueError("`tune` takes its validation text from `held_out`, which is 0 here")
-        if (self.tune.tokens or math.inf) < self.train.step_tokens:
-            raise ValueError(f"tune.tokens is less than one update of {self.train.step_tokens:,}")
         return self
 
     @model_validator(mode="after")
@@ -287,6 +327,13 @@ class Arm(Setup):
             raise ValueError(
                 "with `scenario: shared` every objective reads every document, so shares of "
                 "documents must be equal. For other ratios, set `mix_unit: tokens`."
+            )
+        spellings = {
+            self.corpus_named(name).spelling for name in ["", *self.corpora] if self.corpus
+        }
+        if len(spellings) > 1:
+            raise ValueError(
+                "one tokenizer reads all of an arm's corpora, so give them one `spelling`"
             )
         if self.curriculum:
             times = [phase.at for phase in self.curriculum]
@@ -336,13 +383,10 @@ class StudyFile(Setup):
     title.
     Example: `Do tasks help a small model to learn grammar?`
     """
-    seeds: Annotated[
-        list[Annotated[Whole, Field(lt=2**32)]],
-        BeforeValidator(_seeds),
-        Field(min_length=1, max_length=1000),
-    ] = [0]
+    seeds: _Seeds = [0]
     """Each arm is trained once for each of these seeds, which sets its initial weights and the
-    order of its data. With a single seed, a comparison has no interval and no winner.
+    order of its data. With a single seed, a comparison has no interval and no winner. With
+    `auto`, [seeds are added](../verdicts.md#seeds-until-it-is-decided) until there is an answer.
     Example: `[0, 1, 2]`
     """
     arms: dict[Name, Overrides] = Field(default_factory=dict)
@@ -369,12 +413,13 @@ class StudyFile(Setup):
     each other arm is compared with the one that it matches in the settings that tell them apart.
     Example: `raw`
     """
-    controls: Annotated[list[Annotated[Literal["scrambled", "twin"], AnyCase]], OneOrMore] = []
+    controls: _Controls = Field(default_factory=dict)
     """These add arms whose result is known beforehand, and which so
     [test the study itself](../verdicts.md). `scrambled` is the baseline with the words of each
     document shuffled, and must come out worse. `twin` is the baseline under other seeds, and must
-    not differ from it.
-    Example: `[scrambled, twin]`
+    not differ from it. Give each its number of seeds, or list them, as in `[scrambled, twin]`. They
+    then get as many seeds as the study lists, or six with `seeds: auto`.
+    Example: `{scrambled: 3, twin: 6}`
     """
     statistics: Statistics = Statistics()
     """This declares which scores and arms decide the verdict, and how their differences are tested.
@@ -387,11 +432,30 @@ class StudyFile(Setup):
     Example: `{raw: [0, 1], tasks: [0, 1]}`
     """
 
+    @property
+    def is_auto(self) -> bool:
+        return isinstance(self.seeds, AutoSeeds)
+
+    @property
+    def all_seeds(self) -> list[int]:
+        return list(range(self.seeds.auto)) if isinstance(self.seeds, AutoSeeds) else self.seeds
+
+    @property
+    def first_seeds(self) -> list[int]:
+        """The seeds that every arm gets, which with `seeds: auto` are those of the first wave."""
+        return self.all_seeds[:FIRST_LOOK] if self.is_auto else self.all_seeds
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for kind, count in self.controls.items():
+            if count and count > len(self.first_seeds):
+                raise ValueError(
+                    f"the control `{kind}` can have at most the {len(self.first_seeds)} seed(s) "
+                    "that its baseline is sure to have"
+                )
         if not self.arms and not self.grids:
             raise ValueError("a study needs `arms` or `grids`")
-        if len(set(self.seeds)) < len(self.seeds):
+        if len(set(self.all_seeds)) < len(self.all_seeds):
             raise ValueError("a seed is listed twice in `seeds`, and would count twice as evidence")
         names = [name for kind in evaluation_kinds() for name in kind.names(self)]
         for name, count in Counter(map(str.lower, names)).items():

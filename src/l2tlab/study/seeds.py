@@ -21,7 +21,7 @@ _FIXED = {
 
 def check_seeds(study: "Study", keys: dict[str, Key]) -> None:
     """Refuse runs that would be copies of one another, and would each count as evidence."""
-    if len(study.file.seeds) == 1 and TWIN not in study.controls.values():
+    if len(study.file.all_seeds) == 1 and TWIN not in study.controls.values():
         return
     trained = [name for name in keys if name in study.arms and _has_runs(study.arms[name])]
     for name in trained:
@@ -34,6 +34,20 @@ def check_seeds(study: "Study", keys: dict[str, Key]) -> None:
     for key, meaning in _FIXED.items():
         if arms := [name for name in trained if getattr(study.arms[name], key) != "run"]:
             study.notes.append(f"With `{key}`, all runs of {listed(arms)} {meaning}.")
+    if arms := [name for name in trained if _shares_a_draw(study.arms[name])]:
+        study.notes.append(
+            f"All runs of {listed(arms)} share one draw of their examples, so their spread and "
+            "intervals leave out the luck of that draw. `data_seed: run` gives each run its own."
+        )
+
+
+def _has_tasks(arm: Arm) -> bool:
+    return not arm.encoder_objective and any(objective_of(key) != "raw" for key in arm.mix_keys)
+
+
+def _shares_a_draw(arm: Arm) -> bool:
+    is_transformed = any(arm.corpus_named(name).transforms for name in arm.corpora_read)
+    return arm.data_seed != "run" and (_has_tasks(arm) or is_transformed)
 
 
 def _has_runs(arm: Arm) -> bool:
@@ -43,6 +57,5 @@ def _has_runs(arm: Arm) -> bool:
 def _varies(arm: Arm) -> bool:
     draws_weights = arm.weights or (arm.phases and not (arm.start_from or arm.model.pretrained))
     by_weights = draws_weights and arm.init_seed == "run"
-    is_raw = all(objective_of(key) == "raw" for key in arm.mix_keys) or arm.encoder_objective
-    by_tasks = arm.data_seed == "run" and not is_raw
+    by_tasks = arm.data_seed == "run" and _has_tasks(arm)
     return bool(by_weights or by_tasks or (arm.phases and arm.order_seed == "run"))

@@ -39,7 +39,8 @@ def in_parallel(shards: Job[ShardSettings], plan: Plan, whose: str) -> Job[Shard
     inputs = inputs | {"cut": [plan.add(f"find what to keep of {whose}", cut)]}
     sorted_shards = []
     for n in range(corpus.shards):
-        settings = ShardPartSettings(part=n, parts=corpus.shards)
+        own = {"deduplicate": corpus.deduplicate, "spelling": corpus.spelling}
+        settings = ShardPartSettings(**own, part=n, parts=corpus.shards)
         job = SORT.job(f"sort{n}", settings, inputs, local=local)
         sorted_shards.append(plan.add(f"sort {whose}, shard {n}", job))
     return replace(shards, inputs=shards.inputs | {HEAD_START: sorted_shards})

@@ -44,6 +44,8 @@ class TextPlanner:
             statistics=study.statistics,
             controls=study.controls,
             ladder=study.ladder,
+            recipes={name: recipe for name, recipe in study.recipes.items() if recipe},
+            is_auto=file.is_auto,
         )
         # These are cached, since many arms and seeds ask for the same files and jobs.
         self._local_files = functools.cache(functools.partial(local_files, store))
@@ -111,11 +113,16 @@ class TextPlanner:
             self.plan.add(f"download {whose}", download)
             name, inputs, files = download.name, {"source": [download.id]}, {}
             sources = list(download.settings.files) if download.stage is URLS else []
-        is_text = [format_of(Path(source)) == "text" for source in sources]
+        formats = [format_of(Path(source)) for source in sources]
+        is_text = [format in ("text", "chat") for format in formats]
         has_columns = not all(is_text) if is_text else not corpus.is_generated
         has_effect = {"text_split": any(is_text), "text_column": has_columns}
         sharding = {key: getattr(corpus, key) for key in Sharding.model_fields}
         settings = data.ShardSettings(**sharding, content=content)
+        if corpus.speakers and "chat" not in formats:
+            raise self.study.source.error([*key, "speakers"], "only CHAT files have speakers")
+        if corpus.pseudo or corpus.formal:  # their letters are symbols, and no spelling
+            settings = settings.with_defaults("spelling")
         kept = settings.with_defaults(*(key for key, has in has_effect.items() if not has))
         job = in_parallel(data.SHARDS.job(name, kept, inputs, files=files), self.plan, whose)
         return self.plan.add(f"shard {whose}", job, upgrades.renamed_from(settings, self.store))
@@ -128,7 +135,7 @@ class TextPlanner:
         download = self.plan.jobs[shards.input("source")]
         if download.stage is URLS:
             return set(download.settings.files.values())
-        return {fingerprint([download.kind, download.stored_settings | {"max_bytes": None}])}
+        return {fingerprint([download.kind, download.settings.changed("max_bytes", "spread")])}
 
     def _share_text(self, arm: str, other: str) -> bool:
         """Whether one arm's corpus holds all of the other's."""
@@ -154,9 +161,9 @@ class TextPlanner:
             return URLS.job("urls", UrlSettings(files=checksums), local={"urls": urls})
         with self.study.source.blaming([*key, "fineweb2"]):
             dataset = corpus.dataset or fineweb2(str(corpus.fineweb2))
-        return dataset_job(
-            self.store, dataset, max_bytes=corpus.max_bytes, text_column=corpus.text_column
-        )
+        reading = {"max_bytes": corpus.max_bytes, "text_column": corpus.text_column}
+        spread = bool(corpus.max_bytes) and not corpus.first_rows
+        return dataset_job(self.store, dataset, **reading, spread=spread)
 
     def _add_tokenizer(self, name: str) -> str:
         arm, role = self.study.arms[name], f"tokenizer of {name}"
@@ -167,13 +174,17 @@ class TextPlanner:
         elif training := arm.tokenizer.train:
             whose, corpora = training.corpus_of or name, ["", *sorted(set(training.corpora))]
             inputs = {"shards": [self.shards(whose, corpus) for corpus in corpora]}
-            settings = data.TokenizerSettings(**training.changed("corpus_of", "corpora"))
+            settings = data.TokenizerSettings(
+                **training.changed("corpus_of", "corpora"), spelling=arm.spelling
+            )
             job = data.TOKENIZER.job(f"bpe{training.vocab_size}", settings, inputs)
         else:
             wanted = str(arm.tokenizer.pretrained), arm.tokenizer.revision
             source = pretrained_job(self.store, *wanted, weights=False)
             inputs = {"source": [self.plan.add(f"download the {role}", source)]}
-            job = data.TOKENIZER.job(source.name, data.TokenizerSettings(), inputs)
+            job = data.TOKENIZER.job(
+                source.name, data.TokenizerSettings(spelling=arm.spelling), inputs
+            )
         return self.plan.add(role, job)
 
     def note_foreign_tokenizer(self, name: str) -> None:
@@ -206,6 +217,7 @@ class TextPlanner:
         local: dict[str, Any] = {"names": names, "language": corpus.language}
         local[FUNCTIONS] = {one: transform.local for one, transform in planned.items()}
         own: dict[str, Any] = {"seed": data_seed, "language": load_language(corpus.language).code}
+        own["utterances"] = corpus.line_ends
         own["transforms"] = [planned[one].description for one in names]
         whose = f"{self._whose(name, corpus_name)} as {name} reads it"
         ids = []
@@ -271,6 +283,8 @@ class TextPlanner:
                 "language": load_language(corpus.language).code,
                 "seed": data_seed,
                 "sentences": upgrades.sentence_rules(corpus, shards, self.store),
+                "utterances": corpus.line_ends,
+                "keeps_short": objective == "raw" and not train.drop_short_text,
             }
         local = {"objectives": arm.objectives, "language": corpus.language}
         whose, ids = name + f" seed{data_seed}" * (arm.data_seed == "run"), []

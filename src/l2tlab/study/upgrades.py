@@ -39,7 +39,7 @@ def sentence_rules(corpus: Corpus, shards: Job, store: Store) -> int:
     """The version of the sentence rules. Version 2 changes only text that has quotations."""
 
     def texts(path: Path) -> Iterator[str]:
-        if format_of(path) == "text":
+        if format_of(path) in ("text", "chat"):
             return read_lines(path)
         return (text_field(row, column) for row in read_records(path, column))
 

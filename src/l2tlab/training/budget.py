@@ -10,7 +10,7 @@ from l2tlab.data.stages import BYTES_PER_TOKEN, corpus_bytes
 from l2tlab.training.schema import BUDGETS, Train
 
 COUNTED = "count"  # a run's input of this role has counted its corpus
-_USUAL_TOKENS_PER_WORD = 1.35
+USUAL_TOKENS_PER_WORD = 1.35
 
 
 def is_counted(run: Job, store: Store) -> bool:
@@ -37,9 +37,9 @@ def train_of(run: Job, store: Store) -> Train:
         keys["tokens"], keys["checkpoints"] = max(1, int(budget * per_unit)), 1  # to be refused
     train = validated(Train, f"train.{unit}", keys)
     try:
-        train.check_warmup()
+        train.check()
     except ValueError as error:
-        raise UserError(str(error)) from None
+        raise UserError(f"train.{unit}: {error}") from None
     return train
 
 
@@ -52,5 +52,5 @@ def tokens_of(run: Job, jobs: Jobs, store: Store) -> int:
         with contextlib.suppress(UserError):  # the run itself will say why it is too short
             return train_of(run, store).steps * int(train.step_tokens)
     if train.words:
-        return round(train.words * _USUAL_TOKENS_PER_WORD)
+        return round(train.words * USUAL_TOKENS_PER_WORD)
     return round(train.epochs * corpus_bytes(jobs[run.input(COUNTED)], jobs) / BYTES_PER_TOKEN)

@@ -46,8 +46,7 @@ class Loader:
         self.names = list(self.streams)
         self.read_earlier = rows_read_earlier(run, store)  # a later run reads on from there
         self._orders = {name: f"{self.seed} {self._order_of(run, name)}" for name in self.names}
-        sizes: dict[str, float] = {name: len(stream) for name, stream in self.streams.items()}
-        self.schedule = schedule_of(run, self.train, sizes)
+        self.schedule = schedule_of(run, self.train, store)
 
     def _order_of(self, run: Job, name: str) -> str:
         """The first run that reads a stream fixes its order, so that later ones can read on."""
@@ -59,10 +58,15 @@ class Loader:
         # Packed whole, an objective that changes nothing then gives the very batches of raw text.
         return "raw" if self.train.packing == "whole" and is_alone else name
 
+    def rows_before(self, step: int) -> dict[str, int]:
+        return self.schedule.rows_before(step * self.train.batch_size)
+
+    def row_count(self, step: int) -> int:
+        return sum(self.rows_before(step + 1).values()) - sum(self.rows_before(step).values())
+
     def rows(self, step: int) -> list[tuple[str, int]]:
         """Give the stream and the number of each row in a step's global batch. Steps start at 0."""
-        before = self.schedule.rows_before(step * self.train.batch_size)
-        after = self.schedule.rows_before((step + 1) * self.train.batch_size)
+        before, after = self.rows_before(step), self.rows_before(step + 1)
         return [
             (name, shuffled_row(earlier + draw, len(self.streams[name]), self._orders[name]))
             for name, earlier in self.read_earlier.items()

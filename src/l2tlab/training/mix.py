@@ -78,15 +78,17 @@ def mean_shares(phases: list[Phase], transition: str) -> Shares:
 
 def corpus_parts(shares: Shares, scenario: str, unit: str) -> dict[str, list[float]]:
     """Give the interval of document hashes, within [0, 1), that each objective reads."""
-    if unit == "documents" and scenario == "disjoint":
-        names = sorted(shares, key=lambda name: (name != "raw", name))
-        edges = [round(edge, 9) for edge in itertools.accumulate(shares[name] for name in names)]
-        bounds = itertools.pairwise([0.0, *edges[:-1], 1.0])
-        return dict(zip(names, map(list, bounds), strict=True))
-    parts = {}
-    for name in shares:
-        on_its_corpus = [other for other in shares if corpus_of(other) == corpus_of(name)]
-        is_whole = scenario == "shared" or as_raw(name) not in shares or len(on_its_corpus) == 1
-        # The sides stay halves whatever the ratio, so that a new ratio needs no new data.
-        parts[name] = [0.0, 1.0] if is_whole else [0.0, 0.5] if name == as_raw(name) else [0.5, 1.0]
-    return parts
+    parts: dict[str, list[float]] = {}
+    for corpus in set(map(corpus_of, shares)):
+        own = {name: share for name, share in shares.items() if corpus_of(name) == corpus}
+        raw = as_raw(min(own))
+        if scenario == "disjoint" or (scenario, unit) == ("halves", "documents"):
+            names, total = sorted(own, key=lambda name: (name != raw, name)), sum(own.values())
+            edges = [round(edge / total, 9) for edge in itertools.accumulate(own[n] for n in names)]
+            bounds = itertools.pairwise([0.0, *edges[:-1], 1.0])
+            parts |= dict(zip(names, map(list, bounds), strict=True))
+        elif scenario == "halves" and raw in own and len(own) > 1:
+            parts |= {name: [0.0, 0.5] if name == raw else [0.5, 1.0] for name in own}
+        else:
+            parts |= {name: [0.0, 1.0] for name in own}
+    return {name: parts[name] for name in shares}

@@ -55,10 +55,12 @@ class Pretraining:
             self.added_losses = self._added_losses()
 
         default_rows = max(1, self._micro_tokens() // train.sequence_length)
-        rows = job.resources["micro_batch"] or default_rows
+        self.micro_rows: int = job.resources["micro_batch"] or default_rows
+
+    def micro_batch_count(self, step: int) -> int:
         # FSDP needs as many micro-batches on every process, so the fewest rows set the count.
-        fewest, most = train.batch_size // group.size, math.ceil(train.batch_size / group.size)
-        self.micro_batch_count = min(fewest, math.ceil(most / rows))
+        each = self.loader.row_count(step) / self.group.size
+        return min(math.floor(each), math.ceil(math.ceil(each) / self.micro_rows))
 
     def _initial_model(self) -> Any:
         if self.encoder:
@@ -125,7 +127,7 @@ class Pretraining:
     def _micro_batches(self, step: int) -> list[MicroBatch]:
         if self.encoder:
             rank, size = self.group.rank, self.group.size
-            return self.encoder.micro_batches(step, rank, size, self.micro_batch_count)
+            return self.encoder.micro_batches(step, rank, size, self.micro_batch_count(step))
         return self._packed(step) if self.family.continues_text else self._unpacked(step)
 
     def _packed(self, step: int) -> list[MicroBatch]:
@@ -136,7 +138,7 @@ class Pretraining:
                 {key: array[rows] for key, array in arrays.items() if array is not None},
                 *(array[rows] for array in (batch.targets, batch.streams, batch.tokens)),
             )
-            for rows in np.array_split(np.arange(len(batch.ids)), self.micro_batch_count)
+            for rows in np.array_split(np.arange(len(batch.ids)), self.micro_batch_count(step))
         ]
 
     def _unpacked(self, step: int) -> list[MicroBatch]:
@@ -145,7 +147,7 @@ class Pretraining:
         examples.sort(key=lambda example: len(example.source) + len(example.answer))
         config, micro_batches = self.model.config, []
         family, start = writing_family(config), self.vocabulary["start_id"]
-        for numbers in np.array_split(np.arange(len(examples)), self.micro_batch_count):
+        for numbers in np.array_split(np.arange(len(examples)), self.micro_batch_count(step)):
             some = [examples[number] for number in numbers]
             sources = [family.prompt(example.source, start) for example in some]
             answers = [[*e.answer, *[config.eos_token_id] * e.is_whole] for e in some]
@@ -164,7 +166,7 @@ class Pretraining:
 
     def _summary(self, summary: Summary) -> Summary:
         train, earlier = self.train, self.loader.read_earlier
-        rows = self.loader.schedule.rows_before(train.steps * train.batch_size)
+        rows = self.loader.rows_before(train.steps)
         for name, stream in self.loader.streams.items():
             summary["streams"][name] |= {
                 "rows": rows[name],

@@ -25,10 +25,10 @@ def phases_of(run: Job[RunSettings], sizes: dict[str, float]) -> list[Phase]:
     return run.settings.curriculum or [Phase(at=0, mix=run.settings.mix)]
 
 
-def schedule_of(run: Job[RunSettings], train: Train, sizes: dict[str, float]) -> Schedule:
-    """Give the schedule of a run whose streams have these numbers of rows."""
-    phases, steps = phases_of(run, sizes), run.settings.dealt_over(train)
-    return Schedule(phases, run.settings.transition, steps, train.batch_size)
+def schedule_of(run: Job[RunSettings], train: Train, store: Store) -> Schedule:
+    rows = {name: size / train.sequence_length for name, size in stream_sizes(run, store).items()}
+    phases, steps = phases_of(run, rows), run.settings.dealt_over(train)
+    return Schedule(phases, run.settings.transition, steps, train.batch_size, _filled(run, store))
 
 
 def tokens_needed(run: Job[RunSettings], sizes: dict[str, float], tokens: int) -> Shares:
@@ -36,13 +36,24 @@ def tokens_needed(run: Job[RunSettings], sizes: dict[str, float], tokens: int) -
     return {name: share * tokens for name, share in shares.items()}
 
 
-def stream_sizes(run: Job[RunSettings], store: Store) -> dict[str, float]:
-    """Count the token positions in each of the run's finished streams."""
+def _summed(key: str, run: Job[RunSettings], store: Store) -> dict[str, float]:
     return {
-        name: sum(store.summary(id)["positions"] for id in ids)
+        name: sum(store.summary(id)[key] for id in ids)
         for name, ids in streams_of(run).items()
         if all(map(store.is_finished, ids))
     }
+
+
+def stream_sizes(run: Job[RunSettings], store: Store) -> dict[str, float]:
+    """Count the tokens in each of the run's finished streams, as its budget counts them."""
+    padding = _summed("padding", run, store) if run.settings.real_tokens else {}
+    positions = _summed("positions", run, store)
+    return {name: size - padding.get(name, 0) for name, size in positions.items()}
+
+
+def _filled(run: Job[RunSettings], store: Store) -> Shares:
+    positions = _summed("positions", run, store)
+    return {name: size / positions[name] for name, size in stream_sizes(run, store).items() if size}
 
 
 def earlier_runs(run: Job) -> list[Job]:
@@ -56,11 +67,11 @@ def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
         return {name: own["rows"] for name, own in store.summary(run.id)["streams"].items()}
     if not is_counted(run, store):
         return None
-    train, sizes = train_of(run, store), stream_sizes(run, store)
-    if run.settings.mix_unit == "documents" and sizes.keys() < streams_of(run).keys():
+    train, needs_sizes = train_of(run, store), run.settings.mix_unit == "documents"
+    needs_sizes |= run.settings.real_tokens
+    if needs_sizes and stream_sizes(run, store).keys() < streams_of(run).keys():
         return None
-    rows = {name: size / train.sequence_length for name, size in sizes.items()}
-    return schedule_of(run, train, rows).rows_before(train.steps * train.batch_size)
+    return schedule_of(run, train, store).rows_before(train.steps * train.batch_size)
 
 
 def rows_read_earlier(
@@ -141,9 +152,10 @@ def check_repetition(
         return
     train = train_of(run, store)
     earlier = rows_read_earlier(run, store, must_know=False)
-    elsewhere = read_in_other_streams(run, store)
+    elsewhere, filled = read_in_other_streams(run, store), _filled(run, store)
     for name, needed in tokens_needed(run, sizes, train.steps * train.step_tokens).items():
-        again = earlier[name] * train.sequence_length + elsewhere[name].passes * sizes.get(name, 0)
+        again = earlier[name] * train.sequence_length * filled.get(name, 1)
+        again += elsewhere[name].passes * sizes.get(name, 0)
         needed += again
         before = ", with what its earlier runs read of the same text" * bool(again)
         if name in sizes and needed > allowed * sizes[name]:

@@ -111,11 +111,15 @@ class Optimisation(Settings):
             return min(after_warmup, max(1, round(self.cooldown * total)))
         return 0 if self.decay == "none" else after_warmup
 
-    @model_validator(mode="after")
-    def _keys_have_a_use(self) -> Self:
+    def check(self) -> None:
+        """Raise a ValueError if the keys do not fit together."""
         for key, (other, value) in GOES_WITH.items():
             if getattr(self, other) != value and key in self.changed():
                 raise ValueError(f"`{key}` goes with `{other}: {value}`")
+
+    @model_validator(mode="after")
+    def _keys_fit(self) -> Self:
+        self.check()
         return self
 
 
@@ -151,12 +155,12 @@ class Train(Optimisation):
 
     Give its length, which is called the budget, in exactly one of `tokens`, `words`, `epochs` and
     `budgets`. A row is one training sequence, and an update is one step of the optimiser, which
-    takes `batch_size` times `sequence_length` tokens.
+    takes `batch_size` times `sequence_length` tokens. The budget is all that a study must give,
+    since [the recipe](models.md#the-recipe) chooses the optimiser, the batch and the schedule.
     """
 
     tokens: Count | None = None
-    """This is the number of tokens to train on, padding included. It is rounded up to whole
-    updates.
+    """This is the number of tokens to train on. It is rounded up to whole updates.
     Example: `10M`
     """
     words: Count | None = None
@@ -186,7 +190,8 @@ class Train(Optimisation):
     Example: `256`
     """
     batch_size: Count = 256
-    """This is the number of rows in each update, counted over all devices together.
+    """This is the number of full rows in each update, counted over all devices together. Where rows
+    are padded, an update takes as many more as make up for the padding.
     Example: `16`
     """
     schedule_tokens: Count | None = None
@@ -209,6 +214,16 @@ class Train(Optimisation):
     on in the next. With `whole`, it is cut into chunks of whole sentences and padded, as the
     examples of tasks are, so that arms with and without tasks have the same format.
     Example: `whole`
+    """
+    count_padding: bool = False
+    """If this is true, padding counts towards the budget and the shares of a mix, and every update
+    has exactly `batch_size` rows. An arm whose rows hold more padding then reads less text.
+    Example: `true`
+    """
+    drop_short_text: bool = False
+    """If this is true, raw text that is packed `whole` loses its chunks of fewer than
+    `examples.min_words` words, as tasks do.
+    Example: `true`
     """
     checkpoints: _Checkpoints = 1
     """This is the number of models to keep and score along the run, which gives the points of the
@@ -310,7 +325,8 @@ class Train(Optimisation):
         return steps[1:]
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _keys_fit(self) -> Self:
+        """Check what does not depend on the recipe. `check` does the rest once that is chosen."""
         if sum(getattr(self, unit) is not None for unit in BUDGETS) != 1:
             raise ValueError(
                 "give the budget in exactly one of `tokens`, `words` and `epochs`, or as `budgets`"
@@ -324,20 +340,24 @@ class Train(Optimisation):
             raise ValueError(f"a checkpoint at {points[-1]:,.10g} {unit} lies past the budget")
         if isinstance(points, list) and unit != "epochs" and points[0] < 1:
             raise ValueError(f"checkpoints are listed in {unit}, as in [100k, 1M], not as shares")
-        count = points if isinstance(points, int) else 1
+        if self.tokens and (self.schedule_tokens or self.tokens) < self.tokens:
+            raise ValueError("schedule_tokens cannot be less than tokens")
+        return self
+
+    def check(self) -> None:
+        super().check()
+        count = self.checkpoints if isinstance(self.checkpoints, int) else 1
         if self.tokens and self.tokens < self.step_tokens * count:
             raise ValueError(
                 f"{self.tokens:,} tokens are too few for {count} checkpoint(s): one "
                 f"update takes batch_size x sequence_length = {self.step_tokens:,}"
             )
-        if self.tokens and (self.schedule_tokens or self.tokens) < self.tokens:
-            raise ValueError("schedule_tokens cannot be less than tokens")
-        return self
-
-    @model_validator(mode="after")
-    def _budgets_can_share(self) -> Self:
+        # A warm-up may not fill a whole run. A trunk alone may end within it, and is not checked.
+        shortest = self.schedule_tokens or self.tokens or min(self.budgets or [0])
+        if 0 < shortest <= (self.warmup_tokens or 0):
+            raise ValueError(f"train.warmup_tokens must be less than the budget of {shortest:,}")
         if not self.budgets:
-            return self
+            return
         if self.decay != "wsd":
             raise ValueError("`budgets` goes with `decay: wsd`, whose steady rate they share")
         for key in sorted(self.changed().keys() & _OF_ONE_BUDGET):
@@ -348,13 +368,6 @@ class Train(Optimisation):
                 "each of the `budgets` must be at least one update more than the last, and an "
                 f"update takes batch_size x sequence_length = {self.step_tokens:,} tokens"
             )
-        return self
-
-    def check_warmup(self) -> None:
-        """Refuse a warm-up that fills a whole run. A trunk alone may end within it."""
-        shortest = self.schedule_tokens or self.tokens or min(self.budgets or [0])
-        if 0 < shortest <= (self.warmup_tokens or 0):
-            raise ValueError(f"train.warmup_tokens must be less than the budget of {shortest:,}")
 
 
 def _gpu_model(name: str) -> str:

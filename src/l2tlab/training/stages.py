@@ -39,6 +39,7 @@ class RunSettings(Settings):
     order_seed: int | None = None
     losses: dict[str, AddedLoss] = {}
     cross_entropy: float = 1  # the weight of the usual loss
+    real_tokens: bool = False  # whether the budget and the shares leave padding out
     # A trunk takes these three from the runs that branch off it, where they bear on its updates.
     dealt_steps: int | None = None
     run_steps: int | None = None  # 0 if the runs differ in length

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from l2tlab.core.attempts import read_failure, record_failure
-from l2tlab.core.errors import UserError
+from l2tlab.core.errors import NotFinite, UserError
 from l2tlab.core.job import BUNDLED, Job, fingerprint
 from l2tlab.core.store import DONE, RESULTS, Busy, Store
 from l2tlab.core.yaml_source import Source, read_source
@@ -26,10 +26,11 @@ from l2tlab.project import DEMO, PACKAGE
 from l2tlab.report.ending import ending
 from l2tlab.report.folder import mark_as_outdated
 from l2tlab.study import preflight
+from l2tlab.study.changes import retraining_notices
 from l2tlab.study.declaration import record_declaration
-from l2tlab.study.graph import plan_study
+from l2tlab.study.graph import plan_study, plan_to_the_cap
 from l2tlab.study.grids import merge
-from l2tlab.study.load import check_study
+from l2tlab.study.load import Study, check_study
 from l2tlab.study.plan import PLAN_FILE, READY_PLAN, Plan, read_plan
 from l2tlab.workflow import events, requests
 from l2tlab.workflow.bundles import bundle
@@ -46,12 +47,11 @@ _SLURM_RESOURCES = (
     *("cpus_per_task", "gpu", "gpu_model", "gres", "nodes", "tasks", "tasks_per_gpu", "mpi"),
 )
 _LARGE_STUDY = 1000  # jobs
+_LATER_WAVE = "L2TLAB_LATER_WAVE"  # set for a wave after the first, whose notes have been given
 _IMPORT_PATH = Path(".snakemake/l2tlab-path")
 
 
-def _checked_plan(session: Session, config: dict[str, Any], store: Store) -> Plan:
-    if ready := os.environ.get(READY_PLAN):
-        return read_plan(Path(ready))
+def _study_of(session: Session, config: dict[str, Any]) -> Study:
     files = session.config_files
     sources = [read_source(Path(os.path.relpath(path))) for path in files or [DEMO]]
     if not files and (session.is_module or config.keys() & {"arms", "grids"}) and config:
@@ -61,9 +61,7 @@ def _checked_plan(session: Session, config: dict[str, Any], store: Store) -> Pla
         sources[0].data = dict(config) if files else merge(sources[0].data, config)
     if len(sources) > 1:
         sources[0].name, sources[0].lines = " + ".join(source.name for source in sources), {}
-    plan = plan_study(check_study(sources[0]), store)
-    preflight.check_data(plan, store)
-    return plan
+    return check_study(sources[0])
 
 
 def _note(text: str) -> None:
@@ -88,6 +86,7 @@ class Wiring:
         self._first_reader: dict[tuple[str, ...], str] = {}
         self._runs_with: dict[str, str] = {}  # the job that runs each member of a bundle
         self._gpus = 0
+        self._has_next_wave = False
         self._retries = Retries(self._store, allowed=0)
         self._locks, self._warm = contextlib.ExitStack(), contextlib.ExitStack()
         # Snakemake calls no `onstart` of a module, so there the first command stands in for it.
@@ -99,11 +98,11 @@ class Wiring:
         try:
             self._site = load_site()
             if session.is_main_process:
-                self._prepare(_checked_plan(session, config, self._store))
+                self._prepare(self._checked_plan(config))
         except UserError as error:
             _refuse(error)
         if will_run and not session.is_module and READY_PLAN not in os.environ:
-            atexit.register(self._print_ending)  # after Snakemake's own last lines
+            atexit.register(self._end)  # after Snakemake's own last lines
         self.folder = self._plan.folder if self._plan else RESULTS / "_"
         results = self._plan.fingerprint if self._plan else ""
         tracking = fingerprint([results, os.environ.get("MLFLOW_TRACKING_URI")])
@@ -115,6 +114,17 @@ class Wiring:
                 Path(marker).unlink(missing_ok=True)
         self._is_finished = all(Path(marker).exists() for marker in self.finished_markers)
         self.targets = self._markers(self._last_jobs(self._plan) if self._plan else [])
+
+    def _checked_plan(self, config: dict[str, Any]) -> Plan:
+        if ready := os.environ.get(READY_PLAN):
+            return read_plan(Path(ready))
+        self._study = _study_of(self._session, config)
+        plan = plan_study(self._study, self._store)
+        if plan.is_auto and self._session.is_dry_run and plan.to_run(self._store):
+            plan = plan_to_the_cap(self._study, plan, self._store)
+            plan.notes.append("These are all the waves of `seeds: auto`, which may stop sooner.")
+        preflight.check_data(plan, self._store)
+        return plan
 
     def _prepare(self, plan: Plan) -> None:
         self._plan, self._to_run = plan, set(plan.to_run(self._store))
@@ -130,8 +140,9 @@ class Wiring:
         self._runs_with = {
             member: id for id in self._to_run for member in plan.jobs[id].local.get(BUNDLED, [])
         }
-        for note in plan.notes:
-            _note(f"Note: {note}")
+        if not os.environ.pop(_LATER_WAVE, None):
+            for note in [*retraining_notices(plan, self._store), *plan.notes]:
+                _note(f"Note: {note}")
         self._gpus = len(visible_gpus())
         if self._gpus and not self._runs_elsewhere and (problem := unusable_gpus()):
             if self._session.has_resource("require_gpus"):
@@ -331,6 +342,8 @@ class Wiring:
         return not reason
 
     def succeed(self) -> None:
+        if Path(self.report_marker).exists():
+            self._plan_next_wave()
         self._warm.close()
 
     def fail(self) -> None:
@@ -342,12 +355,33 @@ class Wiring:
             has_models = False  # such a plan has no report
         if self._stopped and (has_models or (self.folder / "report.html").exists()):
             subprocess.run([*l2tlab, "report", self.folder])
+        # A diverged run ends its own arm's waves. Any other failure is to be mended first.
+        failures = [read_failure(self._store.folder(id)) or {} for id in self._stopped]
+        if {failure.get("kind") for failure in failures} == {NotFinite.__name__}:
+            self._plan_next_wave()
         if self._stopped and has_models:
             subprocess.run([*l2tlab, "sync", self.folder])
         self._warm.close()
 
-    def _print_ending(self) -> None:
+    def _plan_next_wave(self) -> None:
+        if not (self._plan and self._plan.is_auto):
+            return
+        try:
+            following = plan_study(self._study, self._store)
+        except UserError as error:
+            _note(f"Error: {error}")
+            return
+        added = {run.label for run in following.runs} - {run.label for run in self._plan.runs}
+        if added:
+            _note(f"Some questions are still open, so `seeds: auto` adds {len(added)} runs.")
+        self._has_next_wave = bool(added)
+
+    def _end(self) -> None:
         assert self._plan is not None
+        if self._has_next_wave:
+            # Snakemake's graph is fixed once it runs, so the same command starts in its place.
+            sys.stdout.flush()
+            os.execve(sys.executable, sys.orig_argv, os.environ | {_LATER_WAVE: "1"})
         if self._stopped:
             events.tell(events.STOPPED, text := explain(self._stopped, self._plan, self._store))
             print(f"\n{text}", file=sys.stderr)

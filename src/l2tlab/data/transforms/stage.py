@@ -47,5 +47,5 @@ def _load(job: Job[TransformSettings]) -> list[Transform]:
                 f"the code of '{name}' has changed since this job was planned. Start the study "
                 "again, so that it is planned anew."
             )
-        transforms.append(Transform(function, load_language(language)))
+        transforms.append(Transform(function, load_language(language, job.settings.utterances)))
     return transforms

@@ -5,7 +5,7 @@ from typing import Any
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store, read_versioned, write_versioned
-from l2tlab.data.contamination import Search
+from l2tlab.data.contamination import Search, seen_passages
 from l2tlab.data.words import plain_words
 from l2tlab.evaluations.benchmarks.schema import PassageSettings
 
@@ -19,13 +19,23 @@ def choose(job: Job[PassageSettings], store: Store) -> Summary:
     from l2tlab.evaluations.benchmarks.definitions import manager_of
 
     passages: dict[str, list[str]] = {}
+    of_items: dict[str, list[str]] = {}  # by the harness's own task, of which a group has several
     for wanted, data in zip(job.settings.tasks, job.inputs["data"], strict=True):
         with with_kept_data(store.folder(data)):
             tasks = manager_of(wanted.name, job.local["folder"]).load(wanted.name)["tasks"]
-        items = (item for task in tasks.values() for item in list(task.eval_docs)[: wanted.limit])
-        passages[wanted.name] = list(filter(None, map(_passage, items)))
-    write_versioned(store.folder(job.id) / _FILE, {"passages": passages})
+        own = {n: list(map(_passage, list(t.eval_docs)[: wanted.limit])) for n, t in tasks.items()}
+        passages[wanted.name] = [one for each in own.values() for one in each if one]
+        of_items |= own
+    write_versioned(store.folder(job.id) / _FILE, {"passages": passages, "items": of_items})
     return {"items": {task: len(own) for task, own in passages.items()}}
+
+
+def seen_items(job: Job, store: Store) -> set[tuple[str, int]]:
+    """Give the harness's task and number of each item that a job's searches found."""
+    if not (seen := seen_passages(job, store)):
+        return set()
+    items = read_versioned(store.input_folder(job, "passages") / _FILE)["items"]
+    return {(task, n) for task, own in items.items() for n, one in enumerate(own) if one in seen}
 
 
 def _passage(item: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The stage that gathers a benchmark's harness tasks, and takes their plain mean."""
 
+import math
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -7,12 +8,15 @@ from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.item_results import ItemResult, saved_items
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
+from l2tlab.data.stages import LEFT_OUT
+from l2tlab.evaluations.benchmarks.contamination import seen_items
 from l2tlab.evaluations.benchmarks.schema import MEAN, SCORE, MeanSettings
 from l2tlab.statistics.metrics import guess_metric
 
 
 def gather_tasks(job: Job[MeanSettings], store: Store) -> Summary:
-    tasks = [store.summary(id) for id in job.inputs["tasks"]]
+    seen = seen_items(job, store)
+    tasks = [_without(seen, id, store) for id in job.inputs["tasks"]]
     metrics = list(map(_chosen_metric, tasks, job.settings.metrics))
     odd = [metric for metric in metrics if not guess_metric(metric).is_percent]
     if odd and len(tasks) > 1:
@@ -31,7 +35,29 @@ def gather_tasks(job: Job[MeanSettings], store: Store) -> Summary:
         overall["metric"] = MEAN.name if len(tasks) > 1 else metrics[0]
         overall["value"] = fmean(row["value"] for row in rows if row["level"] == "task")
         scores += [{"tokens": checkpoint[0]["tokens"], **row} for row in [overall, *rows]]
-    return {"shots": {task["task"]: task["shots"] for task in tasks}, "scores": scores}
+    summary = {"shots": {task["task"]: task["shots"] for task in tasks}, "scores": scores}
+    left_out = sum(task.get(LEFT_OUT, 0) for task in tasks)
+    return summary | {LEFT_OUT: left_out} if left_out else summary
+
+
+def _without(seen: set[tuple[str, int]], id: str, store: Store) -> Summary:
+    """Give a task's summary without the seen items, in each metric that is a mean over items."""
+    task = store.summary(id)
+    samples = list(saved_items(store.finished_job(id), store)) if seen else []
+    for checkpoint in task["checkpoints"] if seen else []:
+        own = [one for one in samples if one["tokens"] == checkpoint["tokens"]]
+        unseen = [one for one in own if (one["task"], one["doc_id"]) not in seen]
+        if not unseen:
+            raise UserError(
+                f"every item of {task['task']} occurs in the training text. To score them all the "
+                "same, set `statistics: {seen_items: keep}`."
+            )
+        for metric, value in checkpoint["values"].items():
+            is_number = all(isinstance(one.get(metric), int | float) for one in own)
+            if is_number and math.isclose(fmean(one[metric] for one in own), value, abs_tol=1e-9):
+                checkpoint["values"][metric] = fmean(one[metric] for one in unseen)
+                task |= {"items": len(unseen), LEFT_OUT: len(own) - len(unseen)}
+    return task
 
 
 def _check_scale(task: Summary) -> None:

@@ -1,9 +1,10 @@
 """The benchmarks' settings in the report, and figures of what an arm trades for its other gains."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from statistics import fmean
+from typing import Any, ClassVar, cast
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from l2tlab.report.context import HARNESS
 from l2tlab.report.formats import Table, unit
 from l2tlab.report.general import Findings, Report, Sections
 from l2tlab.report.plots import COLOURS, MARKERS, Plot, new_figure, scale_of, short
+from l2tlab.statistics.metrics import guess_metric
 from l2tlab.statistics.questions import OVERALL
 from l2tlab.statistics.scores import is_area
 
@@ -21,6 +23,20 @@ _MOST_ARMS = len(COLOURS) * len(MARKERS)
 class BenchmarksReport(Report):
     searched = "13 words from the middle of a benchmark item's longest text"
     search_columns: ClassVar[dict[str, str]] = {"by_task": "Found by task"}
+
+    def floor(self, row: Mapping[str, Any]) -> float | None:
+        """Chance is one in an item's choices. An answer that must be written has a floor of 0."""
+        scores = self.store.summary(row["artifact"])["scores"]
+        if row["level"] == OVERALL:
+            own = [one for one in scores if one["level"] == "task"]
+            floors = [self.floor({**row, **one}) for one in own]
+            return None if None in floors else fmean(cast(list[float], floors))
+        if row["level"] == "detail" or not guess_metric(row["metric"]).is_percent:
+            return None
+        tasks = map(self.plan.jobs.__getitem__, self.plan.jobs[row["artifact"]].inputs["tasks"])
+        data = next(task.input("data") for task in tasks if task.settings.name == row["subset"])
+        choices = self.store.summary(data).get("choices", 1) if self.store.is_finished(data) else 1
+        return 1 / choices if choices > 1 else 0.0
 
     def sections(self, found: Findings) -> Sections:
         deciding = (s.name for s in self.plan.scores.values() if s.decides and not s.is_last_resort)

@@ -1,7 +1,9 @@
 """The stage that runs lm-eval on each checkpoint of a model."""
 
+import contextlib
 import functools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +80,7 @@ def _score(
         # An earlier release saved tokenizers that do not add it.
         start = tokenizer.convert_ids_to_tokens(start_token(tokenizer))
         family_of(model.config).open_texts_with(start, tokenizer.backend_tokenizer)
-    with with_kept_data(store.input_folder(job, "data")):
+    with with_kept_data(store.input_folder(job, "data")), _naming_the_limit(name, longest):
         run = lm_eval.simple_evaluate(
             HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=longest),
             tasks=[name],
@@ -102,6 +104,20 @@ def _score(
         "values": _values(run["results"][name]),
         "samples": samples,
     }
+
+
+@contextlib.contextmanager
+def _naming_the_limit(task: str, longest: int | None) -> Iterator[None]:
+    """The harness asserts that an answer fits within the positions that the model may read."""
+    try:
+        yield
+    except AssertionError as error:
+        if not longest:
+            raise
+        raise PermanentError(
+            f"lm-eval cannot score {task} within {longest} tokens, which an answer may exceed. "
+            "Raise the benchmark's `max_length`."
+        ) from error
 
 
 def _values(results: dict[str, Any]) -> dict[str, float]:

@@ -86,8 +86,8 @@ class Benchmark(OneOf):
     Example: `500`
     """
     max_length: Count | None = None
-    """This is the largest number of tokens that the model reads at once. By default, the harness
-    uses all the model's positions, which may be more than it was trained with.
+    """This is the largest number of tokens that the model reads at once. By default, that is the
+    length of its rows in training or, for an existing model, all its positions.
     Example: `256`
     """
     checkpoints: Checkpoints = "final"
@@ -168,7 +168,9 @@ DOWNLOAD = Stage(
     f"{__package__}.data:download_task",
     try_source=f"{__package__}.data:try_task",
 )
-PASSAGES = Stage("passages", "evaluate", PassageSettings, f"{__package__}.contamination:choose")
+PASSAGES = Stage(
+    "passages", "evaluate", PassageSettings, f"{__package__}.contamination:choose", version=2
+)
 SCORE = Stage(
     "benchmark",
     "evaluate",

@@ -5,7 +5,7 @@ from importlib import metadata
 
 from l2tlab.core.errors import require_extra
 from l2tlab.core.hub import MODEL
-from l2tlab.core.job import Job
+from l2tlab.core.job import Inputs, Job
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
 from l2tlab.evaluations.benchmarks import schema
@@ -22,7 +22,7 @@ from l2tlab.evaluations.benchmarks.task_files import task_files
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric, guess_metric
 from l2tlab.statistics.questions import OVERALL, Endpoint
-from l2tlab.study.evaluation import Evaluation
+from l2tlab.study.evaluation import Evaluation, trained_length
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 
@@ -38,6 +38,7 @@ class Benchmarks(Evaluation):
         super().__init__(planner)
         self._benchmarks: dict[str, Benchmark] = self.file.benchmarks
         self._data: dict[tuple[str, str], Job] = {}
+        self._passages: dict[str, Inputs] = {}
         self._about = self.plan.sections["evaluations"]
         for name, benchmark in self._benchmarks.items():
             with self.study.source.blaming(["benchmarks", name]):
@@ -65,6 +66,7 @@ class Benchmarks(Evaluation):
                 continue
             role, tasks = f"evaluate {run.label} on {name}", []
             shared = benchmark.model_dump(include={"checkpoints", "max_length"})
+            shared["max_length"] = benchmark.max_length or trained_length(self.study, run.arm)
             shared["start_token"] = model.stage is not MODEL
             for task in benchmark.all_tasks:
                 data = self._data[name, task.name]
@@ -74,7 +76,10 @@ class Benchmarks(Evaluation):
                 job = self.on_model(run.model, run.arm, job)
                 tasks.append(self.plan.add(f"{role} {task.name}", job))
             metrics = schema.MeanSettings(metrics=[task.metric for task in benchmark.all_tasks])
-            mean = GATHER.job(f"mean-{model.name}", metrics, {"tasks": tasks, "model": [run.model]})
+            inputs = {"tasks": tasks, "model": [run.model]}
+            if seen := self.seen(name):
+                inputs |= seen | self._passages[name]
+            mean = GATHER.job(f"mean-{model.name}", metrics, inputs)
             run.evaluations[name] = self.plan.add(role, mean)
 
     def add_to_corpus(self, arm: str) -> None:
@@ -86,6 +91,7 @@ class Benchmarks(Evaluation):
                 "passages", settings, inputs, files=data[0].files, local=data[0].local
             )
             inputs = {"passages": [self.plan.add(f"choose the passages of {name}", job)]}
+            self._passages[name] = inputs
             self.add_search(
                 arm, name, f"{__package__}.contamination:search_items", Settings(), inputs
             )

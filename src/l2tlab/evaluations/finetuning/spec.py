@@ -32,6 +32,7 @@ from l2tlab.study.planner import Planner
 
 class Finetuning(Evaluation):
     keys = Keys
+    needs_marks = True
     metrics = (*F_METRICS, Metric("accuracy"), Metric("macro_f1"), Metric("exact_f1"))
     report = f"{__package__}.report.sections:FinetuningReport"
 
@@ -113,7 +114,7 @@ class Finetuning(Evaluation):
 
     def add_to_run(self, run: Run) -> None:
         """Fine-tune one pre-trained model, with seeds that no other pre-training seed shares."""
-        chosen = (self.study.file.only or {}).get(run.arm) or self.study.file.seeds
+        chosen = (self.study.file.only or {}).get(run.arm) or self.study.seeds_of(run.arm)
         for name, finetune in self.finetunes.items():
             seeds = chosen if run.seed is None else [run.seed]
             for seed, repeat in itertools.product(seeds, range(finetune.repeats)):

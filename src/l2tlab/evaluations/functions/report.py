@@ -12,8 +12,16 @@ from l2tlab.report.general import Findings, Part, Report, cited, subsets_at
 
 class FunctionsReport(Report):
     def floor(self, row: Mapping[str, Any]) -> float | None:
-        chance = self.plan.sections[SECTION][row["evaluation"]]["chance"]
-        return None if row["level"] == "detail" else chance
+        """Give the entry's `chance` or, without one, the subset's own metric of that name."""
+        if row["level"] == "detail":
+            return None
+        if (chance := self.plan.sections[SECTION][row["evaluation"]]["chance"]) is not None:
+            return float(chance)
+        scores = self.store.summary(row["artifact"])["scores"]
+        own = (
+            s["value"] for s in scores if (s["metric"], s["subset"]) == ("chance", row["subset"])
+        )
+        return next(own, None)
 
     def score_parts(self, found: Findings, name: str) -> Iterator[Part]:
         yield from super().score_parts(found, name)

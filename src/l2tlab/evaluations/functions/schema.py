@@ -35,7 +35,7 @@ class BuiltIn(NamedTuple):
 
 
 BUILT_IN_EVALUATIONS = {
-    "syntaxgym": BuiltIn(Metric("accuracy"), dataset="syntaxgym"),
+    "syntaxgym": BuiltIn(Metric("accuracy"), dataset="syntaxgym", version=2),
     "reading_times": BuiltIn(
         Metric("likelihood_gain", unit="nats per 1,000 words"),
         dataset="natural_stories",

@@ -11,6 +11,7 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.functions import as_names
 from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.planned_functions import FUNCTIONS, PlannedFunction, Trial, plan_function
+from l2tlab.data.spelling import PLAIN
 from l2tlab.evaluations.functions.schema import (
     BUILT_IN_EVALUATIONS,
     EVALUATIONS,
@@ -23,7 +24,13 @@ from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric
 from l2tlab.statistics.questions import OVERALL, Endpoint
 from l2tlab.study.downloads import local_files
-from l2tlab.study.evaluation import Evaluation, accepting, declared_metrics, metric_of
+from l2tlab.study.evaluation import (
+    Evaluation,
+    accepting,
+    declared_metrics,
+    metric_of,
+    trained_length,
+)
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 from l2tlab.study.trials import plan_with_trial, stand_in_config
@@ -65,6 +72,10 @@ class Functions(Evaluation):
             raise UserError(
                 f"`{function}` " + ("needs `files`" if known.takes_files else "takes no `files`")
             )
+        arms = self.arms_that_take(name, entry.arms, [Ability.WRITES])
+        origins = {self.study.arms[arm].model.pretrained for arm in arms}
+        if function == "syntaxgym" and len(origins) > 1 and options.get("start_token") is None:
+            options["start_token"] = True  # or each tokenizer would choose, and arms would differ
         planned, inputs = plan_function(EVALUATIONS, name, options, None), {}
         files, content = local_files(self.store, patterns)
         module = import_module(f"{__package__}.{function}")
@@ -79,7 +90,6 @@ class Functions(Evaluation):
         if entry.chance is None:
             self._about[name]["chance"] = known.metric.chance
         own = {"behaviour": str(known.version), "content": content or None}
-        arms = self.arms_that_take(name, entry.arms, [Ability.WRITES])
         jobs = {arm: self._job(name, arm, entry, planned, own) for arm in arms}
         local = accepting([Ability.WRITES])
         return {
@@ -118,12 +128,11 @@ class Functions(Evaluation):
     ) -> Job:
         """Make the job of an arm, which still lacks its model."""
         lineage = [self.study.arms[one] for one in self.study.lineage(arm)]
-        lengths = [one.train.sequence_length for one in lineage if one.train and one.phases]
-        context = None if lineage[0].model.pretrained else max(lengths, default=None)
-        keys = dict(planned.description) | own | {"context": context}
+        keys = dict(planned.description) | own | {"context": trained_length(self.study, arm)}
         settings = FunctionSettings(**keys, checkpoints=entry.checkpoints)
         inputs = {}
-        if lineage[-1].model.pretrained:  # a continued model is read as the one that it began as
+        # A continued model is read as the one that it began as, unless it learnt another spelling.
+        if lineage[-1].model.pretrained and lineage[0].spelling != PLAIN:
             inputs["tokenizer"] = [self.planner.download_model(self.study.lineage(arm)[-1])]
         local = {FUNCTIONS: {name: planned.local}}
         return SCORE.job(settings.function[:20], settings, inputs, local=local)

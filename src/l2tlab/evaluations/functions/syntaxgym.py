@@ -1,11 +1,13 @@
 """SyntaxGym: in each item, the surprisals of some regions must stand in a predicted order."""
 
 import ast
+import itertools
 import json
 import operator
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
 
 import l2tlab
@@ -21,6 +23,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Lt: operator.lt,
     ast.Gt: operator.gt,
 }
+_GUESSES = 2000
 Regions = dict[int, str]  # the text of each region, by its number
 Surprisals = dict[str, dict[int, float]]  # by condition and region
 
@@ -43,8 +46,8 @@ def syntaxgym(
     write `dataset: syntaxgym` in their place.
     Example: `suites/*.json`
 
-    `start_token`: This says whether each sentence is read after the start token. By default, that
-    token is used if the model's tokenizer adds one.
+    `start_token`: This says whether each sentence is read after the start token. By default, it
+    is, unless all the arms come from one existing model whose tokenizer adds none.
     Example: `true`
     """
     if start_token is None:  # the published scores of GPT-2, whose tokenizer adds none, have none
@@ -61,6 +64,16 @@ def syntaxgym(
             sentences = {name: " ".join(filter(None, own.values())) for name, own in item.items()}
             row = {"subset": suite.name, "item": number, "metric": "accuracy", "value": is_right}
             yield row | {"sentences": sentences, "surprisals": surprisals}
+        yield {"subset": suite.name, "metric": "chance", "value": _chance(suite)}
+
+
+def _chance(suite: Suite) -> float:
+    """Estimate how often all of a suite's predictions hold if the surprisals are random."""
+    rng, right = Random(0), 0
+    for item in itertools.islice(itertools.cycle(suite.items.values()), _GUESSES):
+        guess = {name: {n: rng.gauss() for n in regions} for name, regions in item.items()}
+        right += all(holds(formula, guess) for formula in suite.predictions)
+    return right / _GUESSES
 
 
 def _by_region(regions: Regions, values: Any) -> dict[int, float]:

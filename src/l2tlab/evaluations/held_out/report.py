@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from l2tlab.core.values import listed
-from l2tlab.data.stages import TRANSFORM
+from l2tlab.data.stages import LEFT_OUT, TRANSFORM
 from l2tlab.report.general import Findings, Report
 
 
@@ -18,8 +18,10 @@ class HeldOutReport(Report):
             # A transform's result counts as the corpus that it was made from.
             read = (plan.jobs[id] for id in job.inputs["shards"])
             sources = {one.input("shards") if one.stage is TRANSFORM else one.id for one in read}
-            if set(job.inputs.get(name, sources)) != sources and summary["found"]:
-                score = plan.role_of[job.id].rpartition(" for ")[2]
+            score = plan.role_of[job.id].rpartition(" for ")[2]
+            scorings = self.finished(run.evaluations.get(score) for run in plan.runs)
+            is_harmless = not summary["found"] or any(own.get(LEFT_OUT) for _, own in scorings)
+            if set(job.inputs.get(name, sources)) != sources and not is_harmless:
                 yield (
                     f"{summary['found']:,} of {summary['items']:,} held-out documents"
                     f"{f' of {score}' * (score != name)} recur in {plan.corpus_of(job)}, so the "

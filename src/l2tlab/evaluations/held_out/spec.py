@@ -6,7 +6,8 @@ from typing import Any
 from l2tlab.core.job import Cost, Job, Jobs, Stage
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
-from l2tlab.data.stages import BYTES_PER_TOKEN, SHARDS
+from l2tlab.data.spelling import PLAIN
+from l2tlab.data.stages import BYTES_PER_TOKEN, SEEN, SHARDS
 from l2tlab.models.abilities import Ability
 from l2tlab.statistics.metrics import Metric
 from l2tlab.study.evaluation import Evaluation
@@ -45,6 +46,15 @@ SCORE = Stage(
     items=f"{__package__}.run:scored_documents",
 )
 
+UNSEEN = Stage(
+    "held_out_unseen",
+    "evaluate",
+    HeldOutText,
+    f"{__package__}.contamination:without_seen",
+    follows="scores",
+    items=f"{__package__}.contamination:marked_documents",
+)
+
 
 class HeldOut(Evaluation):
     name = "held_out"
@@ -73,11 +83,25 @@ class HeldOut(Evaluation):
         if arm.ability(self.study.arms) not in (Ability.WRITES, None):
             return
         for name, corpus in self._corpora.items():
-            (size, shards), is_foreign = self._text(corpus), bool(arm.tokenizer.pretrained)
+            size, shards = self._text(corpus)
+            is_foreign = arm.spelling != self.file.corpus_named(corpus).spelling
+            is_foreign |= bool(arm.tokenizer.pretrained) and arm.spelling != PLAIN
             settings = HeldOutSettings(
                 max_bytes=size, sequence_length=self._window, round_trip=is_foreign
             )
             self.add_score(run, name, SCORE.job(self.name, settings, {"shards": shards}))
+            # Arms that share a corpus have seen the same documents, and none has an advantage.
+            if len((seen := self.seen(name)).get(SEEN, [])) > 1:
+                inputs = seen | {
+                    "shards": shards,
+                    "scores": [run.evaluations[name]],
+                    "model": [run.model],
+                }
+                job = UNSEEN.job(
+                    f"unseen-{self.plan.jobs[run.model].name}", HeldOutText(max_bytes=size), inputs
+                )
+                role = f"count the unseen documents of {name} for {run.label}"
+                run.evaluations[name] = self.plan.add(role, job)
 
     def add_to_corpus(self, arm: str) -> None:
         """Search an arm's corpora, which may hold documents that the study's own hold out."""
@@ -99,7 +123,7 @@ class HeldOut(Evaluation):
         scored = (
             (name, plan.jobs[id]) for run in plan.runs for name, id in run.evaluations.items()
         )
-        for name in dict.fromkeys(name for name, job in scored if job.kind == SCORE.name):
+        for name in dict.fromkeys(name for name, job in scored if job.stage in (SCORE, UNSEEN)):
             if name != cls.name:  # a further corpus decides only if `endpoints` names it
                 yield PlannedScore(name, list(plan.arms), decides=False, is_last_resort=True)
 

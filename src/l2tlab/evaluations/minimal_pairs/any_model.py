@@ -11,6 +11,7 @@ from l2tlab.core.files import files_under
 from l2tlab.core.records import find_files
 from l2tlab.core.store import Store
 from l2tlab.core.terminal import print_table
+from l2tlab.data.schema import Sharding
 from l2tlab.data.sources import read_documents
 from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, neutral_sentences
 from l2tlab.evaluations.minimal_pairs.pairs import METRICS, Pair, read_pairs, subset_scores
@@ -58,7 +59,8 @@ def show_scores(
 def _sentences(patterns: list[str], language: str) -> list[str]:
     known = load_language(language)
     known.require_segmenter()
-    texts = (text for path in find_files(patterns) for text in read_documents(path, split="book"))
+    as_books = Sharding(text_split="book")
+    texts = (text for path in find_files(patterns) for text in read_documents(path, as_books))
     sentences = neutral_sentences(texts, known)
     if patterns and not sentences:
         raise UserError(f"{', '.join(patterns)} hold(s) no text")

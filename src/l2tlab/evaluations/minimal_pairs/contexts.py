@@ -32,11 +32,14 @@ def neutral_sentences(texts: Iterable[str], language: Language) -> list[str]:
     """Pick short statements without quotations or, if they are few, the starts of any sentences."""
     statements, beginnings = set(), set()
     for text in up_to(_SEARCHED_BYTES, texts):
+        has_no_capitals = language.utterances and text.islower()
         for start, end in Document(text, language).sentences:
             sentence = language.one_line(text[start:end])
             words = list(language.word_spans(sentence))
             beginnings.add(sentence[: words[:_LONGEST][-1][1]])
-            if _SHORTEST <= len(words) <= _LONGEST and _STATEMENT.fullmatch(sentence):
+            # Where the text has no capitals, a small first letter is no sign of a fragment.
+            opened = sentence.capitalize() if has_no_capitals else sentence
+            if _SHORTEST <= len(words) <= _LONGEST and _STATEMENT.fullmatch(opened):
                 statements.add(sentence)
     return sorted(statements if len(statements) >= _FEWEST else beginnings, key=text_id)[:_CONTEXTS]
 
@@ -44,7 +47,9 @@ def neutral_sentences(texts: Iterable[str], language: Language) -> list[str]:
 def choose_contexts(job: Job, store: Store) -> Summary:
     """Choose the contexts once, for all arms, from the held-out text."""
     texts = held_out_texts(store.input_folder(job, "shards"), _SEARCHED_BYTES)
-    sentences = neutral_sentences(texts, load_language(job.local["language"]))
+    sentences = neutral_sentences(
+        texts, load_language(job.local["language"], job.settings.utterances)
+    )
     write_json(store.folder(job.id) / _FILE, sentences)
     return {"sentences": len(sentences), "examples": sentences[:5]}
 

@@ -14,7 +14,7 @@ from l2tlab.core.cells import from_text
 from l2tlab.core.files import write_text
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import FORMAT, Store
-from l2tlab.evaluations.minimal_pairs.preference import PAIRS_FILE
+from l2tlab.evaluations.minimal_pairs.derived import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.schema import FLIPS_FILE, SHOWN_PAIRS
 from l2tlab.models.attention import for_scoring
 from l2tlab.models.devices import choose_device

@@ -15,6 +15,7 @@ from l2tlab.core.store import Store
 from l2tlab.data.contamination import Search
 from l2tlab.data.shards import texts_read_by, up_to
 from l2tlab.data.words import plain_words
+from l2tlab.evaluations.minimal_pairs.derived import are_unseen
 from l2tlab.evaluations.minimal_pairs.pairs import METRICS, pairs_of, subset_scores
 from l2tlab.evaluations.minimal_pairs.schema import FloorSettings
 
@@ -59,6 +60,7 @@ class WordCounts:
 
 def count_floors(job: Job[FloorSettings], store: Store) -> Summary:
     pairs = pairs_of(job, store)
+    pairs = list(itertools.compress(pairs, are_unseen(pairs, job, store)))
     texts = up_to(job.settings.max_bytes, texts_read_by(job, store))
     counts = WordCounts(texts)
     sentences = [(plain_words(pair.good), plain_words(pair.bad)) for pair in pairs]

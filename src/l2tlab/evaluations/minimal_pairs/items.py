@@ -13,13 +13,15 @@ from l2tlab.core.checksums import check_intact
 from l2tlab.core.item_results import ItemResult, with_columns
 from l2tlab.core.job import Job
 from l2tlab.core.store import Store
+from l2tlab.data.contamination import seen_passages
+from l2tlab.evaluations.minimal_pairs.derived import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.pairs import Pair, credit, pairs_of
-from l2tlab.evaluations.minimal_pairs.preference import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.schema import ScoringSettings
 
 
 def scored_pairs(job: Job[ScoringSettings], store: Store) -> Iterator[ItemResult]:
     columns = _other_columns(job, store)
+    seen = seen_passages(job, store)
     path = check_intact(store, job.id, PAIRS_FILE)
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
         for tokens, rows in itertools.groupby(csv.DictReader(file), itemgetter("tokens")):
@@ -27,6 +29,7 @@ def scored_pairs(job: Job[ScoringSettings], store: Store) -> Iterator[ItemResult
                 logps = {key: float(row[key]) for key in ("logp_good", "logp_bad")}
                 own = {"item": item} | {key: from_text(cell) for key, cell in row.items()} | logps
                 own |= {"tokens": int(tokens), "correct": credit(*logps.values())}
+                own["seen"] = own["good"] in seen or own["bad"] in seen
                 yield with_columns(own, columns[item] if columns else {})
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.values import abbreviate
+from l2tlab.data.stages import LEFT_OUT
 from l2tlab.evaluations.minimal_pairs.schema import (
     CONTEXTS,
     FLIPS_FILE,
@@ -30,6 +31,7 @@ from l2tlab.statistics.questions import CONTEXT, OVERALL, PREFERENCE, view, view
 from l2tlab.study.plan import Plan
 
 _MULTIBLIMP = "Jumelet, Weissweiler, Nivre and Bisazza (2025). MultiBLiMP 1.0. arXiv:2504.02768."
+_NOTABLE_SHARE = 0.05
 _CONVENTIONS = {
     "harness": "after the start token and a space",
     "plain": "after the start token",
@@ -173,6 +175,15 @@ class PairsReport(Report):
             scorings = self.finished(run.evaluations.get(name) for run in plan.runs)
             if len({summary["convention"] for _, summary in scorings}) > 1:
                 yield f"On {name}, masked models are scored in another way than those that write."
+            for job, rare in self.finished(plan.sections["rare_tokens"].get(name, {}).values()):
+                if rare["affected"] > _NOTABLE_SHARE * rare["pairs"]:
+                    share, tokens = rare["affected"] / rare["pairs"], map(repr, rare["tokens"])
+                    yield (
+                        f"{share:.0%} of the pairs of {name} hold a token that "
+                        f"{plan.corpus_of(job)} hardly shows, such as {', '.join(tokens)}. A model "
+                        "can only guess at those. If the cause is case or punctuation, set "
+                        "`corpus: {spelling: plain}`."
+                    )
             # A plan of format 1 has no floors, though its arms that train on a corpus should.
             arms = [arm for arm in plan.scores[name].arms if arm in plan.runs_by_arm]
             trained = [arm for arm in arms if plan.arms[arm]["mix"] or plan.arms[arm]["curriculum"]]
@@ -198,6 +209,8 @@ class PairsReport(Report):
                 + ", as a mean over paradigms. A pair is right if the grammatical sentence has the "
                 f"higher log-probability, scored in float32 {ways}, and a tie is worth half."
             )
+            if count := self.store.summary(finals["artifact"].iloc[0]).get(LEFT_OUT):
+                yield f"We left out {count:,} further pairs that occur in a training text."
 
     def citations(self) -> Iterator[str]:
         for about in (self.plan.scores[name].definition for name in self.names):

@@ -9,8 +9,8 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.pieces import Pieces, results_of_pieces
 from l2tlab.core.store import Store
 from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, stored_contexts
+from l2tlab.evaluations.minimal_pairs.derived import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.pairs import LogProbabilities, Pair, pairs_of, subset_scores
-from l2tlab.evaluations.minimal_pairs.preference import PAIRS_FILE
 from l2tlab.evaluations.minimal_pairs.schema import ScoringSettings
 from l2tlab.models.families import load_scorer
 from l2tlab.models.loading import for_each_checkpoint

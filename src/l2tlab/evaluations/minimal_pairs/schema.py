@@ -10,6 +10,7 @@ from l2tlab.core.keys import Files, Name, OneOf, one_of
 from l2tlab.core.store import Store
 from l2tlab.core.values import AnyCase, Count, Settings
 from l2tlab.data.stages import Content
+from l2tlab.objectives.language import Utterances
 from l2tlab.study.entries import EvaluateEntry, named_datasets
 from l2tlab.study.evaluation import Arms, Checkpoints
 from l2tlab.training.stages import scored_checkpoints
@@ -151,6 +152,7 @@ class FloorSettings(PairSet):
 class ContextSettings(Settings):
     language: str
     language_file: str  # the digest of the file that describes the language
+    utterances: Utterances = False
 
 
 def _flips_cost(job: Job, jobs: Jobs, store: Store) -> Cost:
@@ -170,7 +172,7 @@ def _cost(job: Job[ScoringSettings], jobs: Jobs, store: Store) -> Cost:
 
 
 _SCORING = f"{__package__}.run:evaluate_pairs"
-_PREFERENCE = f"{__package__}.preference:evaluate_preference"
+_PREFERENCE = f"{__package__}.derived:evaluate_preference"
 SCORE = Stage(
     "pairs",
     "evaluate",
@@ -183,6 +185,15 @@ SCORE = Stage(
     items=f"{__package__}.items:scored_pairs",
 )
 PREFER = Stage("preference", "evaluate", PairSet, _PREFERENCE, follows="scores")
+UNSEEN = Stage(
+    "unseen",
+    "evaluate",
+    PairSet,
+    f"{__package__}.derived:evaluate_unseen",
+    follows="scores",
+    items=SCORE.items,
+)
+RARE = Stage("rare_tokens", "evaluate", PairSet, f"{__package__}.rare_tokens:find_rare_tokens")
 CONTEXTS = Stage("contexts", "evaluate", ContextSettings, f"{__package__}.contexts:choose_contexts")
 FLOORS = Stage("floors", "evaluate", FloorSettings, f"{__package__}.floors:count_floors")
 FLIPS = Stage(

@@ -26,7 +26,9 @@ from l2tlab.evaluations.minimal_pairs.schema import (
     FLIPS,
     FLOORS,
     PREFER,
+    RARE,
     SCORE,
+    UNSEEN,
     Pairs,
     PairSet,
 )
@@ -138,8 +140,13 @@ class MinimalPairs(Evaluation):
         local = {schema.SIZE: self._sizes.get(viewed(key)), schema.FILLS_MASKS: is_encoder}
         score = SCORE.job(name, scoring, inputs | contexts, files=files, local=local)
         self.add_score(run, key, score)
-        inputs = inputs | {"scores": [run.evaluations[key]], "model": [run.model]}
-        model = self.plan.jobs[run.model]
+        seen, model = self.seen(viewed(key)), self.plan.jobs[run.model]
+        inputs = inputs | seen | {"scores": [run.evaluations[key]], "model": [run.model]}
+        if seen:  # a job of its own, so that an arm with another corpus has no model scored again
+            job = UNSEEN.job(f"unseen-{model.name}", settings, inputs, files=files)
+            run.evaluations[key] = self.plan.add(
+                f"count the unseen pairs of {key} for {run.label}", job
+            )
         job = PREFER.job(f"preference-{model.name}", settings, inputs, files=files)
         key = view(key, PREFERENCE)
         run.evaluations[key] = self.plan.add(f"evaluate {run.label} on {key}", job)
@@ -151,20 +158,33 @@ class MinimalPairs(Evaluation):
         if not corpus or not corpus.held_out:
             return {}
         language, inputs = load_language(corpus.language), {"shards": [self.planner.held_out(None)]}
-        settings = schema.ContextSettings(language=language.code, language_file=language.digest)
+        settings = schema.ContextSettings(
+            language=language.code, language_file=language.digest, utterances=corpus.line_ends
+        )
         job = CONTEXTS.job("contexts", settings, inputs, local={"language": corpus.language})
         return {"contexts": [self.plan.add("choose the contexts of minimal pairs", job)]}
 
-    def add_to_corpus(self, arm: str) -> None:
-        for key, (name, settings, inputs, files) in self._sets.items():
+    def add_to_corpora(self, arms: list[str]) -> None:
+        for key, (_, settings, inputs, files) in self._sets.items():
             function = f"{__package__}.floors:search_pairs"
-            self.add_search(arm, key, function, settings, inputs, files=files)
-            if arm in self._about[key]["arms"]:
-                counting = schema.FloorSettings(**dict(settings), max_bytes=_FLOOR_BYTES)
-                inputs = inputs | {"shards": self.planner.training_text(arm)}
-                job = FLOORS.job(f"floors-{name}", counting, inputs, files=files)
-                role = f"count the floors of {key} on the corpus of {arm}"
-                self.plan.sections["floors"].setdefault(key, {})[arm] = self.plan.add(role, job)
+            for arm in arms:
+                self.add_search(arm, key, function, settings, inputs, files=files)
+            for arm in (arm for arm in arms if arm in self._about[key]["arms"]):
+                self._add_counts(arm, key)
+
+    def _add_counts(self, arm: str, key: str) -> None:
+        """Count an arm's training text, for the floors and for the tokens that it hardly shows."""
+        name, settings, inputs, files = self._sets[key]
+        inputs = inputs | {"shards": self.planner.training_text(arm)}
+        counting = schema.FloorSettings(**dict(settings), max_bytes=_FLOOR_BYTES)
+        job = FLOORS.job(f"floors-{name}", counting, inputs | self.seen(key), files=files)
+        role = f"count the floors of {key} on the corpus of {arm}"
+        self.plan.sections["floors"].setdefault(key, {})[arm] = self.plan.add(role, job)
+        if not self.study.arms[arm].model.pretrained:  # which has read much else
+            inputs = inputs | {"tokenizer": [self.planner.tokenizer(arm)]}
+            rare = RARE.job(f"rare-{name}", settings, inputs, files=files)
+            role = f"find the tokens of {key} that are rare in the corpus of {arm}"
+            self.plan.sections["rare_tokens"].setdefault(key, {})[arm] = self.plan.add(role, rare)
 
     def add_to_comparison(self, arm: str, baseline: str) -> None:
         """Find the pairs that the arm gained and lost, for the report."""
@@ -185,7 +205,9 @@ class MinimalPairs(Evaluation):
         for name, about in plan.sections["evaluations"].items():
             if "convention" in about:
                 definition = {key: about[key] for key in _DEFINING_KEYS if key in about}
-                by_arm = (plan.sections[key].get(name, {}) for key in ("floors", "flips"))
+                by_arm = (
+                    plan.sections[key].get(name, {}) for key in ("floors", "flips", "rare_tokens")
+                )
                 jobs = [id for own in by_arm for id in own.values()]
                 own = {"definition": definition, "content": about.get("content", "")}
                 yield PlannedScore(name, about["arms"], data_jobs=jobs, **own)

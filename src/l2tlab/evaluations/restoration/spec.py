@@ -11,6 +11,7 @@ from l2tlab.core.item_results import SAVED_ITEMS
 from l2tlab.core.job import DECODING, Cost, Job, Jobs, Stage
 from l2tlab.core.store import Store
 from l2tlab.core.values import Count, Settings, Whole
+from l2tlab.data.spelling import PLAIN
 from l2tlab.objectives.behaviour import describe
 from l2tlab.objectives.examples import ExampleSettings
 from l2tlab.objectives.language import load_language
@@ -100,6 +101,9 @@ class PunctuationRestoration(Evaluation):
             objectives = mean_shares(arm.phases, arm.transition) if arm.phases else {}
             main = (key for key in objectives if not corpus_of(key))  # it tests on that corpus
             tasks = {task.name for one in main for task in tasks_of(one, arm.objectives)}
+            if "punctuation" in tasks and arm.spelling == PLAIN:
+                problem = "plain spelling leaves `punctuation` no capitals and few marks to restore"
+                raise self.study.source.error(["arms", name], problem)
             if "punctuation" in tasks and self.file.restoration.examples and arm.corpus:
                 by_language[arm.corpus.language] += [name] if arm.corpus.held_out else []
         jobs: dict[str, Job] = {}

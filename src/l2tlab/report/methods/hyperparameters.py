@@ -47,6 +47,7 @@ def of_arm(arm: str, runs: list[Job[RunSettings]], plan: Plan, store: Store) -> 
         "Rows in an update": train.batch_size,
         "Updates": summaries[0]["steps"],
         "Training tokens": summaries[0]["tokens"],
+        "Padding": "made up for by further rows" if run.settings.real_tokens else None,
         "Optimiser": OPTIMISERS[train.optimizer],
         "Peak learning rate": train.learning_rate,
         "Muon momentum": train.momentum if is_muon else None,

@@ -8,6 +8,7 @@ import pandas as pd
 from l2tlab.core.job import Job
 from l2tlab.core.store import Store
 from l2tlab.core.values import abbreviate, abbreviate_bytes, counted, duration, listed
+from l2tlab.data.spelling import PLAIN
 from l2tlab.data.stages import DATASET, SHARDS, TOKENIZER
 from l2tlab.report import data_tables
 from l2tlab.report.formats import amount, measured_on, unit
@@ -16,7 +17,6 @@ from l2tlab.report.methods import hyperparameters
 from l2tlab.report.methods.conditions import condition, in_brackets, users_functions
 from l2tlab.statistics.comparisons import VERDICT
 from l2tlab.statistics.differences import FINETUNING
-from l2tlab.statistics.signal import CLEAR
 from l2tlab.statistics.student import ALPHA
 from l2tlab.study.plan import Plan
 
@@ -63,7 +63,8 @@ class Methods:
     def _corpora(self, jobs: dict[str, Job]) -> Iterator[str]:
         for job, counts in self._finished(SHARDS.among(jobs)):
             name = self.plan.role_of[job.id].removeprefix("shard ")
-            dropped = {"empty": "empty", "duplicates": "exact duplicates"}
+            repeats = "exact duplicates" if job.settings.deduplicate else "repeats of held-out text"
+            dropped = {"empty": "empty", "duplicates": repeats}
             dropped["past_size_limit"] = "past the size limit, by a random draw"
             lost = [f"{counts[key]:,} as {why}" for key, why in dropped.items() if counts.get(key)]
             held_out = counts.get("held_out_documents", 0)
@@ -76,6 +77,11 @@ class Methods:
                 f"That left {counts['training_documents']:,} for training, with "
                 f"{abbreviate_bytes(counts['training_bytes'])} of text."
             )
+            if job.settings.spelling == PLAIN:
+                yield (
+                    "That text and all test sentences were put in lower case, and lost every mark "
+                    "but full stops, commas, question and exclamation marks, and apostrophes."
+                )
         for name, corpus, counts in data_tables.transform_counts(self.plan, self.store):
             if self.plan.sections["transformed"][corpus]["jobs"][0] in jobs:
                 yield (
@@ -88,7 +94,9 @@ class Methods:
             return f"the text of {counted(len(shards.files), 'local file')}"
         source = self.plan.jobs[shards.input("source")]
         if source.stage is DATASET and source.settings.name:
-            own, first = source.settings, "the first rows of " * bool(source.settings.max_bytes)
+            own, first = source.settings, ""
+            if own.max_bytes:
+                first = "a sample across the files of " if own.spread else "the first rows of "
             text = f"{first}`{own.name}`" + f" (subset `{own.config}`)" * bool(own.config)
             pinned = (summary["revision"][:12] for _, summary in self._finished([source]))
             return text + "".join(f", at revision `{commit}`" for commit in pinned)
@@ -203,8 +211,18 @@ class Methods:
         yield from self._tests_without_pooling(rows[rows["seeds"] > 1])
         yield (
             f"We corrected for all the study's questions by Holm's method [@holm1979simple], at a "
-            f"level of {ALPHA}. The 95% intervals are not corrected."
+            f"level of {ALPHA}. The 95% intervals are not corrected for that."
         )
+        looks = self.found.questions.looks
+        for own in dict.fromkeys(tuple(looks[arm]) for arm in rows["arm"] if arm in looks):
+            each = [f"{look.weight * ALPHA:.2%} at {len(look.seeds)} seeds" for look in own]
+            text = f"Of that level, a question could spend {listed(each, most=len(each))}"
+            yield f"{text}, and its p value and interval allow for this."
+        if self.plan.is_auto:
+            yield (
+                "An arm got no more seeds once its questions were decided or, from half the "
+                "largest number on, had |t| < 0.5 and no prospect of equivalence."
+            )
         stated = rows.dropna(subset="margin").itertuples()
         if margins := dict.fromkeys(
             f"{amount(r.margin, r.metric)} {unit(r.metric)}" for r in stated
@@ -221,8 +239,8 @@ class Methods:
                 f"{amount(r.floor, r.metric)} on `{measured_on(r)}`" for r in floored.itertuples()
             )
             yield (
-                f"A comparison gets no verdict unless one of its arms stands {CLEAR} standard "
-                "deviations over seeds above the floor, which is the score that takes no model. "
+                "A comparison gets no verdict unless the 95% interval of one arm's mean over seeds "
+                "lies above the floor, which is the score that takes no model. "
                 f"That is {listed(list(dict.fromkeys(floors)))}."
             )
 

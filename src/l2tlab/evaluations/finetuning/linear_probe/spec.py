@@ -107,7 +107,7 @@ FIT = Stage(
 
 class LinearProbes(Evaluation):
     keys = Keys
-    draws_curves = True
+    draws_curves = needs_marks = True
     report = f"{__package__}.report:LinearProbeReport"
 
     def __init__(self, planner: Planner) -> None:

@@ -1,0 +1,40 @@
+"""Plain spelling: lower case, and no marks but `. , ? !`, which stand apart from the words.
+
+The rule is a normaliser of `tokenizers`. It respells the corpus, and it is saved in the model's
+tokenizer, so whatever scores that model respells its sentences in the same way.
+"""
+
+import functools
+from typing import Any
+
+AS_WRITTEN, PLAIN = "as_written", "plain"
+
+_LETTER = r"\p{L}\p{M}\p{N}"
+_REPLACEMENTS = {
+    "i\u0307": "i",  # what the lower case of a dotted capital I is made of
+    "[’ʼ]": "'",
+    "[。．]": ".",
+    "[，、]": ",",
+    "？": "?",
+    "！": "!",
+    rf"(?<![{_LETTER}])'|'(?![{_LETTER}])": " ",  # a quotation mark, and no apostrophe as in don't
+    r"[\u00ad\u200b\u2060\ufeff]": "",  # these are invisible, and lie within words
+    rf"[^{_LETTER}\u200c\u200d.,?!'\n]": " ",
+    **{rf"\{mark}": f" {mark} " for mark in ".,?!"},
+    r" +": " ",
+    r" ?\n ?": "\n",
+}
+
+
+@functools.cache
+def plain_normaliser() -> Any:
+    from tokenizers import Regex, normalizers
+
+    steps = [normalizers.Replace(Regex(old), new) for old, new in _REPLACEMENTS.items()]
+    return normalizers.Sequence(
+        [normalizers.NFC(), normalizers.Lowercase(), *steps, normalizers.Strip()]
+    )
+
+
+def respelt(text: str, spelling: str) -> str:
+    return str(plain_normaliser().normalize_str(text)) if spelling == PLAIN else text

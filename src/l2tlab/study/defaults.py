@@ -1,0 +1,88 @@
+"""The settings that follow from an arm's others: its recipe, and who draws its examples.
+
+They enter the fingerprints of jobs, so they depend on the study alone and never on the store.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from l2tlab.core.errors import UserError
+from l2tlab.core.records import find_files
+from l2tlab.core.values import counted, listed
+from l2tlab.data.schema import Corpus, named_corpora
+from l2tlab.data.stages import BYTES_PER_TOKEN, generated_bytes, text_bytes_of
+from l2tlab.models.presets import estimate_parameters
+from l2tlab.study.schema import Arm
+from l2tlab.training.budget import USUAL_TOKENS_PER_WORD
+from l2tlab.training.recipe import recipe
+
+_FEWEST_UPDATES = 100
+_TOKENS_PER_PARAMETER = 20  # the usual budget, assumed for epochs over a corpus of unknown size
+# Examples are made of a whole corpus. That is quick for a small one, and cheap beside a run that
+# reads a fair share of a middling one. For a large one, a copy for each seed would fill the disk.
+_SMALL_CORPUS, _LARGE_CORPUS, _BYTES_PER_TRAINED_TOKEN = 50_000_000, 1_000_000_000, 20
+
+
+def with_defaults(arm: Arm) -> tuple[Arm, dict[str, Any]]:
+    """Give an arm with every setting decided, and the keys of `train` that the recipe chose."""
+    if not (arm.phases and arm.train):
+        return arm.model_copy(update={"data_seed": 0} if arm.data_seed == "auto" else {}), {}
+    tokens, tunes_rate = _expected_tokens(arm), bool(arm.tune and arm.tune.learning_rate)
+    chosen = recipe(arm.train, arm.model, tokens, bool(arm.encoder_objective), tunes_rate)
+    train = arm.train.model_copy(update=chosen)
+    train.check()
+    if arm.tune and arm.tune.tokens and arm.tune.tokens < train.step_tokens:
+        raise ValueError(f"tune.tokens is less than one update of {train.step_tokens:,}")
+    data_seed = arm.data_seed
+    if data_seed == "auto":
+        sizes = [_known_bytes(arm.corpus_named(name)) for name in arm.corpora_read]
+        limit = min(_LARGE_CORPUS, max(_SMALL_CORPUS, _BYTES_PER_TRAINED_TOKEN * tokens))
+        data_seed = "run" if all(sizes) and sum(sizes) <= limit else 0
+    shown = {key: value for key, value in chosen.items() if not getattr(arm.tune, key, None)}
+    return arm.model_copy(update={"train": train, "data_seed": data_seed}), shown
+
+
+def too_short(arms: Mapping[str, Arm]) -> Iterator[str]:
+    """Note the arms that start from random weights, and stop before they could learn anything."""
+    updates = {
+        name: math.ceil(_longest_run(arm) / arm.train.step_tokens)
+        for name, arm in arms.items()
+        if arm.phases and arm.train and not (arm.start_from or arm.model.pretrained)
+    }
+    if short := [name for name, count in updates.items() if count < _FEWEST_UPDATES]:
+        yield (
+            f"Training is too short to learn anything in {listed(short)}: a run makes "
+            f"{counted(min(updates.values()), 'update')}, and a new model needs {_FEWEST_UPDATES} "
+            "at the very least. Raise the budget, or take smaller batches."
+        )
+
+
+def _expected_tokens(arm: Arm) -> float:
+    """Of several budgets the smallest counts, so that adding a larger one retrains nothing."""
+    assert arm.train is not None
+    train = arm.train
+    if train.words:
+        return train.words * USUAL_TOKENS_PER_WORD
+    if not train.epochs:
+        return train.schedule_tokens or train.tokens or min(train.budgets or [])
+    if size := _known_bytes(arm.corpus_named("")):
+        return train.epochs * size / BYTES_PER_TOKEN
+    return _TOKENS_PER_PARAMETER * estimate_parameters(arm.model, 0)
+
+
+def _longest_run(arm: Arm) -> float:
+    assert arm.train is not None
+    budget, unit = arm.train.budget
+    return budget if unit == "tokens" else _expected_tokens(arm)
+
+
+def _known_bytes(corpus: Corpus) -> float:
+    """Estimate the size of a corpus without downloading it, or give 0."""
+    size = generated_bytes(corpus.grammar or corpus.pseudo or corpus.formal)
+    if corpus.name:
+        size = named_corpora()[corpus.name].text_bytes
+    with contextlib.suppress(UserError):  # planning reports a missing file, with its line
+        size = size or text_bytes_of(find_files(corpus.files or []))
+    return min(filter(None, [size, corpus.max_bytes]), default=0)
