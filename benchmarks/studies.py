@@ -11,7 +11,6 @@ import tarfile
 import time
 from pathlib import Path
 
-import yaml
 from common import STORE, planned
 
 from l2tlab.project import DEMO, WORKFLOW
@@ -24,11 +23,6 @@ BOOKS = {"corpus": {"name": "childrens_books"}, "tokenizer": {"train": {"vocab_s
 OLD_RECIPE = {"tokens": "4M", "sequence_length": 256, "batch_size": 16, "learning_rate": 4e-3}
 NEW_TOKENS = "1.45M"
 SEEDS = [0, 1, 2]
-
-
-def new_recipe(**changes):
-    train = yaml.safe_load((WORKFLOW / "config/small.yaml").read_text())["train"]
-    return {key: train[key] for key in train if key not in ("tokens", "checkpoints")} | changes
 
 
 def processor_seconds(command, **options):
@@ -48,7 +42,7 @@ def processor_seconds(command, **options):
 
 def recipe():
     """Both recipes run in today's loop, so the ratio owes nothing to that."""
-    trains = {"old": OLD_RECIPE, "new": new_recipe(tokens=NEW_TOKENS)}
+    trains = {"old": OLD_RECIPE, "new": {"tokens": NEW_TOKENS}}
     arms = {name: {"mix": {"raw": 1}, "train": train} for name, train in trains.items()}
     spent, losses = ({name: [] for name in arms} for _ in range(2))
     for seed in SEEDS:  # by turns, so that a machine's changing load falls on both
@@ -71,7 +65,7 @@ def budgets(unit=20 * 2048):
         return sum(steps.values()) - sum(map(steps.get, taken)), [f.read_bytes() for f in files]
 
     def arm(**budget):
-        train = new_recipe(warmup_tokens=unit // 10, cooldown=0.2, **budget)
+        train = {"batch_size": 24, "warmup_tokens": unit // 10, "cooldown": 0.2, **budget}
         return {"arms": {"raw": {"mix": {"raw": 1}, "train": train}}}
 
     lengths = [unit, 2 * unit, 4 * unit]

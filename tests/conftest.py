@@ -17,6 +17,7 @@ from hypothesis import settings
 from l2tlab import cli
 from l2tlab.cli.project import snakemake_command
 from l2tlab.core import functions, user_code
+from l2tlab.study.grids import merge
 
 gc.set_threshold(100_000)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -85,6 +86,14 @@ def figures(monkeypatch):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def earlier_defaults(monkeypatch):
+    """Have the small study state the defaults of the release da1ac76."""
+    monkeypatch.setattr(
+        helpers, "SMALL_STUDY", merge(helpers.SMALL_STUDY, helpers.EARLIER_DEFAULTS)
+    )
 
 
 @pytest.fixture(scope="session")

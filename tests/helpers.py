@@ -48,6 +48,14 @@ SMALL_STUDY = {
     "resources": {"gpus": 0},
     "arms": {"raw": {"mix": {"raw": 1}}},
 }
+# The keys that CHANGELOG.md gives for keeping what the release da1ac76 stored.
+EARLIER_DEFAULTS = {
+    "corpus": {"deduplicate": True, "utterances": False, "first_rows": True},
+    "train": {"packing": "run_on", "count_padding": True, "drop_short_text": True},
+    "scenario": "halves",
+    "data_seed": 0,
+    "statistics": {"seen_items": "keep"},
+}
 RAW, MIXED = {"mix": {"raw": 1}}, {"mix": {"raw": 0.5, "l2t": 0.5}}
 ENCODER = {"preset": "encoder-tiny"}
 PAIRS = {"grammar": {"dataset": "grammar", "limit": 5}}

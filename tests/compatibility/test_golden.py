@@ -35,6 +35,7 @@ from l2tlab.training.losses.schema import BUILT_IN_LOSSES
 from l2tlab.training.schema import Train
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 DOCUMENTS = [{"text": f"Émile counts {n} sheep.", "source": n} for n in range(8)]
 
 

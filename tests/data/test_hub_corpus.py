@@ -47,7 +47,8 @@ def publish(suffix="parquet", rows_of=texts_of):
 
 def study(**corpus):
     dataset = {"name": NAME, "config": "en"}
-    return write_study(corpus={"dataset": dataset, "held_out": 0.05, "shards": 3} | corpus)
+    own = {"held_out": 0.05, "shards": 3, "deduplicate": True, "first_rows": True}
+    return write_study(corpus={"dataset": dataset} | own | corpus)
 
 
 def result(plan):
@@ -219,3 +220,21 @@ def test_time_limits_allow_for_a_dataset_of_few_files(hub):
     run_stages(path := study(shards=20), until="shard")
     hours = [job.resources["hours"] for job in jobs_of(plan_at(path), "partition")]
     assert all(hours[:FILES]) and not any(hours[FILES:])
+
+
+@pytest.mark.parametrize(
+    ("small_dataset", "limit", "as_files", "fewest"),
+    [(10**9, 9000, True, 10), (0, 9000, False, FILES), (0, 40_000, True, 7)],
+    ids=["taken whole", "the first rows of each file", "whole files"],
+)
+def test_a_size_limit_samples_across_a_sorted_dataset(
+    hub, monkeypatch, small_dataset, limit, as_files, fewest
+):
+    monkeypatch.setattr("l2tlab.data.sources._SMALL_DATASET", small_dataset)
+    publish(rows_of=lambda number: texts_of(number)[:ROWS])
+    plan = run_stages(study(max_bytes=limit, first_rows=False, held_out=0), until="tokenizer")
+    texts = list(training_texts(STORE.folder(jobs_of(plan, "shards")[0].id)))
+    sources = {int(text.split()[1]) for text in texts}
+    assert 0.9 * limit < sum(len(text.encode()) for text in texts) <= limit
+    assert len(sources) >= fewest and max(sources) >= FILES - 2
+    assert ("hub" in STORE.summary(jobs_of(plan, "dataset")[0].id)) == as_files

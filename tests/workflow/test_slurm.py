@@ -12,6 +12,7 @@ import pytest
 from helpers import (
     MIXED,
     PAIRS,
+    RAW,
     ROOT,
     STORE,
     as_bytes,
@@ -172,3 +173,17 @@ def test_a_preempted_job_resumes_and_one_that_slurm_forgets_is_not_lost(tmp_path
     monkeypatch.chdir(tmp_path)
     run_stages(study)
     assert as_bytes(weights) == as_bytes(final_weights(STORE.folder(id)))
+
+
+def test_seeds_auto_runs_its_waves_on_slurm():
+    arms = {"raw": RAW, "reordered": RAW | {"order_seed": 5}}
+    keys = {"corpus": {"held_out": 0.05}, "train": {"tokens": 512}, "data_seed": 0}
+    study = write_study("config/demo.yaml", arms=arms, baseline="raw", seeds={"auto": 7}, **keys)
+    run_stages(study)  # the first wave but for one run, since each job on this cluster takes long
+    for id in plan_at(study).runs[0].ids:
+        STORE.delete(id)
+    assert len(plan_at(study).runs) == 12
+    subprocess.run(["snakemake", "--profile", "slurm"], check=True, timeout=900)
+    last = plan_at(study).runs[-1]
+    assert last.seed == 6 and jobs_for(last.model)[-1]["JobState"] == "COMPLETED"
+    assert set(results(name="comparisons")["seeds"]) == {7}

@@ -364,7 +364,8 @@ class Wiring:
         self._warm.close()
 
     def _plan_next_wave(self) -> None:
-        if not (self._plan and self._plan.is_auto):
+        is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]  # and no program that calls it
+        if not (self._plan and self._plan.is_auto and is_command):
             return
         try:
             following = plan_study(self._study, self._store)
@@ -381,7 +382,8 @@ class Wiring:
         if self._has_next_wave:
             # Snakemake's graph is fixed once it runs, so the same command starts in its place.
             sys.stdout.flush()
-            os.execve(sys.executable, sys.orig_argv, os.environ | {_LATER_WAVE: "1"})
+            command = [sys.executable, "-m", "snakemake", *sys.argv[1:]]
+            os.execve(sys.executable, command, os.environ | {_LATER_WAVE: "1"})
         if self._stopped:
             events.tell(events.STOPPED, text := explain(self._stopped, self._plan, self._store))
             print(f"\n{text}", file=sys.stderr)

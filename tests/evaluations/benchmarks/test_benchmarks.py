@@ -25,6 +25,7 @@ from helpers import (
 )
 from lm_eval.tasks._index import TaskIndex
 
+from l2tlab import load
 from l2tlab.core.errors import UserError
 from l2tlab.evaluations.benchmarks.definitions import check_tasks
 from l2tlab.evaluations.benchmarks.schema import Benchmark
@@ -198,3 +199,19 @@ def test_a_missing_extra_is_reported_when_the_study_is_checked(monkeypatch):
     monkeypatch.setitem(sys.modules, "lm_eval", None)
     with pytest.raises(UserError, match=r"line \d+: benchmarks.b: .*l2tlab\[harness\]"):
         plan_at(write_study(benchmarks={"b": {"suite": "l2t"}}))
+
+
+@pytest.mark.usefixtures("own_tasks_alone")
+def test_a_benchmark_has_a_floor_the_trained_length_and_no_seen_items():
+    rows = questions()
+    rows[2]["goal"] = seen = "Who sees the very old king beside the river at night?"
+    write_task("mine", rows)
+    texts = [{"text": f"The boy {n} sees the girl. {seen}"} for n in range(200)]
+    benchmarks = {"general": {"tasks": ["mine"], "folder": "tasks"}}
+    corpus = {"files": write_jsonl("corpus.jsonl", texts)}
+    plan = run_stages(study := write_study(corpus=corpus, benchmarks=benchmarks))
+    assert [job.settings.max_length for job in jobs_of(plan, "benchmark")] == [64]
+    found = load(study)
+    scores, items = found.results.query("level != 'detail'"), found.items("general")
+    assert set(scores["floor"]) == {0.5} and set(scores["items"]) == {5}
+    assert list(scores["value"]) == pytest.approx([items.query("doc_id != 2")["acc"].mean()] * 2)

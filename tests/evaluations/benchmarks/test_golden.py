@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import datasets
+import pytest
 import yaml
 from golden import Golden, defaults, ids_of, rows_in
 from helpers import RAW, STORE, run_stages, write_jsonl, write_study
@@ -11,6 +12,7 @@ from helpers import RAW, STORE, run_stages, write_jsonl, write_study
 from l2tlab.evaluations.benchmarks.schema import Benchmark
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 CHOICES = [["the boy", "the old girl"], ["xq", "the kings"], ["Ruth", "a"], ["sleeps", "z z"]]
 
 

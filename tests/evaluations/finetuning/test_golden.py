@@ -20,6 +20,7 @@ from l2tlab.evaluations.finetuning.labelled.settings import Reading
 from l2tlab.evaluations.finetuning.schema import Tuning
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 RECIPE = {"batch_size": 8, "learning_rate": 0.005, "precision": "fp32", "max_length": 48}
 TAGGING = RECIPE | {"task": "pos", "mode": "discriminative", "epochs": 2}
 WORDS = itertools.product(["sleep", "work"], ["kings", "girls", "boys", "aunts"], ["old", "young"])

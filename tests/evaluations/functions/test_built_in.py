@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 import torch
-from helpers import LAYOUTS, from_hub, save_rows, write_file, write_study
+from helpers import LAYOUTS, RAW, STORE, from_hub, run_stages, save_rows, write_file, write_study
 from scipy import optimize, stats
 from wordfreq import zipf_frequency
 from xopen import xopen
@@ -34,6 +34,7 @@ from l2tlab.models.presets import model_config
 from l2tlab.models.schema import Model
 from l2tlab.objectives.behaviour import sample_texts
 from l2tlab.objectives.language import load_language
+from l2tlab.report.results import gather_results
 from l2tlab.study.graph import plan_at
 from l2tlab.training.stand_in import stand_in
 
@@ -84,9 +85,8 @@ def test_gpt2_scores_as_published_and_its_surprisal_predicts_reading_times(data)
     name = from_hub("openai-community/gpt2")
     model, tokenizer = load_model(name).eval(), load_tokenizer(name)
     files, reference = published_suites(data)
-    scores = (
-        pd.DataFrame(syntaxgym.syntaxgym(model, tokenizer, files)).groupby("subset").value.mean()
-    )
+    rows = pd.DataFrame(syntaxgym.syntaxgym(model, tokenizer, files)).query("metric == 'accuracy'")
+    scores = rows.groupby("subset").value.mean()
     assert len(scores) == 31 and scores.mean() == pytest.approx(reference.mean(), abs=0.02)
     assert ((scores - reference).abs() < 1e-4).sum() >= 30
     stories = [data / "natural_stories/processed_wordinfo.tsv.gz"]
@@ -130,11 +130,23 @@ def suite(formula):
 
 
 def test_a_region_has_the_surprisal_of_its_tokens(small):
-    (row,) = syntaxgym.syntaxgym(*small, [suite("(2;%b%) > (2;%a%)")])
+    row, _ = syntaxgym.syntaxgym(*small, [suite("(2;%b%) > (2;%a%)")])
     tokens = len(small[1].encode(" barks", add_special_tokens=False))
     bits = -mean_logp(*small, "The dogs often", "barks") * tokens / math.log(2)
     assert row["surprisals"]["b"][3] == pytest.approx(bits, abs=1e-3)
     assert row["value"] and row["surprisals"]["a"][2] == 0
+
+
+def test_a_suites_floor_is_its_chance_and_arms_of_two_origins_share_the_start_token():
+    both = "(3;%b%) > (3;%a%) & (1;%b%) > (1;%a%)"
+    evaluate = {"own": {"function": "syntaxgym", "files": str(suite(both))}}
+    plan = run_stages(write_study(evaluate=evaluate))
+    floors = gather_results(plan, STORE).query("metric == 'accuracy'")["floor"]
+    assert list(floors) == pytest.approx([0.25, 0.25], abs=0.03)
+    arms = {"raw": RAW, "hub": {"model": {"pretrained": "lab/model"}}}
+    plan = plan_at(write_study(evaluate=evaluate, arms=arms))
+    chosen = [plan.jobs[run.evaluations["own"]].settings.settings for run in plan.runs]
+    assert chosen == [{"start_token": True}] * 2
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import pytest
 from golden import Golden
 from helpers import STORE, results, run_stages, write_jsonl, write_study
 
 from l2tlab.evaluations.functions.schema import BUILT_IN_EVALUATIONS
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 
 
 def test_each_built_in_function_and_its_tables(l2tlab):

@@ -1,9 +1,11 @@
 """Golden tests of the loss on held-out text."""
 
+import pytest
 from golden import Golden, ids_of
 from helpers import MIXED, RAW, STORE, run_stages, write_jsonl, write_study
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 
 
 def test_the_loss_and_its_tables():

@@ -9,6 +9,7 @@ from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_jsonl, write_stu
 from l2tlab.evaluations.minimal_pairs.schema import Pairs
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 OWN = [
     {"good": "The boys sleep.", "bad": "The boys sleeps.", "paradigm": "verb"},
     {"good": "The girl works slowly.", "bad": "The girl work slowly.", "paradigm": "verb"},

@@ -1,11 +1,13 @@
 """Golden tests of punctuation restoration."""
 
+import pytest
 from golden import Golden, defaults, rows_in
 from helpers import STORE, T5, needs, run_stages, write_jsonl, write_study
 
 from l2tlab.evaluations.restoration.spec import Restoration
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 PUNCTUATION = {"mix": {"punctuation": 1}}
 
 

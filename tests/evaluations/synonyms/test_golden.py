@@ -1,9 +1,11 @@
 """Golden tests of the cosines between the pseudo-language's synonyms."""
 
+import pytest
 from golden import FAMILIES, Golden
 from helpers import MLM, PSEUDO, STORE, run_stages, write_study
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 
 
 def test_the_cosines_and_the_tables():

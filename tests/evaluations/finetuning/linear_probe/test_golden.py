@@ -16,6 +16,7 @@ from l2tlab.evaluations.finetuning.linear_probe import run as probing
 from l2tlab.study.graph import plan_at
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 SETS = {role: {"name": "grammar", "limit": 30} for role in ("train", "dev", "test")}
 POS = {"task": "pos", "penalty": 0.3, **SETS}
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tokenizers
 import torch
 import transformers
@@ -19,6 +20,7 @@ from l2tlab.evaluations.finetuning.probe.schema import Probe
 from l2tlab.study.graph import plan_at
 
 golden = Golden(__file__)
+pytestmark = pytest.mark.usefixtures("earlier_defaults")
 SYNONYMS = {
     "adj": {"old": "aged", "small": "little"},
     "noun": {"dog": "hound", "house": "home", "car": "auto"},
