@@ -12,7 +12,8 @@ from l2tlab.project import WORKFLOW
 STUDY = """
 study: large
 corpus: {dataset: {name: HuggingFaceTB/smollm-corpus}, max_bytes: 100GB, shards: 20}
-train: {tokens: 1B, checkpoints: 10}
+train: {tokens: 1B, checkpoints: 10, packing: run_on}
+scenario: halves
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 baseline: raw
 arms:

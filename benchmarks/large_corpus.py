@@ -40,9 +40,14 @@ subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 STUDY = {
     "study": "large",
-    "corpus": {"dataset": {"name": NAME}, "shards": max(2, FILES // 2), "held_out": 0.001},
+    "corpus": {
+        "dataset": {"name": NAME},
+        "shards": max(2, FILES // 2),
+        "held_out": 0.001,
+        "deduplicate": True,
+    },
     "tokenizer": {"train": {"vocab_size": 8192, "max_bytes": "10MB"}},
-    "train": {"tokens": "1M"},
+    "train": {"tokens": "1M", "sequence_length": 2048, "packing": "run_on"},
     "arms": {"raw": {"mix": {"raw": 1}}},
 }
 

@@ -18,6 +18,7 @@ from l2tlab.training.loader import Loader
 
 DATA = data_folder()
 L2TLAB = [sys.executable, "-m", "l2tlab"]
+ROWS = {"sequence_length": 2048, "batch_size": 256, "packing": "run_on", "count_padding": True}
 ARMS = {"mixed": {"mix": {"raw": 1, "l2t": 1}}}
 
 
@@ -38,7 +39,11 @@ def data_stages(copies):
                     corpus.writelines(
                         json.dumps({"text": f"{n}. {text}"}) + "\n" for n in range(copies)
                     )
-    study = {"study": "scale", "corpus": {"files": "corpus.jsonl"}, "train": {"tokens": "1M"}}
+    study = {
+        "study": "scale",
+        "corpus": {"files": "corpus.jsonl"},
+        "train": {"tokens": "1M"} | ROWS,
+    }
     Path("study.yaml").write_text(yaml.safe_dump(study | {"arms": ARMS}))
     found = {}
     for job in plan_at(Path("study.yaml")).jobs.values():
@@ -58,7 +63,7 @@ def on_all_cores():
 def loader(tokens):
     """The streams are made as long as the plan by holes, which take no disk and cost no seek."""
     corpus = {"files": f"{DATA}/corpus/wikipedia.jsonl.gz", "shards": 4}
-    job = prepared("run", corpus=corpus, train={"tokens": tokens}, arms=ARMS)
+    job = prepared("run", corpus=corpus, train={"tokens": tokens} | ROWS, arms=ARMS)
     for id in job.input_ids[1:]:
         manifest, rows = STORE.manifest(id), tokens // 8 // 2048
         manifest["summary"] |= {"rows": rows, "positions": rows * 2048}

@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 from common import STORE, data_folder, planned, prepared, scratch_project, timed
-from studies import BOOKS, budgets, demo, new_recipe, recipe
+from studies import BOOKS, budgets, demo, recipe
 from trainers import finetune, pretrain
 
 from l2tlab.data.streams import generate, source_texts
@@ -36,7 +36,7 @@ def text_to_tokens():
             "stream",
             corpus={"files": f"{DATA}/corpus/*.jsonl.gz", "max_bytes": size},
             tokenizer={"pretrained": tokenizer},
-            train={"tokens": "1M"},
+            train={"tokens": "1M", "sequence_length": 2048, "packing": "run_on"},
             arms={"l2t": {"mix": {"l2t": 1}}},
         )
         vocabulary = load_vocabulary(STORE.input_folder(job, "tokenizer"))
@@ -50,7 +50,7 @@ def text_to_tokens():
 
 def blimp():
     """All of BLiMP with a `tiny` model, and a few paradigms with the far slower distilgpt2."""
-    train = new_recipe(tokens="20k")
+    train = {"tokens": "20k"}
     plan, _ = planned(**BOOKS, train=train, arms={"raw": {"mix": {"raw": 1}}}, until="evaluate")
     files = sorted(DATA.glob("blimp/data/*"))
     yield minimal_pairs("`tiny`", str(final_model(plan.runs[0].model, STORE)), files)

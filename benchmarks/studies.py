@@ -21,6 +21,7 @@ FIRST_RELEASE = "0c36c89"
 BOOKS = {"corpus": {"name": "childrens_books"}, "tokenizer": {"train": {"vocab_size": 4096}}}
 # That of the first release's config/small.yaml, at a rate between 3e-3 and 6e-3, which tied.
 OLD_RECIPE = {"tokens": "4M", "sequence_length": 256, "batch_size": 16, "learning_rate": 4e-3}
+OLD_RECIPE |= {"packing": "run_on"}
 NEW_TOKENS = "1.45M"
 SEEDS = [0, 1, 2]
 

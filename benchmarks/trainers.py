@@ -60,6 +60,7 @@ def pretrain(data, preset, device_name, steps):
     on_gpu, precision = device.type == "cuda", choose_precision("auto", device)
     length, batch, vocabulary = (2048, 32, 32768) if on_gpu else (256, 8, 4096)
     train = {"sequence_length": length, "batch_size": batch, "max_passes": 100}
+    train |= {"optimizer": "adamw", "learning_rate": 3e-4, "packing": "run_on"}  # as the peer has
     job = prepared(
         "run",
         corpus={"files": f"{data}/corpus/*.jsonl.gz", "max_bytes": "5MB"},
