@@ -30,7 +30,7 @@ CHAT = """@UTF8
 @Participants:\tCHI Target_Child , MOT Mother , FAT Father
 *MOT:\twhere's (.) the [/] the choo+choo ?
 %mor:\tpro:wh|where~v|be det|the n|train ?
-*CHI:\tthere !
+*CHI:\tMummy ‡ there ↑ !
 *FAT:\t&-um I think it went
 \tunder the +...
 *MOT:\tyou xxx it .
@@ -50,6 +50,8 @@ def sentences(text, utterances="auto"):
 
 def test_a_line_end_ends_an_utterance_but_not_a_wrapped_line():
     assert sentences("\n".join(SPEECH)) == SPEECH
+    even = ["shall we put the red one over there", "now you put the blue one on the top"] * 2
+    assert sentences("\n".join(even)) == even
     for width in (40, 60, 72, 100):
         assert len(sentences(textwrap.fill(PROSE, width))) == 2
     assert len(sentences(textwrap.fill(PROSE, 72), utterances=True)) > 3
@@ -86,7 +88,7 @@ def test_chat_gives_the_words_of_the_chosen_speakers(saved):
     mother, father = "where's the choo choo ?", "I think it went under the ."
     assert read() == [f"{mother}\n{father}"]
     assert read(speakers="mot") == read(speakers=["*MOT:"]) == [mother]
-    assert read(speakers="all", text_split="line") == [mother, "there !", father]
+    assert read(speakers="all", text_split="line") == [mother, "Mummy , there !", father]
 
 
 def test_real_transcripts_keep_no_codes(data):
@@ -100,7 +102,7 @@ def test_real_transcripts_keep_no_codes(data):
 def test_mistakes_about_speakers_are_named(l2tlab):
     write_file("a.cha", CHAT), write_file("b.cha", PROSE), write_file("c.txt", PROSE)
     for corpus, problem in [
-        ({"files": "a.cha", "speakers": ["MOM"]}, "holds no text by the speakers MOM"),
+        ({"files": "a.cha", "speakers": ["MOM", "FAT"]}, "no transcript has an utterance of MOM"),
         ({"files": "b.cha"}, "b.cha is no CHAT transcript"),
         ({"files": "c.txt", "speakers": ["MOT"]}, "corpus.speakers: only CHAT files have speakers"),
     ]:

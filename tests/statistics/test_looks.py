@@ -172,6 +172,18 @@ def test_a_winner_needs_the_same_sign_bare_and_in_context(in_context, verdict):
 
 @pytest.mark.parametrize("whose", ["0", "1"])
 def test_an_arm_with_a_diverged_run_names_no_winner(whose):
-    questions = Questions({"1": "0"}, [Endpoint(evaluation="test")], diverged={whose: 3})
+    questions = Questions(
+        {"1": "0"},
+        [Endpoint(evaluation="test")],
+        diverged={(whose, "test"): 3, (whose, "other"): 1},
+    )
     (row,) = compare(shares(0.7, 0.8), questions).itertuples()
     assert (row.verdict, row.diverged) == ("undecided", 3) and row.p_adjusted < 0.001
+
+
+def test_an_early_look_is_no_evidence_of_equivalence_once_later_seeds_leave_the_margin():
+    differences = [0.001, -0.001, 0, *[0.05, 0.051, 0.049] * 3]
+    rows = table(0.5 + np.array([[[0] * 12, differences]]), metric="accuracy")
+    options = {"margin": "2%", "planned_seeds": 3}
+    assert l2tlab.compare(rows.query("seed < 3"), "0", **options)["verdict"].item() == "equivalent"
+    assert l2tlab.compare(rows, "0", **options)["verdict"].item() == "better"

@@ -71,7 +71,10 @@ def test_seeds_added_by_hand_count_at_twice_their_number(l2tlab):
     assert (first.seeds, first.look_weight) == (2, 0.9)
     between, cautions = row_and_cautions([1, 7, 8])
     assert (between.seeds, between.p) == (2, first.p)
-    assert any("count once there are 4, and again at 8" in text for text in cautions)
+    assert any(
+        "use 2 seeds, since seeds count only at a look. The next needs 4" in text
+        for text in cautions
+    )
     second, cautions = row_and_cautions([1, 7, 8, 2])
     assert (second.seeds, second.look_weight) == (4, 0.05) and second.p <= first.p
     assert not any("results existed" in text for text in cautions)
@@ -110,3 +113,17 @@ def test_controls_take_their_own_numbers_of_seeds():
     ]:
         with pytest.raises(UserError, match=problem):
             planned(**keys)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "looks"), [([0, 1, 2], {2: 0.4, 3: 0.5}), ({"auto": 7}, {2: 0.2, 6: 0.2, 7: 0.5})]
+)
+def test_the_seeds_of_only_are_an_early_look(seeds, looks, l2tlab):
+    keys = {"arms": {name: ARMS[name] for name in ("raw", "slow")}, "seeds": seeds, **KEYS}
+    plan = run_stages(study := write_study(only={"raw": [1, 2], "slow": [1, 2]}, **keys))
+    l2tlab("report", study)
+    assert set(results(name="comparisons")["look_weight"]) == {looks[2]}
+    whole = plan_at(write_study(**keys))
+    assert {len(own): weight for own, weight in whole.looks["slow"]} == pytest.approx(looks)
+    assert whole.looks["slow"][0].seeds == (1, 2)
+    assert {*whole.jobs, *whole.set_aside} == {*plan.jobs, *plan.set_aside}  # which `gc` keeps

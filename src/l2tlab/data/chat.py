@@ -11,7 +11,8 @@ EVERYONE = "ALL"
 _TARGET_CHILD = "CHI"
 _UNINTELLIGIBLE = re.compile(r"\b(xxx|yyy|www)\b")
 _TERMINATOR = re.compile(r"\+\S*([.?!])")  # such as +... for an utterance that trails off
-_JOINS, _PROSODY = re.compile(r"[+_]"), re.compile(r"[:^]")
+_JOINS, _PROSODY = re.compile(r"[+_]"), re.compile(r"[:^↑↓ˈˌ]")
+_SATELLITES = str.maketrans("‡„", ",,")  # these set off a vocative or a tag
 
 
 def read_utterances(path: Path, speakers: Collection[str]) -> list[str]:
@@ -38,5 +39,6 @@ def read_utterances(path: Path, speakers: Collection[str]) -> list[str]:
         # The library leaves out a word that was not understood, which would leave a false sentence.
         if is_chosen and not _UNINTELLIGIBLE.search(one.audible or ""):
             words = _TERMINATOR.sub(r"\1", " ".join(token.word for token in one.tokens or []))
+            words = words.translate(_SATELLITES)
             utterances.append(" ".join(_JOINS.sub(" ", _PROSODY.sub("", words)).split()))
     return [utterance for utterance in utterances if re.search(r"\w", utterance)]

@@ -46,10 +46,13 @@ _HELD_OUT_DIGITS = slice(16, 24)
 
 
 def check_files(job: Job[ShardSettings]) -> None:
-    by_line = job.settings.model_copy(update={"text_split": "line"})
-    if not any(any(read_documents(path, by_line)) for path in job.paths):
-        whose = f" by the speakers {', '.join(by_line.speakers)}" if by_line.speakers else ""
-        raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text{whose}")
+    for speakers in [[one] for one in job.settings.speakers] or [[]]:
+        by_line = job.settings.model_copy(update={"text_split": "line", "speakers": speakers})
+        if any(any(read_documents(path, by_line)) for path in job.paths):
+            continue
+        if speakers:
+            raise UserError(f"corpus.speakers: no transcript has an utterance of {speakers[0]}")
+        raise UserError(f"the corpus is empty: {next(iter(job.files))} holds no text")
 
 
 def make_shards(job: Job[ShardSettings], store: Store) -> Summary:

@@ -26,6 +26,7 @@ _ORDINAL = regex.compile(r"\p{P}*(?:\d{1,2}|[IVX]+)\.")
 _ABBREVIATION = regex.compile(r"(?<=[\p{Latin}\p{Thai}]\.)")
 _LETTERS_AND_MARKS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _MARK_APART = regex.compile(r" [.?!](?=\s+[^\s.,?!])")
+_ANY_MARK = regex.compile(r"[.?!。]|\p{Thai}")  # prose has one, unless its script uses none
 _ENDS_IN_MARK = regex.compile(r"(?r)\s[.?!]$")
 _NARROWEST_PAGE, _WIDEST_PAGE, _SLACK = 30, 140, 0.85  # the first two in characters
 
@@ -34,7 +35,7 @@ def is_hard_wrapped(text: str) -> bool:
     """Tell whether most lines break just where the next word would not have fitted."""
     lines = [line.rstrip() for line in text.split("\n")]
     breaks = [(line, after) for line, after in itertools.pairwise(lines) if line and after]
-    if not breaks:
+    if not breaks or not _ANY_MARK.search(text):
         return False
     # A few overlong lines, such as addresses, do not show the width. Typesetters leave some slack.
     lengths = sorted(len(line) for line, _ in breaks)

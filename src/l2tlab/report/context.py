@@ -91,8 +91,12 @@ def failure_notice(plan: Plan, store: Store) -> Iterator[str]:
 
 def question_notices(plan: Plan, store: Store, found: Findings) -> Iterator[str]:
     results = found.results
-    if plan.is_auto and (arms := open_arms(found.comparisons, found.questions)):
-        yield f"The verdict is provisional, as {listed(sorted(arms))} will get more seeds."
+    if (
+        plan.is_auto
+        and not plan.to_run(store)
+        and (arms := open_arms(found.comparisons, found.questions))
+    ):
+        yield f"The verdict is provisional, as {listed(sorted(arms))} should get more seeds."
     if "arms" not in plan.statistics and (sweeps := sweeps_of(plan)):
         yield (
             "These arms differ from their baseline in the optimiser's settings at most: "

@@ -97,12 +97,11 @@ def _contamination(plan: Plan, store: Store, deciding: set[str]) -> Iterator[Poi
     scores = (
         one for run in plan.runs for one in run.evaluations.items() if store.is_finished(one[1])
     )
-    cleared = {name for name, id in scores if name in shares and store.summary(id).get(LEFT_OUT)}
-    if some := [f"{percent(shares.pop(name), 1)} of {name}" for name in sorted(cleared)]:
-        yield Point(
-            True,
-            f"Items that a training text holds are left out for all arms: {listed(some)}.",
-        )
+    left_out = {name: store.summary(id).get(LEFT_OUT) for name, id in scores if name in shares}
+    if some := [f"{count:,} of {name}" for name, count in left_out.items() if count]:
+        text = f"Items that a training text holds are left out for all arms: {listed(some)}."
+        yield Point(True, text)
+    shares = {name: share for name, share in shares.items() if not left_out.get(name)}
     if high := [f"{percent(s, 1)} of {name}" for name, s in shares.items() if s > _NOTABLE_SHARE]:
         yield Point(False, f"Test items occur in the training text: {listed(high)}.")
     elif shares and all(map(store.is_finished, plan.contamination)):

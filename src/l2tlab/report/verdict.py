@@ -54,9 +54,12 @@ def verdict(comparisons: pd.DataFrame, questions: Questions) -> Verdict:
         which = "No arm but the controls" if questions.controls else "No arm"
         reason = f"{which} is compared with a baseline"
         return Verdict(f"{reason}, so there is no verdict.", [], controls)
+    deciding = {viewed(endpoint.evaluation) for endpoint in questions.endpoints}
+    by_count = sorted(questions.diverged.items(), key=lambda item: item[1])
+    lost = {arm: count for (arm, name), count in by_count if name in deciding}
     diverged = "".join(
         f" {counted(count, 'run')} of {arm} diverged, so its comparisons name no winner."
-        for arm, count in list(questions.diverged.items())[:_MOST_LISTED]
+        for arm, count in list(lost.items())[-_MOST_LISTED:]
     )
     if rows.empty:
         reason = "No arm and its baseline have both been scored on one test"

@@ -14,8 +14,8 @@ from l2tlab.report.results import gather_results, of_scored_runs
 from l2tlab.report.score_tables import outcome
 from l2tlab.statistics.comparisons import VERDICT, compare, open_arms
 from l2tlab.statistics.questions import Questions, viewed
-from l2tlab.study.plan import Plan, ResultKey
-from l2tlab.study.questions import has_diverged, questions_of
+from l2tlab.study.plan import Plan
+from l2tlab.study.questions import diverged_scores, evaluation_of, questions_of
 
 
 def _verdicts(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
@@ -31,13 +31,10 @@ def arms_to_extend(plan: Plan, store: Store) -> set[str]:
     store = with_records(plan, store, may_lack=True)
     questions, models = questions_of(plan, store), {run.model for run in plan.runs}
     deciding = {viewed(endpoint.evaluation) for endpoint in questions.endpoints}
-    awaited = [
-        id
-        for run in plan.runs
-        if not has_diverged(run, plan, store)
-        for name, id in run.evaluations.items()
-        if (key.evaluation if (key := ResultKey.of(name)) else viewed(name)) in deciding
-    ]
+    awaited = []
+    for run in plan.runs:
+        left = deciding - diverged_scores(run, plan, store)
+        awaited += [id for name, id in run.evaluations.items() if evaluation_of(name) in left]
     of_data = (id for name in deciding for id in plan.scores[name].data_jobs)
     awaited += [id for id in of_data if not models & plan.needed_by([id])]  # such as the floors
     if not awaited or not all(map(store.is_finished, awaited)):

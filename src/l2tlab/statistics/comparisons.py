@@ -95,7 +95,8 @@ def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row
         signal = any(sides) if sides else None
         floor = float(np.fmax(samples[found.arm].floor, samples[found.baseline].floor))
         is_full = is_share and min(found.arm_mean, found.baseline_mean) >= CEILING
-        diverged = sum(questions.diverged.get(arm, 0) for arm in (found.arm, found.baseline))
+        lost = ((arm, viewed(measure.evaluation)) for arm in (found.arm, found.baseline))
+        diverged = sum(questions.diverged.get(key, 0) for key in lost)
         reasons = {DIVERGED: diverged, WAITING: not found.weight}
         reasons |= {AT_CEILING: is_full, AT_FLOOR: signal is False}
         withheld = next((reason for reason, holds in reasons.items() if holds), "")

@@ -80,6 +80,8 @@ def p_equivalent(difference: Difference, margin: float, rivals: int = 1) -> floa
 
     def at_look(look: Difference) -> float:
         room = margin - abs(look.value)
+        if look is not difference and abs(difference.value) >= margin:
+            return 1.0  # later seeds have put the difference outside the margin
         if math.isnan(look.error):
             return 2.0**-look.seeds if room > NOTHING else 1.0
         p = _p_of_distance(abs(room), look, rivals)

@@ -18,9 +18,12 @@ class Look(NamedTuple):
     weight: float
 
 
-def looks_of(seeds: Sequence[int], planned: int, is_auto: bool) -> list[Look]:
-    """Give the looks that these seeds reach, in a study that planned so many or had that cap."""
-    early = [count for count in _EARLY_LOOKS if is_auto and count < planned]
+def looks_of(seeds: Sequence[int], planned: int, is_auto: bool, first: int = 0) -> list[Look]:
+    """Give the looks that these seeds reach, in a study that planned so many or had that cap.
+
+    `first` is a further early look, for a study that began with only some of its seeds.
+    """
+    early = [n for n in sorted({first, *(_EARLY_LOOKS if is_auto else ())}) if 1 < n < planned]
     weights = {count: _EARLY_WEIGHT / len(early) for count in early}
     weights[planned] = _PLANNED_WEIGHT - _EARLY_WEIGHT if early else _PLANNED_WEIGHT
     weights |= {times * planned: weight for times, weight in _LATER.items()}

@@ -189,8 +189,9 @@ class Questions:
     looks: Mapping[str, Sequence[Look]] = field(
         default_factory=dict
     )  # by default, one at all seeds
-    seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # all that each arm may have
-    diverged: Mapping[str, int] = field(default_factory=dict)  # how many runs of each arm did
+    seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # those that each arm runs
+    # The number of runs that have no finite score, by arm and evaluation.
+    diverged: Mapping[tuple[str, str], int] = field(default_factory=dict)
 
     def metric(self, name: str, evaluation: str) -> Metric:
         found = self.metrics.get(name) or guess_metric(name)

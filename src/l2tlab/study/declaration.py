@@ -11,7 +11,7 @@ from typing import Any
 from l2tlab.core.job import fingerprint
 from l2tlab.core.store import Store, read_versioned, write_versioned
 from l2tlab.core.values import listed
-from l2tlab.statistics.looks import later_looks, looks_of
+from l2tlab.statistics.looks import FIRST_LOOK, later_looks, looks_of
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import PLAN_FILE, Plan
 from l2tlab.study.questions import questions_of
@@ -36,6 +36,10 @@ def _declaration(plan: Plan, store: Store) -> dict[str, Any]:
         if has_results or (had_results and set(record["training"]) & set(now["training"])):
             # What is new, such as a further arm, is declared from now on. One seed tested nothing.
             tested = {arm: seeds for arm, seeds in record["seeds"].items() if len(seeds) > 1}
+            kept = {arm: own for arm, own in record.get("first", {}).items() if len(own) > 1}
+            now["first"] = {
+                arm: own for arm, own in now["first"].items() if arm not in tested
+            } | kept
             now["auto"] = sorted({*now["auto"]} - {*tested} | {*record.get("auto", [])})
             now |= {key: now[key] | record[key] for key in ("declared", "counted")}
             now |= {
@@ -54,9 +58,24 @@ def add_looks(plan: Plan, store: Store) -> None:
         declared, is_auto = record["seeds"][arm], arm in record["auto"]
         if not set(declared) <= set(seeds):  # no rule can allow for that, so the report tells of it
             declared, is_auto = seeds, plan.is_auto
-        in_order = sorted(seeds, key=lambda seed: seed not in declared)
+        first = record.get("first", {}).get(arm, [])
+        first = first if set(first) <= set(seeds) else []
+        in_order = sorted(seeds, key=lambda seed: (seed not in first, seed not in declared))
         if len(declared) > 1:
-            plan.looks[arm] = list(looks_of(in_order, len(declared), is_auto))
+            plan.looks[arm] = list(looks_of(in_order, len(declared), is_auto, len(first)))
+
+
+def _uncounted_seeds(plan: Plan, record: dict[str, Any]) -> Iterator[str]:
+    arms: dict[tuple[int, int], list[str]] = {}  # by the seeds at their last look and their next
+    for arm, looks in plan.looks.items():
+        counts, runs = [len(seeds) for seeds, _ in looks], len(plan.runs_by_arm[arm])
+        reached = max((count for count in counts if count <= runs), default=0)
+        if reached < runs or reached == counts[-1] < len(plan.seeds[arm]):
+            ahead = (n for n in [*counts, *later_looks(len(record["seeds"][arm]))] if n > reached)
+            arms.setdefault((reached, next(ahead, 0)), []).append(arm)
+    for (reached, following), own in arms.items():
+        text = f"The tests of {listed(own)} use {reached} seeds, since seeds count only at a look."
+        yield f"{text} The next needs {following}." if following else f"{text} That was the last."
 
 
 def changes_after_results(plan: Plan, record: dict[str, Any]) -> list[str]:
@@ -65,16 +84,7 @@ def changes_after_results(plan: Plan, record: dict[str, Any]) -> list[str]:
         f"{change} If those results guided the change, a false winner is likelier than 5%."
         for change in _changes(record, _record(plan))
     ]
-    uncounted: dict[tuple[int, int], list[str]] = {}
-    for arm, looks in plan.looks.items():
-        if (counted := len(looks[-1][0])) < len(plan.runs_by_arm[arm]):
-            uncounted.setdefault((counted, len(record["seeds"][arm])), []).append(arm)
-    for (counted, declared), arms in uncounted.items():
-        twice, four_times = later_looks(declared)
-        changes.append(
-            f"The comparisons use only {counted} seeds of {listed(arms)}. Seeds that are added "
-            f"after results existed count once there are {twice}, and again at {four_times}."
-        )
+    changes += _uncounted_seeds(plan, record)
     if record["is_late"]:
         changes.append(
             "Some of these results existed before the endpoints were declared, since another study "
@@ -89,7 +99,12 @@ def _changes(before: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 
     reseeded: dict[tuple[tuple[int, ...], ...], list[str]] = {}
     for arm, seeds in now["seeds"].items():
-        if not set(old := before["seeds"].get(arm, seeds)) <= set(seeds):
+        old = before["seeds"].get(arm, seeds)
+        # With `seeds: auto`, an arm that is no longer asked about goes back to its first wave.
+        if not (
+            set(old) <= set(seeds)
+            or (arm in before.get("auto", []) and arm in now["auto"] and len(seeds) == FIRST_LOOK)
+        ):
             reseeded.setdefault((tuple(old), tuple(seeds)), []).append(arm)
     for seeds, arms in reseeded.items():
         whose = f" of {_listed(arms)}" * (len(arms) < len(now["seeds"]))
@@ -124,6 +139,13 @@ def _record(plan: Plan) -> dict[str, Any]:
         "seeds": {
             arm: sorted(plan.seeds.get(arm) or (run.seed for run in own if run.seed is not None))
             for arm, own in plan.runs_by_arm.items()
+        },
+        # The seeds that `only` lets an arm begin with, which make an early look.
+        "first": {
+            arm: [run.seed for run in plan.runs_by_arm[arm]]
+            for arm, seeds in plan.seeds.items()
+            if len(plan.runs_by_arm[arm])
+            < min(len(seeds), FIRST_LOOK if plan.is_auto else len(seeds))
         },
         "auto": sorted(plan.seeds) if plan.is_auto else [],
         "counted": {

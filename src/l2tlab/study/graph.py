@@ -25,14 +25,15 @@ def plan_study(study: Study, store: Store) -> Plan:
         study = replace(study, waves=waves)
         plan = _build(study, store)
     if study.file.only or plan.is_auto:
-        whole = replace(study, file=study.file.model_copy(update={"only": None}))
-        plan.set_aside = sorted(plan_to_the_cap(whole, plan, store).jobs.keys() - plan.jobs.keys())
+        every = dict.fromkeys(study.arms, study.file.all_seeds)
+        whole = replace(study, file=study.file.model_copy(update={"only": None}), waves=every)
+        plan.set_aside = sorted(_build(whole, store).jobs.keys() - plan.jobs.keys())
     return plan
 
 
 def plan_to_the_cap(study: Study, plan: Plan, store: Store) -> Plan:
     """Give a study's whole graph, as if every question needed all the waves of `seeds: auto`."""
-    return _build(replace(study, waves=last_wave(plan) if plan.is_auto else {}), store)
+    return _build(replace(study, waves=last_wave(plan)), store)
 
 
 def plan_at(path: Path) -> Plan:

@@ -8,9 +8,9 @@ from l2tlab.core.errors import NotFinite
 from l2tlab.core.job import fingerprint, flatten
 from l2tlab.core.store import Store
 from l2tlab.statistics.looks import Look
-from l2tlab.statistics.questions import SCRAMBLED, Endpoint, Questions, Statistics
+from l2tlab.statistics.questions import SCRAMBLED, Endpoint, Questions, Statistics, viewed
 from l2tlab.study.evaluation import declared_metrics
-from l2tlab.study.plan import Plan, Run
+from l2tlab.study.plan import Plan, ResultKey, Run
 from l2tlab.study.schema import SEED_KEYS
 from l2tlab.training.schema import Optimisation
 from l2tlab.training.stages import RUN
@@ -39,12 +39,20 @@ def questions_of(plan: Plan, store: Store | None = None) -> Questions:
             for name, score in plan.scores.items()
             if score.higher_is_better is not None
         },
-        seeds=plan.seeds,
+        seeds={
+            arm: [r.seed for r in runs if r.seed is not None]
+            for arm, runs in plan.runs_by_arm.items()
+        },
         looks={
             arm: [Look(tuple(seeds), weight) for seeds, weight in looks]
             for arm, looks in plan.looks.items()
         },
-        diverged=Counter(run.arm for run in plan.runs if store and has_diverged(run, plan, store)),
+        diverged=Counter(
+            (run.arm, name)
+            for run in plan.runs
+            if store
+            for name in diverged_scores(run, plan, store)
+        ),
         continued=[
             arm
             for arm, base in baselines.items()
@@ -53,10 +61,19 @@ def questions_of(plan: Plan, store: Store | None = None) -> Questions:
     )
 
 
-def has_diverged(run: Run, plan: Plan, store: Store) -> bool:
-    """Tell whether a run lacks a score because it, or a run before it, was not finite."""
-    failures = (read_failure(store.folder(id)) for id in plan.missing(store, run.ids))
-    return any(failure and failure["kind"] == NotFinite.__name__ for failure in failures)
+def diverged_scores(run: Run, plan: Plan, store: Store) -> set[str]:
+    """Name the evaluations that a run lacks because it, or a job on the way, was not finite."""
+
+    def is_lost(id: str) -> bool:
+        failures = (read_failure(store.folder(one)) for one in plan.missing(store, [id]))
+        return any(failure and failure["kind"] == NotFinite.__name__ for failure in failures)
+
+    return {evaluation_of(name) for name, id in run.evaluations.items() if is_lost(id)}
+
+
+def evaluation_of(name: str) -> str:
+    """Give the evaluation that a key of `Run.evaluations` belongs to."""
+    return key.evaluation if (key := ResultKey.of(name)) else viewed(name)
 
 
 def lower_rungs(plan: Plan) -> list[str]:

@@ -23,16 +23,15 @@ def _with_baselines(arms: Iterable[str], plan: Plan) -> set[str]:
 
 def possible_seeds(study: Study, plan: Plan) -> Seeds:
     """Give all the seeds that each trained arm may come to have. Only a question gets more."""
-    seeds = {
-        arm: [run.seed for run in runs if run.seed is not None]
-        for arm, runs in plan.runs_by_arm.items()
-    }
+    seeds: Seeds = {}
+    for arm, runs in plan.runs_by_arm.items():
+        if own := [run.seed for run in runs if run.seed is not None]:
+            seeds[arm] = own if arm in plan.controls else study.file.first_seeds
     if plan.is_auto:
         questions = questions_of(plan)
-        for arm in _with_baselines(filter(questions.asks_about, questions.baselines), plan):
-            if seeds.get(arm):
-                seeds[arm] = study.file.all_seeds
-    return {arm: own for arm, own in seeds.items() if own}
+        asked = _with_baselines(filter(questions.asks_about, questions.baselines), plan)
+        seeds |= dict.fromkeys(seeds.keys() & asked, study.file.all_seeds)
+    return seeds
 
 
 def next_wave(study: Study, plan: Plan, store: Store) -> Seeds | None:
