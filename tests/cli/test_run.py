@@ -32,7 +32,8 @@ def test_a_piped_run_is_short_and_ends_with_the_verdict(l2tlab):
     )
     assert re.match(r"l2t +raw +grammar +no signal", lines[-4]) and "floor" in lines[-2]
     assert lines[-1].endswith(f" is {REPORT}/report.html")
-    assert "Finished jobid" in Path(lines[0].rpartition(" ")[2]).read_text()
+    assert "too short to learn anything" in lines[0]
+    assert "Finished jobid" in Path(lines[1].rpartition(" ")[2]).read_text()
     assert l2tlab("run", study).splitlines()[-4:] == lines[-4:]
     assert "This was a dry-run" in l2tlab("run", study, "--dry-r", "--forceall")
     assert snakemake().splitlines()[-2:] == lines[-2:]

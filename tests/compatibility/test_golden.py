@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import json
 import re
 import threading
 from pathlib import Path
@@ -15,9 +16,11 @@ from helpers import (
     PSEUDO,
     RAW,
     ROOT,
+    SMALL_STUDY,
     STORE,
     needs,
     run_stages,
+    write_file,
     write_jsonl,
     write_study,
 )
@@ -97,6 +100,7 @@ def test_a_curriculum_and_a_continued_run():
 
 def test_a_sweep_and_a_trunk():
     train = {"budgets": [1280, 2560], "decay": "wsd", "optimizer": "muon", "adamw_factor": 2}
+    train |= {"momentum": 0.95, "betas": [0.9, 0.999], "weight_decay": 0.1, "cooldown": 0.2}
     study = {"corpus": {"held_out": 0.05}, "tune": {"learning_rate": [1e-3, 1e-2]}}
     plan = run_stages(write_study(arms={"a": MIXED}, train=train, **study))
 
@@ -110,6 +114,18 @@ def test_a_sweep_and_a_trunk():
     golden.check("choice", {"id": plan.choices["a"]} | STORE.summary(plan.choices["a"]))
     golden.check("trunk", {id: training(id) for id in ids_of(plan, "trunk")})
     golden.check("run", {run.model: training(run.model) for run in plan.all_runs}, "budgets")
+
+
+def test_the_recipe_on_plain_text_with_repeats():
+    texts = [{"text": f"“Émile counts {n % 50} sheep,” she said.\nDoes he?"} for n in range(200)]
+    corpus = {"files": write_jsonl("texts.jsonl", texts), "spelling": "plain"}
+    keys = {"study": "test", "corpus": corpus, "train": {"tokens": 2560, "precision": "fp32"}}
+    keys |= {"model": SMALL_STUDY["model"], "arms": {"a": {"mix": {"raw": 3, "typo": 1}}}}
+    plan = run_stages(write_file("study.yaml", json.dumps(keys)))
+    golden.check("shards", STORE.summary(only(plan, "shards")), "plain")
+    golden.check("tokenizer", vocabulary(only(plan, "tokenizer")), "plain")
+    golden.check("stream", streams(plan), "plain")
+    golden.check("run", {plan.runs[0].model: training(plan.runs[0].model)}, "recipe")
 
 
 def test_a_masked_model():
@@ -172,7 +188,7 @@ def test_a_model_in_a_folder():
 
 def test_defaults_are_as_recorded():
     data = Corpus(files="a"), Dataset(name="a"), Pseudo(), TokenizerTraining()
-    assert defaults(*data) == ["baa9b5d196af", "2760b83b646b", "7705d9290c71", "7e2935506a8a"]
+    assert defaults(*data) == ["9aed2a01e11e", "2760b83b646b", "7705d9290c71", "7e2935506a8a"]
     assert defaults(Train(tokens="1B"), ExampleSettings()) == ["b8cb253d0101", "d31d91c6059f"]
     assert defaults(Formal(language="dyck")) == ["628d2db1c51c"]
 

@@ -3,15 +3,23 @@
 `make_release_archive.py` makes the archives, and says what their studies hold.
 """
 
+import io
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import STORE, needs, results, run_stages
+import yaml
+from helpers import EARLIER_DEFAULTS, STORE, needs, results, run_stages, write_file
 
 from l2tlab import load
+from l2tlab.core.job import flatten
+from l2tlab.report.results import as_csv
+from l2tlab.statistics.comparisons import compare
 from l2tlab.study.graph import plan_at
+from l2tlab.study.grids import merge
+from l2tlab.study.questions import questions_of
 
 ARCHIVES = Path(__file__).parent / "releases"
 pytestmark = pytest.mark.parametrize("release", ["0c36c89"])
@@ -21,7 +29,21 @@ def open_study(release, name, monkeypatch):
     with tarfile.open(ARCHIVES / f"{release}.tar.xz") as archive:
         archive.extractall(filter="data")
     monkeypatch.chdir(name)
-    return Path("study.yaml")
+    keys = yaml.safe_load(Path("study.yaml").read_text())
+    return write_file(
+        "upgraded.yaml", yaml.safe_dump(merge(keys, EARLIER_DEFAULTS), sort_keys=False)
+    )
+
+
+def test_changed_defaults_are_named_with_their_old_values(release, l2tlab, monkeypatch):
+    needs("minimal_pairs", "held_out", "finetuning")
+    upgraded = open_study(release, "reported", monkeypatch)
+    note = l2tlab("plan", "study.yaml").splitlines()[0]
+    assert note.startswith("Note: 4 finished runs of raw, l2t will be trained again")
+    for key, old in flatten(EARLIER_DEFAULTS).items():
+        has_no_effect = key in ("scenario", "corpus.first_rows", "statistics.seen_items")
+        assert (f"{key} was {str(old).lower()} and" in note) != has_no_effect
+    assert "trained again" not in l2tlab("plan", upgraded)
 
 
 def test_a_study_that_a_release_ran_keeps_its_models_and_its_results(release, l2tlab, monkeypatch):
@@ -50,6 +72,9 @@ def test_a_study_that_a_release_ran_keeps_its_models_and_its_results(release, l2
     for name, table in before.items():
         assert set(table.evaluation) == {"grammar", "held_out", "pos"}
         now = results(name=name)
+        if name == "comparisons":  # that release spent all of the error rate on one look
+            now = compare(load(study).results, replace(questions_of(plan), looks={}))
+            now = pd.read_csv(io.StringIO(as_csv(now)))
         now = now[now.evaluation.isin(table.evaluation)].reset_index(drop=True)
         pd.testing.assert_frame_equal(now.iloc[:, : len(table.columns)], table)
 

@@ -12,7 +12,7 @@ from l2tlab.core.errors import UserError
     ("kind", "file", "change"),
     [
         ("run", "checkpoints/*/model.safetensors", {"evaluate": PAIRS}),
-        ("stream", "tokens.bin", {"seeds": [0, 1]}),
+        ("stream", "tokens.bin", {"train": {"learning_rate": 0.001}}),
         ("tokenizer", "tokenizer/tokenizer.json", {"arms": {"raw": RAW, "l2t": MIXED}}),
         ("shards", "shard000.parquet", {"arms": {"raw": RAW, "l2t": MIXED}}),
     ],

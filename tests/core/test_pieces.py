@@ -13,6 +13,7 @@ from l2tlab.workflow.retries import Retries
 from l2tlab.workflow.site import Site
 
 STUDY = {"evaluate": PAIRS, "train": {"checkpoints": 3}, "corpus": {"held_out": 0.05, "shards": 3}}
+STUDY["statistics"] = {"seen_items": "keep"}  # so that a run's scores are those of the job itself
 
 
 def evaluations(plan):

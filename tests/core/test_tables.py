@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from l2tlab.core.cells import as_text, from_text
 from l2tlab.core.errors import UserError
+from l2tlab.data.schema import Sharding
 from l2tlab.data.sources import read_documents
 
 TEXTS = ['She said, "naïve; very".\nA second line.', "NA", "Tab\there, 007"]
@@ -44,7 +45,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("name", SAVED_AS)
 def test_a_file_reads_the_same_however_it_was_saved(name):
     Path(name).write_bytes(SAVED_AS[name])
-    assert list(read_documents(Path(name))) == TEXTS
+    assert list(read_documents(Path(name), Sharding())) == TEXTS
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name):
 def test_a_bad_file_is_named_with_its_line(name, content, message):
     Path(name).write_bytes(content)
     with pytest.raises(UserError, match=message):
-        list(read_documents(Path(name)))
+        list(read_documents(Path(name), Sharding()))
 
 
 @given(st.text("='+-@a \t"))
@@ -89,4 +90,4 @@ def test_no_cell_starts_a_formula_and_each_reads_back(text):
 def test_text_that_is_no_text_is_refused(name, content, message):
     Path(name).write_bytes(content)
     with pytest.raises(UserError, match=message):
-        list(read_documents(Path(name)))
+        list(read_documents(Path(name), Sharding()))

@@ -40,7 +40,8 @@ def test_the_methods_give_what_ran_and_compile():
         "accuracy on 50 minimal pairs",
         "paired by seed",
         "of device time on CPU",
-        "The seeds were changed after results existed",
+        "a question could spend 4.50% at 2 seeds",
+        "Training is too short to learn anything",
     ]:
         assert expected in text
     assert "[@" not in text.replace("\\", "")

@@ -35,9 +35,10 @@ def test_controls_and_a_declared_endpoint_from_study_to_report(l2tlab):
     raw, twin, shuffled = (
         plan.jobs[plan.runs_by_arm[a][0].model] for a in ("raw", "twin", "scrambled")
     )
-    assert twin.inputs == raw.inputs and twin.stored_settings == raw.stored_settings | {
-        "seed": 1_000_000
-    }
+    streams = [plan.jobs[run.input("stream:raw")] for run in (raw, twin)]
+    for own, other in (streams, (raw, twin)):
+        assert other.stored_settings == own.stored_settings | {"seed": 1_000_000}
+    assert streams[0].inputs == streams[1].inputs
     vocabulary = load_vocabulary(STORE.folder(raw.inputs["tokenizer"][0]))
     read = [
         vocabulary.tokenizer.decode(Loader(job, STORE).batch(0).ids.ravel().tolist())
@@ -56,7 +57,7 @@ def test_controls_and_a_declared_endpoint_from_study_to_report(l2tlab):
     deciding = stored.query("family == 'verdict'")[["arm", "evaluation", "subset"]]
     assert deciding.to_numpy().tolist() == [["l2t", "grammar", "agreement"]]
 
-    options = ["--baseline", "raw", "--endpoint", "grammar/agreement"]
+    options = ["--baseline", "raw", "--endpoint", "grammar/agreement", "--planned-seeds", 2]
     again = pd.read_csv(io.StringIO(l2tlab("compare", "results/test/results.csv", *options)))
     key = ["arm", "evaluation", "subset", "metric"]
     pd.testing.assert_frame_equal(*(table.set_index(key).sort_index() for table in (again, stored)))
@@ -64,20 +65,21 @@ def test_controls_and_a_declared_endpoint_from_study_to_report(l2tlab):
 
 def test_the_report_says_what_was_changed_after_results_existed(l2tlab):
     def page(run=False, **changes):
-        study = write_study(**TWO_ARMS | changes)
+        study = write_study(**TWO_ARMS | {"seeds": [0, 1]} | changes)
         if run:
             run_stages(study)
         return Path(l2tlab("report", study).strip()).read_text()
 
     assert "results existed" not in page(seeds=[5, 6], statistics={"endpoints": [MEAN]})
-    assert "results existed" not in page() + page(run=True)
-    assert "The seeds were changed after results existed, from [0] to [0, 1]" in page(seeds=[0, 1])
+    assert "results existed" not in page(seeds=[0]) + page(run=True, seeds=[0])
+    assert "results existed" not in page(seeds=[0, 1])  # one seed tested nothing
+    assert "seeds were changed after results existed, from [0, 1] to [0, 2]" in page(seeds=[0, 2])
     chosen = page(statistics={"endpoints": "grammar/questions"})
     assert "endpoints were changed after results existed" in chosen
     assert "seeds were changed" not in chosen
     context = {"grammar": PAIRS["grammar"] | {"convention": "context"}}
     assert "from [harness] to [context]" in page(evaluate=context)
-    assert "The seeds of [l2t] were changed" in page(seeds=[0, 1], only={"raw": [0], "l2t": [1]})
+    assert "use 0 seeds, since seeds count only at a look" in page(only={"raw": [0], "l2t": [1]})
     more = TWO_ARMS["arms"] | {"tasks": {"mix": {"l2t": 1}}}
     assert "results existed" not in page(arms=more)
     assert "from [l2t, tasks] to [l2t]" in page()

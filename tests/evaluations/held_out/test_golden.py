@@ -28,3 +28,15 @@ def test_held_out_passages_that_stand_in_the_corpus():
     corpus = {"files": write_jsonl("texts.jsonl", texts), "held_out": 0.3}
     plan = run_stages(write_study(corpus=corpus, train={"tokens": 256}))
     golden.check("contamination", STORE.summary(*ids_of(plan, "contamination")))
+
+
+def test_documents_that_another_arm_has_read():
+    texts = [{"text": f"The boy number {n} sees the girl number {n}."} for n in range(60)]
+    corpus = {"files": write_jsonl("texts.jsonl", texts), "held_out": 0.3}
+    copied = [{"text": f"{row['text']} So he does."} for row in texts[:30]]
+    other = RAW | {"corpus": {"files": write_jsonl("other.jsonl", copied)}}
+    keys = {"train": {"tokens": 256}, "statistics": {"seen_items": "leave_out"}}
+    plan = run_stages(write_study(corpus=corpus, arms={"own": RAW, "other": other}, **keys))
+    summaries = [STORE.summary(run.evaluations["held_out"]) for run in plan.runs]
+    assert summaries[0]["left_out"] == summaries[1]["left_out"] > 0
+    golden.check("held_out_unseen", summaries)

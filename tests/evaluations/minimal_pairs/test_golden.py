@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 from golden import FAMILIES, Golden, defaults, digest, ids_of, rows_in
 from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_jsonl, write_study
 
@@ -59,6 +60,10 @@ def test_pairs_that_stand_in_the_corpus():
     plan = run_stages(study)
     golden.check("contamination", STORE.summary(*ids_of(plan, "contamination")), "some")
     golden.check("floors", STORE.summary(*ids_of(plan, "floors")), "unseen_words", absolute=1e-6)
+    keys = yaml.safe_load(study.read_text()) | {"statistics": {"seen_items": "leave_out"}}
+    plan = run_stages(write_study(**keys))
+    golden.check("unseen", STORE.summary(plan.runs[0].evaluations["own"]))
+    golden.check("rare_tokens", STORE.summary(*ids_of(plan, "rare_tokens")))
 
 
 def test_the_tables():
