@@ -105,6 +105,11 @@ def write_study(path="study.yaml", **changes):
     return Path(path)
 
 
+def notes_of(plan):
+    """Its notes, but for the one that every study of these tests is too short to learn."""
+    return [note for note in plan.notes if not note.startswith("Training is too short")]
+
+
 def write_jsonl(path, rows):
     Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
     return str(path)

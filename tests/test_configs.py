@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, SNAKEMAKE, environment, needs_kinds_of
+from helpers import ROOT, SNAKEMAKE, STORE, environment, needs_kinds_of
 
 from l2tlab.core.job import flatten
-from l2tlab.study.graph import plan_at
+from l2tlab.study.graph import plan_at, plan_to_the_cap
 from l2tlab.study.load import load_study
 from l2tlab.workflow.bundles import groups
 
@@ -71,6 +71,8 @@ def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study, dry_run):
     assert status == 0, output
     assert "imported: set()" in output
     plan = plan_at(study)
+    if plan.is_auto:  # a dry run shows every wave that may come
+        plan = plan_to_the_cap(load_study(study), plan, STORE)
     count = len(plan.jobs) - sum(len(group) - 1 for group in groups(plan, set(plan.jobs)))
     assert f"total {count + 3}" in " ".join(output.split())
 

@@ -17,6 +17,7 @@ from helpers import (
     final_weights,
     jobs_of,
     needs,
+    notes_of,
     results,
     run_stages,
     trained,
@@ -119,11 +120,11 @@ def test_an_encoder_reads_two_corpora():
 def test_the_tokenizer_learns_the_corpora_that_it_lists():
     other = {"files": write_jsonl("b.jsonl", ({"text": f"zyzzyva {n} " * 9} for n in range(99)))}
     keys = {"corpora": {"other": other}, "arms": {"a": {"mix": {"raw": 1, "raw@other": 1}}}}
-    assert "has not learnt the corpus other" in plan_at(write_study(**keys)).notes[0]
+    assert "has not learnt the corpus other" in notes_of(plan_at(write_study(**keys)))[0]
     study = write_study(**keys, tokenizer={"train": {"corpora": "other"}})
     plan = run_stages(study, until="generate")
     vocabulary = load_vocabulary(STORE.folder(jobs_of(plan, "tokenizer")[0].id))
-    assert not plan.notes and vocabulary.tokenizer.token_to_id("Ġzyzzyva")
+    assert not notes_of(plan) and vocabulary.tokenizer.token_to_id("Ġzyzzyva")
 
 
 @pytest.mark.parametrize(

@@ -195,7 +195,7 @@ def test_any_division_of_the_work_keeps_what_the_rules_say(
             break
         kept.append(text)
     draws = {text: int(text_id(text)[16:24], 16) / 2**32 for text in kept}
-    corpus = Sharding(shards=shards, max_bytes=limit, held_out=held_out)
+    corpus = Sharding(shards=shards, max_bytes=limit, held_out=held_out, deduplicate=True)
     partitions = {}
     for texts in files:
         folder = tmp_path_factory.mktemp("partition")
@@ -207,7 +207,8 @@ def test_any_division_of_the_work_keeps_what_the_rules_say(
     held = {text for text in kept if held_out and draws[text] <= max(held_out, min(draws.values()))}
     cut = sharding._cut(partitions, corpus, "")
     for shard in range(shards):
-        sharding._sort_shard(list(partitions), shard, cut, folder := tmp_path_factory.mktemp("s"))
+        folder = tmp_path_factory.mktemp("shard")
+        sharding._sort_shard(list(partitions), corpus, shard, cut, folder)
         own = [text for text in kept if int(text_id(text)[8:16], 16) % shards == shard]
         assert list(training_texts(folder)) == [text for text in own if text not in held]
         assert [t for _, t in read_shard(folder / HELD_OUT)] == [t for t in own if t in held]

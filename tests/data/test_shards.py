@@ -26,11 +26,12 @@ def shard(texts, **corpus):
 
 def test_every_document_is_kept_once_or_counted():
     texts = numbered(300)
-    training, held_out, counts = shard([*texts, "", " ", *texts[:50]], shards=3, held_out=0.1)
+    keys = {"shards": 3, "held_out": 0.1, "deduplicate": True}
+    training, held_out, counts = shard([*texts, "", " ", *texts[:50]], **keys)
     assert sorted(training + held_out) == sorted(texts)
     assert 15 < len(held_out) < 45
     assert (counts["documents_read"], counts["empty"], counts["duplicates"]) == (352, 2, 50)
-    assert shard(texts[::-1], shards=3, held_out=0.1)[:2] == (training, held_out)
+    assert shard(texts[::-1], **keys)[:2] == (training, held_out)
 
 
 def test_the_size_limit_holds():
@@ -54,9 +55,12 @@ def sides(plan, arm):
     }
 
 
-@pytest.mark.parametrize("unit", ["tokens", "documents"])
-def test_disjoint_sides_share_no_document_and_shared_sides_are_the_same(unit):
-    quarter = {"mix": {"raw": 0.75, "l2t": 0.25}}
+@pytest.mark.parametrize(
+    ("unit", "scenario", "of_tasks"),
+    [("tokens", "disjoint", 0.25), ("tokens", "halves", 0.5), ("documents", "disjoint", 0.25)],
+)
+def test_disjoint_sides_share_no_document_and_shared_sides_are_the_same(unit, scenario, of_tasks):
+    quarter = {"mix": {"raw": 0.75, "l2t": 0.25}, "scenario": scenario}
     arms = {"raw": RAW, "l2t": quarter}
     arms |= {
         "shared-raw": RAW | {"scenario": "shared"},
@@ -66,7 +70,7 @@ def test_disjoint_sides_share_no_document_and_shared_sides_are_the_same(unit):
     plan = run_stages(study, until="generate")
     raw, tasks = sides(plan, "l2t")["stream:raw"], sides(plan, "l2t")["stream:l2t"]
     assert not raw & tasks and raw | tasks == sides(plan, "raw")["stream:raw"]
-    assert len(tasks) / 120 == pytest.approx(0.5 if unit == "tokens" else 0.25, abs=0.1)
+    assert len(tasks) / 120 == pytest.approx(of_tasks, abs=0.1)
     shared = sides(plan, "shared-l2t")
     assert shared["stream:raw"] == shared["stream:l2t"] == sides(plan, "shared-raw")["stream:raw"]
     assert 10 < len(shared["stream:raw"]) < 120
@@ -95,5 +99,10 @@ def test_a_dataset_folder_is_streamed_up_to_the_limit():
     pd.DataFrame({"body": numbered(100)}).to_parquet("dataset/train.parquet")
     pd.DataFrame({"body": ["A test document."]}).to_parquet("dataset/test.parquet")
     corpus = {"dataset": {"name": "dataset"}, "text_column": "body", "max_bytes": 2000}
-    (job,) = jobs_of(run_stages(write_study(corpus=corpus), until="tokenizer"), "shards")
-    assert sorted(training_texts(STORE.folder(job.id))) == sorted(numbered(34))
+    kept = {}
+    for first_rows in (True, False):
+        study = write_study(corpus=corpus | {"first_rows": first_rows})
+        (job,) = jobs_of(run_stages(study, until="tokenizer"), "shards")
+        kept[first_rows] = set(training_texts(STORE.folder(job.id)))
+    assert kept[True] == set(numbered(34))
+    assert len(kept[False]) == 34 and kept[True] != kept[False] < set(numbered(100))

@@ -1,6 +1,7 @@
 """Speech as a corpus, repeated documents, and plain spelling."""
 
 import gzip
+import re
 import textwrap
 from collections import Counter
 from pathlib import Path
@@ -94,8 +95,10 @@ def test_chat_gives_the_words_of_the_chosen_speakers(saved):
 def test_real_transcripts_keep_no_codes(data):
     for path in (data / "childes/chat").glob("*.cha"):
         (text,) = read_documents(path, Sharding(speakers="all"))
-        turns = path.read_text("utf-8").count("\n*")
-        assert 0.75 * turns < len(text.splitlines()) <= turns
+        turns = re.findall(r"^\*\w+:(.*(?:\n\t.*)*)", path.read_text("utf-8"), re.MULTILINE)
+        heard = [turn for turn in turns if not re.search(r"\b(xxx|yyy|www)\b", turn)]
+        worded = [turn for turn in heard if re.search("[A-Za-z]", re.sub(r"\[.*?]|&\S+", "", turn))]
+        assert len(text.splitlines()) == pytest.approx(len(worded), rel=0.01)
         assert not set(text) & set("[]<>&@+_()%*:^") and "xxx" not in text
 
 
@@ -151,7 +154,7 @@ def test_plain_spelling_holds_for_training_held_out_and_test_text():
     )
     shards = STORE.folder(jobs_of(plan, "shards")[0].id)
     texts = [*training_texts(shards), *held_out_texts(shards, 10**6)]
-    assert all(text.islower() and text.endswith(" .") for text in texts)
+    assert all(text.islower() and text.endswith((" .", " ?")) for text in texts)
     study = package.load("study.yaml")
     for name in ("own", "own:context"):
         scored = study.items(name)[["logp_good", "logp_bad"]].to_numpy()

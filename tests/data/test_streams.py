@@ -47,7 +47,7 @@ def test_each_pass_reads_every_row_once(size):
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(1, 30), st.integers(1, 7))
 def test_a_mix_holds_at_every_point(weights, steps, batch_size):
     stage = Phase(at=0, mix={f"s{n}": weight for n, weight in enumerate(weights)})
-    schedule = Schedule([stage], "steps", steps, batch_size)
+    schedule = Schedule([stage], "steps", steps, batch_size, {})
     before = schedule.rows_before(0)
     for place in range(1, steps * batch_size + 1):
         now = schedule.rows_before(place)
@@ -62,7 +62,7 @@ def test_a_mix_holds_at_every_point(weights, steps, batch_size):
 )
 def test_a_curriculum_changes_the_mix(transition, end, by_quarter):
     stages = [Phase(at=0, mix={"l2t": 1}), Phase(at=end, mix={"raw": 1})]
-    schedule = Schedule(stages, transition, 1000, 4)
+    schedule = Schedule(stages, transition, 1000, 4, {})
     counts = [schedule.rows_before(place)["l2t"] for place in range(0, 4001, 1000)]
     assert list(np.diff(counts)) == pytest.approx(by_quarter, abs=1)
 

@@ -94,6 +94,7 @@ def test_a_filter_spares_the_held_out_text_and_the_tokenizer_and_is_counted(l2tl
         arms={"plain": RAW, "filtered": using("no_questions")},
         baseline="plain",
         evaluate={"own": {"files": write_jsonl("pairs.jsonl", pairs)}},
+        statistics={"seen_items": "keep"},
     )
     plan = run_stages(study)
     (shards,), (tokenizer,) = jobs_of(plan, "shards"), jobs_of(plan, "tokenizer")
@@ -140,8 +141,8 @@ def cut(text, rng, *, keep: int = 900):
     assert not changed()
     write_file("ideas.py", code.replace("text[:keep]", "text[: keep + 0]"))
     assert changed() == {
-        "make the corpus as cut reads it, shard 0",
-        "generate raw for cut, shard 0",
+        "make the corpus as cut reads it with seed0, shard 0",
+        "generate raw for cut seed0, shard 0",
         "pretrain cut seed0",
     }
     assert "the code or the settings of cut changed" in " ".join(l2tlab("plan", study).split())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import regex
-from helpers import MIXED, environment, examples_in, jobs_of, write_jsonl, write_study
+from helpers import MIXED, environment, examples_in, jobs_of, notes_of, write_jsonl, write_study
 
 from l2tlab.core.errors import UserError
 from l2tlab.objectives import segmenters
@@ -141,7 +141,7 @@ def test_space_drops_out_of_l2t_and_of_grids_with_a_notice():
         "`l2t` leaves it out.",
         "the grid 't' has no arm for it.",
     ]
-    assert not load_study(write_study(corpus={"language": "de"}, grids=grids)).notes
+    assert not notes_of(load_study(write_study(corpus={"language": "de"}, grids=grids)))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_users_language_reruns_by_its_content():
         return jobs_of(plan_at(study), "stream")[0].id
 
     first = stream(FINNISH)
-    assert "English stands in" in load_study(Path("study.yaml")).notes[0]
+    assert "English stands in" in notes_of(load_study(Path("study.yaml")))[0]
     assert stream(f"# Suomi\niso3: fin\n{FINNISH.replace('ja on', 'on ja')}") == first
     assert stream(FINNISH + "phrases: {answer: 'Vastaus:'}") != first
     assert stream(FINNISH + "abbreviations: esim.") != first

@@ -29,7 +29,7 @@ def scramble(chunk, rng):
 """
 
 
-def test_a_planted_effect_is_found(l2tlab):
+def test_a_planted_effect_is_found(l2tlab, earlier_defaults):
     Path("scramble.py").write_text(SCRAMBLE)
     study = write_study(
         corpus={"grammar": {"documents": 1000}},
@@ -96,7 +96,7 @@ def test_the_report_has_every_part_and_keeps_users_text_as_text(l2tlab):
     assert latex.returncode == 0, latex.stdout[-2000:]
 
 
-def test_a_later_run_reads_on_and_its_history_is_shown(l2tlab):
+def test_a_later_run_reads_on_and_its_history_is_shown(l2tlab, earlier_defaults):
     arms = {"raw": RAW, "long": RAW | {"train": {"tokens": 5120}}}
     arms |= {f"{name}2": RAW | {"start_from": name} for name in arms}
     plan = run_stages(write_study(arms=arms, baseline="raw2", evaluate=PAIRS))

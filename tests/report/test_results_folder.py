@@ -39,7 +39,8 @@ def test_a_damaged_model_takes_its_scores_with_it(l2tlab):
     fill_with_zeros(next(STORE.folder(plan.runs[0].model).glob("checkpoints/*/model.safetensors")))
     l2tlab("verify", "--delete")
     scores = [*plan.runs[0].evaluations.values(), *plan.sections["flips"]["grammar"].values()]
-    assert set(plan.to_run(STORE)) == {plan.runs[0].model, *scores}
+    of_all_items = [id for id in plan.jobs if plan.runs[0].model in plan.jobs[id].input_ids]
+    assert set(plan.to_run(STORE)) == {plan.runs[0].model, *of_all_items, *scores}
     assert "found damage" in next(REPORT.glob("earlier/*/report.html")).read_text()
     l2tlab("report", REPORT)
     assert set(results()["arm"]) == {"l2t"}

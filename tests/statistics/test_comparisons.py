@@ -208,13 +208,16 @@ def test_scores_are_ranked_by_signal_to_noise():
     assert found["signal_to_noise"].iloc[0] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("in_context", "agrees"), [(0.7, True), (0.6, False), (0.5, False)])
-def test_the_verdict_says_where_the_conventions_disagree(in_context, agrees):
+@pytest.mark.parametrize(
+    ("in_context", "agrees", "wins"),
+    [(0.7, True, True), (0.6001, False, True), (0.5, False, False)],
+)
+def test_the_verdict_says_where_the_conventions_disagree(in_context, agrees, wins):
     needs("minimal_pairs")
     bare = table(around({"raw": 0.6, "a": 0.7}))
     context = table(around({"raw": 0.6, "a": in_context}), evaluation="test:context")
     said = in_words(pd.concat([bare, context]), asking(["a"]))
-    assert "a is better than raw" in said
+    assert ("a is better than raw" in said, "No arm wins" in said) == (wins, not wins)
     assert ("Scored in context, the verdict is the same" in said) == agrees
     assert ("depends on whether sentences are scored bare or in context" in said) != agrees
 

@@ -75,7 +75,7 @@ def test_auto_names_a_false_winner_in_at_most_one_study_of_twenty(studies, arms,
     found = in_waves(draw(studies, [0] * arms, 16, noisy))
     print(f"false winners {named(found).mean():.2%}, with {found['seeds'].mean():.1f} seeds")
     assert named(found).mean() <= at_most(0.05, studies)
-    assert set(found["seeds"]) == {6, 8, 12, 16}
+    assert {8, 12, 16} <= set(found["seeds"]) <= {6, 8, 12, 16}  # few stop at the first look
 
 
 @pytest.mark.parametrize("studies", COUNTS)

@@ -55,7 +55,8 @@ def test_a_huge_grid_is_refused(l2tlab):
 def test_ratios_curricula_and_seeds_share_their_streams():
     fading = {"curriculum": [{"at": 0, "mix": {"l2t": 1}}, {"at": 0.5, "mix": {"raw": 1}}]}
     grids = {"g": {"vary": {"task_share": [0.25, 0.5, 0.75]}}}
-    study = {"arms": {"fading": fading}, "grids": grids, "seeds": [0, 1]}
-    plan = plan_at(write_study(**study))
+    study = {"arms": {"fading": fading}, "grids": grids, "seeds": [0, 1], "scenario": "halves"}
+    plan = plan_at(write_study(**study, data_seed=0))
     assert (len(jobs_of(plan, "run")), len(jobs_of(plan, "stream"))) == (8, 2)
-    assert len(jobs_of(plan_at(write_study(**study, data_seed="run")), "stream")) == 3
+    # Each seed has examples of its own, of the tasks and of raw text in whole sentences.
+    assert len(jobs_of(plan_at(write_study(**study)), "stream")) == 4

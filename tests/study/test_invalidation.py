@@ -55,6 +55,7 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
         "objectives": {"shout": {"file": "shout.py"}},
         "arms": {"raw": RAW, "mix": {"mix": {"typo": 1, "shout": 1}}},
         "baseline": "raw",
+        "data_seed": 0,
     }
 
     def after(**changes):
@@ -99,7 +100,13 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     assert after(evaluate=PAIRS) == {
         *("download grammar", "search the corpus of raw for grammar", "report"),
         "count the floors of grammar on the corpus of raw",
+        "find the tokens of grammar that are rare in the corpus of raw",
         "find the pairs of grammar that mix gained and lost",
+        *(
+            f"count the unseen pairs of grammar{view} for {arm} seed0"
+            for arm in ("raw", "mix")
+            for view in ("", ":context")
+        ),
         *(
             f"evaluate {arm} seed0 on grammar{view}"
             for arm in ("raw", "mix")

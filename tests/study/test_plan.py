@@ -32,7 +32,8 @@ def test_plan_names_the_cause_of_each_job(l2tlab):
         runs, "train.learning_rate: 0.005 -> 0.001"
     )
     assert causes(objectives={"typo": {"rate": 0.2}}) == dict.fromkeys(
-        ["generate typo for typo, shard 0", runs[1]], "objectives.typo.rate: default -> [0.2, 0.2]"
+        ["generate typo for typo seed0, shard 0", runs[1]],
+        "objectives.typo.rate: default -> [0.2, 0.2]",
     )
     assert set(causes(seeds=[0, 5]).values()) == {"new seed 5"}
     assert set(causes(arms=ARMS | {"l2t": MIXED}).values()) == {"new arm l2t"}

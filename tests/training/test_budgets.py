@@ -9,6 +9,7 @@ from helpers import (
     as_bytes,
     final_weights,
     jobs_of,
+    notes_of,
     results,
     run_stages,
     trained,
@@ -110,7 +111,7 @@ def test_each_seed_can_be_fixed_while_the_other_varies():
     arms = {"both": RAW, "init": RAW | {"init_seed": 0}, "order": RAW | {"order_seed": 0}}
     plan = run_stages(write_study(arms=arms, seeds=[0, 1], train={"tokens": 256}), until="pretrain")
     assert len({runs[0].model for runs in plan.runs_by_arm.values()}) == 1
-    assert "all runs of init start from the same weights" in plan.notes[0]
+    assert "all runs of init start from the same weights" in notes_of(plan)[0]
 
     def start_of(run):
         training = Pretraining(plan.jobs[run.model], STORE, ProcessGroup(torch.device("cpu")))

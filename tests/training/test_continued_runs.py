@@ -5,7 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import RAW, STORE, T5, final_weights, jobs_of, run_stages, write_jsonl, write_study
+from helpers import (
+    RAW,
+    STORE,
+    T5,
+    final_weights,
+    jobs_of,
+    notes_of,
+    run_stages,
+    write_jsonl,
+    write_study,
+)
 
 from l2tlab.core.errors import UserError
 from l2tlab.study.graph import plan_at
@@ -62,18 +72,18 @@ def test_a_corpus_that_grows_between_runs_is_the_same_text():
         arms = {"a": RAW | {"corpus": first}, "b": RAW | {"corpus": second, "start_from": "a"}}
         plan = plan_at(write_study(arms=arms))
         (earlier,) = earlier_runs(plan.jobs[plan.runs[1].model])
-        assert earlier.local[SAME_TEXT] == is_same == (not plan.notes)
+        assert earlier.local[SAME_TEXT] == is_same == (not notes_of(plan))
 
 
 def test_a_first_run_on_other_text_can_use_the_tokenizer_of_the_second():
     brackets = write_jsonl("brackets.jsonl", ({"text": "([])" * n} for n in range(1, 99)))
     first = RAW | {"corpus": {"files": brackets}}
     arms = {"raw": RAW, "first": first, "second": RAW | {"start_from": "first"}}
-    (note,) = plan_at(write_study(arms=arms)).notes
+    (note,) = notes_of(plan_at(write_study(arms=arms)))
     assert "corpus_of: second" in note
     first["tokenizer"] = {"train": {"corpus_of": "second"}}
     plan = plan_at(write_study(arms=arms))
-    assert not plan.notes and len(jobs_of(plan, "tokenizer")) == 1
+    assert not notes_of(plan) and len(jobs_of(plan, "tokenizer")) == 1
 
 
 def test_an_encoder_decoder_goes_on_from_its_saved_weights():

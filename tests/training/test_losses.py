@@ -14,6 +14,7 @@ from helpers import (
     T5,
     as_bytes,
     final_weights,
+    notes_of,
     run_stages,
     trained,
     write_file,
@@ -258,6 +259,6 @@ def test_a_teacher_must_be_able_to_teach_and_no_idea_is_silently_unused():
     with pytest.raises(UserError, match="in a circle"):
         plan_at(write_study(arms={"1": taught}))
     arms = {"a": RAW | {"transforms": {"shuffle_words": {"window": 2}}}}
-    notes = plan_at(write_study(arms=arms, losses={"z_loss": {}})).notes
+    notes = notes_of(plan_at(write_study(arms=arms, losses={"z_loss": {}})))
     assert notes[0].startswith("a does not use the transform shuffle_words")
     assert notes[1].startswith("No arm uses the loss z_loss")

@@ -91,7 +91,8 @@ def _watch(client: socket.socket, run: Callable[[], int]) -> None:
     def kill_when_alone() -> None:
         with contextlib.suppress(OSError):
             client.recv(1)
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # it may have ended by itself
+            os.kill(pid, signal.SIGKILL)
 
     status = 1
     try:

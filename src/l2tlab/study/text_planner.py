@@ -286,8 +286,10 @@ class TextPlanner:
                 "utterances": corpus.line_ends,
                 "keeps_short": objective == "raw" and not train.drop_short_text,
             }
+            if own["keeps_short"]:  # raw text shows no instruction, so the key must not rename it
+                own["examples"] = arm.examples.model_copy(update={"instructions": False})
         local = {"objectives": arm.objectives, "language": corpus.language}
-        whose, ids = name + f" seed{data_seed}" * (arm.data_seed == "run"), []
+        whose, ids = f"{name} seed{data_seed}" if arm.data_seed == "run" else name, []
         for n, source in enumerate(self._transformed(name, corpus_name, data_seed)):
             settings = data.StreamSettings(shard=n, **own)
             inputs = {"shards": [source], "tokenizer": [self.tokenizer(name)]}

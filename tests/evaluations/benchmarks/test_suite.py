@@ -92,7 +92,8 @@ def test_every_task_of_the_suite_loads_at_its_pin_and_is_scored_and_searched(hub
     plan = run_stages(write_study(corpus=corpus, benchmarks={"general": general}))
     l2tlab("report", "study.yaml")
     scored = results().query("level == 'task'")
-    assert list(scored.subset) == list(suite()) and set(scored["items"]) == {ITEMS}
+    assert list(scored.subset) == list(suite())
+    assert list(scored["items"]) == [ITEMS - (task in ("piqa", "record")) for task in suite()]
     assert list(scored.metric) == [about["metric"] for about in suite().values()]
     for job in jobs_of(plan, "harness"):
         about = suite()[job.settings.task]

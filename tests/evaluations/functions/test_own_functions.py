@@ -13,6 +13,7 @@ from helpers import (
     REPORT,
     STORE,
     needs,
+    notes_of,
     results,
     run_stages,
     trained,
@@ -46,9 +47,9 @@ def test_it_gets_checkpoints_statistics_curves_items_and_mlflow(l2tlab):
     keys = {"arms": {"raw": RAW, "slow": slow}, "baseline": "raw", "seeds": [0, 1, 2]}
     keys["train"] = {"checkpoints": 2, "tokens": 5120}
     guessed = plan_at(write_study(**keys, evaluate={"mine": own}))
-    assert "a higher effort is taken to be better" in guessed.notes[0]
+    assert "a higher effort is taken to be better" in notes_of(guessed)[0]
     plan = run_stages(write_study(**keys, evaluate={"mine": own | {"better": "Lower"}}))
-    assert plan.jobs.keys() == guessed.jobs.keys() and not plan.notes
+    assert plan.jobs.keys() == guessed.jobs.keys() and not notes_of(plan)
     page = Path(l2tlab("report", "study.yaml").strip()).read_text()
     assert "slow is worse than raw on mine" in page and "effort (lower is better)" in page
     assert "&lt;b&gt;" in page and (REPORT / "figures/curves-mine.png").exists()

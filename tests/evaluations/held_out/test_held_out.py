@@ -43,7 +43,8 @@ def test_held_out_text_in_an_arms_own_corpus_is_reported(l2tlab):
     files = write_jsonl("a.jsonl", ({"text": text} for text in texts))
     cleaned = write_jsonl("b.jsonl", ({"text": text.replace("\n", " ")} for text in texts))
     arms = {"raw": RAW, "clean": RAW | {"corpus": {"files": cleaned}}}
-    study = write_study(corpus={"files": files, "held_out": 0.1}, arms=arms)
+    keys = {"corpus": {"files": files, "held_out": 0.1}, "statistics": {"seen_items": "keep"}}
+    study = write_study(arms=arms, **keys)
     own, other = map(STORE.summary, run_stages(study).contamination)
     assert own["found"] == 0 and other["found"] > 10
     assert "recur in the corpus of clean" in Path(l2tlab("report", study).strip()).read_text()

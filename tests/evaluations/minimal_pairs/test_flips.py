@@ -42,7 +42,7 @@ def test_flips_are_those_of_most_seeds_and_their_words_add_up_to_their_scores(co
     assert checked > 3
 
 
-def test_text_without_spaces_is_shown_by_character():
+def test_text_without_spaces_is_shown_by_character(earlier_defaults):
     pairs = [
         {"good": f"猫{a}魚{b}。", "bad": f"猫{b}魚{a}。"} for a in "がをにの" for b in "はでとも"
     ]

@@ -29,6 +29,7 @@ def test_floors_are_counted_on_the_training_text(l2tlab):
     study = write_study(
         corpus={"files": write_jsonl("corpus.jsonl", ({"text": text} for text in texts))},
         evaluate={"own": {"files": write_jsonl("pairs.jsonl", pairs)}},
+        statistics={"seen_items": "keep"},
     )
     counted = STORE.summary(run_stages(study).sections["floors"]["own"]["raw"])
     rows = pd.DataFrame(counted["floors"]).query("metric == 'accuracy'")

@@ -34,7 +34,7 @@ def test_scores_agree_with_lm_eval(model, each, data, l2tlab):
 
 
 @pytest.fixture
-def run():
+def run(earlier_defaults):
     return run_stages(write_study(evaluate=PAIRS, train={"checkpoints": 2})).runs[0]
 
 
