@@ -137,7 +137,7 @@ def test_space_drops_out_of_l2t_and_of_grids_with_a_notice():
     assert len(study.grids["t"]) == 13 and "t-space" not in study.arms
     for arm, size in (("l2t", 13), ("l-character", 3)):
         assert len(tasks_of("l2t", study.arms[arm].objectives, load_language("ja"))) == size
-    assert [note.rpartition(", so ")[2] for note in study.notes] == [
+    assert [note.rpartition(", so ")[2] for note in notes_of(study)] == [
         "`l2t` leaves it out.",
         "the grid 't' has no arm for it.",
     ]

@@ -81,7 +81,7 @@ def hover_over(page, mark):
     return page.locator(".hovertext").first.text_content()
 
 
-def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened):
+def test_a_reader_explores_a_report_in_which_users_text_stays_text(opened, earlier_defaults):
     needs("held_out")
     nouns = ["boy", "girl", "dog", "teacher", "cat", HOSTILE]
     # The arms read the words of the tasks' prompts at different rates, so some pairs flip.

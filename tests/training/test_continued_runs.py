@@ -31,7 +31,9 @@ def test_a_run_reads_on_from_an_ancestor_that_was_deleted(unit):
     last = plan.jobs[plan.runs[2].model]
     before = Loader(last, STORE)
     shutil.rmtree(STORE.folder(plan.runs[0].model))
-    assert sum(before.read_earlier.values()) == 80
+    earlier = [Loader(plan.jobs[run.model], STORE) for run in plan.runs[:2]]
+    read = {row for loader in earlier for step in range(10) for row in loader.rows(step)}
+    assert sum(before.read_earlier.values()) == len(read) >= 80
     assert Loader(last, STORE).rows(0) == before.rows(0)
 
 

@@ -72,6 +72,7 @@ def test_wsd_holds_the_rate_until_the_cool_down():
 def test_muon_moves_the_weights_as_torchs_does(monkeypatch, momentum, factor):
     monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # theirs rounds otherwise
     train = {"optimizer": "muon", "decay": "none", "warmup": 0, "clip": None, "tokens": 768}
+    train |= {"betas": [0.9, 0.999], "weight_decay": 0.1, "packing": "run_on"}  # as in torch
     run = trained(train=train | {"momentum": momentum, "adamw_factor": factor})
     model, start, loader = initial_model(run), initial_model(run).state_dict(), Loader(run, STORE)
     named = dict(model.named_parameters())

@@ -39,7 +39,7 @@ from l2tlab.training.repetition import schedule_of
 from l2tlab.training.stages import streams_of
 
 STEP = 256  # tokens
-WSD = {"decay": "wsd", "optimizer": "muon", "max_passes": 50}
+WSD = {"decay": "wsd", "cooldown": 0.2, "optimizer": "muon", "max_passes": 50}
 UNEVEN = {"mix": {"raw": 0.7, "l2t": 0.3}}
 
 
@@ -91,7 +91,8 @@ def test_a_larger_budget_continues_the_trunk_and_leaves_the_rest_alone(updates, 
     plan = plan_at(study)
     assert not set(plan.to_run(STORE)) & first.jobs.keys()
     assert set(plan.runs[0].smaller[1].evaluations.values()) <= first.jobs.keys()
-    assert "To do: 6.14k tokens" in l2tlab("plan", study)
+    said = l2tlab("plan", study)
+    assert "To do: 6.14k tokens" in said and "trained again" not in said
     run_stages(study)
     assert len(updates) == (32 - 16) + 8
 
@@ -129,6 +130,7 @@ def test_arms_with_one_first_phase_train_it_once(updates):
         "a": phases({"l2t": 1}, {"raw": 1}),
         "b": phases({"l2t": 1}, {"raw": 1, "l2t": 1}, at=0.75),
     }
+    arms = {name: arm | {"scenario": "halves"} for name, arm in arms.items()}
     plan = run_stages(write_study(train=train, arms=arms))
     assert len(updates) == 30
     shared = [(run.model, outcome(run.model)) for run in plan.runs]
@@ -159,7 +161,7 @@ ARMS = st.builds(
 def test_a_trunk_has_the_rates_and_rows_of_every_run_that_leaves_it(arms, warmup):
     def course(job, steps):
         train = job.settings.train
-        schedule = schedule_of(job, train, {})
+        schedule = schedule_of(job, train, STORE)
         for step in range(steps):
             rows = schedule.rows_before((step + 1) * train.batch_size)
             read = {streams_of(job)[name][0]: count for name, count in rows.items() if count}
@@ -227,7 +229,7 @@ def test_snakemake_runs_the_budgets_and_counts_the_trunk_once(l2tlab):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        ({"budgets": ["1M", "2M"]}, "`budgets` goes with `decay: wsd`"),
+        ({"budgets": ["1M", "2M"], "decay": "cosine"}, "`budgets` goes with `decay: wsd`"),
         (WSD | {"budgets": [2560, 2500]}, "at least one update more than the last"),
         (WSD | {"budgets": [100, 2560]}, "at least one update more than the last"),
         (WSD | {"budgets": [2560], "checkpoints": 2}, "leave `checkpoints` out"),

@@ -8,6 +8,8 @@ from l2tlab.core.job import RULES, Job
 from l2tlab.core.store import Store
 from l2tlab.core.training_log import last_metrics
 from l2tlab.core.values import counted
+from l2tlab.study.cost import cost_of, uses_gpu
+from l2tlab.study.cpu_speed import USUAL_RATE, cpu_seconds
 from l2tlab.study.plan import Plan
 from l2tlab.training.budget import tokens_of
 from l2tlab.training.stages import is_pretraining
@@ -31,11 +33,12 @@ class Snapshot(NamedTuple):
 
 
 class Progress:
-    def __init__(self, plan: Plan, store: Store) -> None:
+    def __init__(self, plan: Plan, store: Store, on_cpus: bool) -> None:
         self._plan, self._store, self._started = plan, store, time.time()
         self._left = [plan.jobs[id] for id in plan.to_run(store)]
         self._totals = Counter(job.rule for job in self._left)
-        self._work = sum(map(_hours, self._left))
+        self._hours = {job.id: _hours(job, plan, store, on_cpus) for job in self._left}
+        self._work = sum(self._hours.values())
         self._first_share: float | None = None
 
     def opening(self) -> str:
@@ -44,11 +47,11 @@ class Progress:
 
     def look(self) -> Snapshot:
         self._left = [job for job in self._left if not self._store.is_finished(job.id)]
-        runs, work_left = [], sum(map(_hours, self._left))
+        runs, work_left = [], sum(self._hours[job.id] for job in self._left)
         for job in filter(is_pretraining, self._left):
             if last := last_metrics(self._store.folder(job.id)):
                 share = min(1, last["tokens"] / tokens_of(job, self._plan.jobs, self._store))
-                work_left -= share * _hours(job)
+                work_left -= share * self._hours[job.id]
                 if last["time"] > self._started:  # and not that of an earlier attempt
                     runs.append(Training(job.local["label"], share, last["loss"]))
         share, seconds = (
@@ -65,5 +68,8 @@ class Progress:
         )
 
 
-def _hours(job: Job) -> float:
-    return float(job.resources.get("hours", 0)) + _HOURS_TO_START
+def _hours(job: Job, plan: Plan, store: Store, on_cpus: bool) -> float:
+    hours = float(job.resources.get("hours", 0)) + _HOURS_TO_START
+    if on_cpus and uses_gpu(job):  # its own estimate is for the GPU that it asks for
+        hours += cpu_seconds(job, cost_of(job, plan, store), USUAL_RATE) / 3600
+    return hours

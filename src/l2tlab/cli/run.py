@@ -77,7 +77,7 @@ def _passing_signals_to(snakemake: subprocess.Popen[bytes]) -> Iterator[list[int
 
 
 def _follow(snakemake: subprocess.Popen[bytes], file: Path, log: Path) -> None:
-    progress, seen, is_running = None, 0, True
+    progress, seen, is_running, on_cpus = None, 0, True, False
     with LiveView() if sys.stdout.isatty() else PlainView() as view:
         while is_running:
             is_running, started = snakemake.poll() is None, time.monotonic()
@@ -85,8 +85,10 @@ def _follow(snakemake: subprocess.Popen[bytes], file: Path, log: Path) -> None:
                 seen += 1
                 if kind == events.NOTE:
                     view.say(text)
+                elif kind == events.ON_CPUS:
+                    on_cpus = True
                 elif kind == events.STARTED:
-                    progress = Progress(read_plan(Path(text, PLAN_FILE)), Store())
+                    progress = Progress(read_plan(Path(text, PLAN_FILE)), Store(), on_cpus)
                     view.announce(f"{progress.opening()} Snakemake's log is {log}")
             if progress:
                 view.show(progress.look())

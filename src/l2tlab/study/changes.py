@@ -121,7 +121,8 @@ def retraining_notices(plan: Plan, store: Store) -> Iterator[str]:
     again = [
         run for run in plan.all_runs if run.label in before and not store.is_finished(run.model)
     ]
-    again = [run for run in again if run.seed is not None]
+    # A model that the study still has, as at a budget that is no longer the largest, is not redone.
+    again = [run for run in again if run.seed is not None and before[run.label] not in plan.jobs]
     if not again:
         return
     why, by_cause = reasons(plan, previous, [run.model for run in again]), defaultdict(list)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 EVENTS = "L2TLAB_EVENTS"  # this variable names the file, which has a line of JSON for each event
 STARTED, NOTE, REFUSED, STOPPED, FINISHED = "started", "note", "refused", "stopped", "finished"
+ON_CPUS = "on cpus"  # the jobs run on this machine, and it has no GPU
 
 
 def tell(kind: str, text: str = "") -> None:

@@ -307,6 +307,8 @@ class Wiring:
             _refuse(f"the study '{self._plan.study}' is running already")
         except (UserError, OSError) as error:
             _refuse(error)
+        if not (self._gpus or self._runs_elsewhere):
+            events.tell(events.ON_CPUS)
         events.tell(events.STARTED, str(self.folder))
         self._session.decide_retries(self._tries_again)
         self._session.gate_jobs(claims)
