@@ -18,7 +18,7 @@ from l2tlab.study.graph import plan_at
 ARMS = {
     "raw": RAW,
     "slow": RAW | {"train": {"learning_rate": 1e-6}},
-    "shuffled": RAW | {"order_seed": 5},
+    "shuffled": RAW | {"order_seed": 99},
 }
 KEYS = {"corpus": {"held_out": 0.05}, "train": {"tokens": 512}, "baseline": "raw", "data_seed": 0}
 ASKED = {"statistics": {"arms": ["slow", "shuffled"], "variance": "paired"}}

@@ -1,36 +1,38 @@
 # For each study and kind of job: how many there are, and a digest of their sorted ids.
 causal-finetuning.yaml:
-  contamination: 5 bafc0a34d274
-  dataset: 1 555619bf97b1
-  finetune: 24 d480e4a1d913
-  held_out: 6 adfbfb1866f3
+  contamination: 5 05780a7b8f32
+  dataset: 1 86ef80bfbfa7
+  finetune: 24 fea88249076b
+  held_out: 6 7307cbeb7f8a
   labelled: 6 6f5ab6818486
   overlap: 4 33bd76160361
-  run: 6 6cd20da97832
-  shards: 1 00b7f070cab1
-  stream: 3 8911bb744ea4
-  structure: 48 ae447947d7c2
-  tokenizer: 1 da858f5571cb
+  run: 6 a33d5aad3b86
+  shards: 1 bcef8224ea33
+  stream: 9 6df0734898dc
+  structure: 48 1bc905ae9592
+  tokenizer: 1 42797d368c61
   urls: 6 aa25d00f4e05
 demo.yaml:
-  contamination: 3 f4d33eb5fb1d
-  contexts: 1 15932ae0ffc9
-  finetune: 8 d5f1fad14908
-  flips: 1 815b65601f58
-  floors: 1 60cc03fdc153
+  contamination: 3 53c64f0f044c
+  contexts: 1 1f0c7e7ea283
+  finetune: 8 e43756240c58
+  flips: 1 0c90dc8df103
+  floors: 1 1b39b11bd620
   grammar: 4 baf0c8fb163a
-  held_out: 8 ccce90473708
+  held_out: 8 33919cf5ac5d
   labelled: 2 d5f34ab343e2
   overlap: 1 224b7900bb94
-  pairs: 16 b714d737880e
-  preference: 16 1d4a0df6b4e9
-  run: 8 63398782bfbe
-  shards: 1 c9028c8eecd9
-  stream: 3 16560e4f510a
-  structure: 8 901bc3c1f743
-  tokenizer: 1 452f040a5b58
+  pairs: 16 081a1dacea30
+  preference: 16 7254cd4a1dac
+  rare_tokens: 1 1362817ad5d2
+  run: 8 ba1b3f34a5da
+  shards: 1 7da8c058cd09
+  stream: 12 b208b8227341
+  structure: 8 3cf491034e79
+  tokenizer: 1 b0da8962cd25
+  unseen: 16 0e10e1ad21fe
 distributional.yaml:
-  contamination: 8 a87a6617bd45
+  contamination: 8 ed602ea119a1
   finetune: 135 a75825c087e6
   labelled: 10 6befba94c835
   overlap: 12 cb1b35b5e87b
@@ -43,131 +45,148 @@ distributional.yaml:
   tokenizer: 1 dc1c9fc8030c
   weights: 9 7853a3fc578c
 encoder.yaml:
-  contamination: 4 09d4c9f65a7a
-  contexts: 1 67f8731906ed
+  contamination: 4 81029493acf4
+  contexts: 1 ceea94e6a94a
   dataset: 1 3f87e9622c02
   finetune: 27 ea828b010dc2
-  floors: 1 df6782d0c4bd
+  floors: 1 76a712ad384a
   labelled: 3 e8818fc25f92
   overlap: 2 b7d4f9e63e3d
-  pairs: 6 e6eeb056f827
-  preference: 6 5609a1c09625
+  pairs: 6 65522fd93f5e
+  preference: 6 4896838539aa
+  rare_tokens: 1 0c432503aeb8
   run: 24 9dd886be027b
   shards: 1 a41708189364
   stream: 1 d7dc220f82b9
   structure: 54 280e14f5c58e
   tokenizer: 1 de241204df85
+  unseen: 6 d299514ab006
   urls: 4 4f4a935518db
   weights: 3 dfb4e72815c0
 examples/dyck-then-text.yaml:
-  contamination: 2 e7c161467767
-  contexts: 1 9908197cf0e2
-  flips: 1 93d1585cafd4
-  floors: 1 f8770c501084
+  contamination: 2 dc1eab2d7d7d
+  contexts: 1 21506a344efc
+  flips: 1 8dc272d72963
+  floors: 1 0b20e67d1842
   formal: 1 12308c77a72a
-  held_out: 12 010ff239e361
-  pairs: 12 6d264fa52b17
-  preference: 12 90ef69a8cf51
-  run: 6 2837aeb4db55
-  shards: 2 d82ee5338b03
-  stream: 2 c818fd374bdc
-  tokenizer: 1 4d6344d8ad3b
+  held_out: 12 b7c5f4ac7ed0
+  pairs: 12 762a0c30721e
+  preference: 12 c2e6f93df815
+  rare_tokens: 1 ac383bb471b3
+  run: 6 bc39cba8206e
+  shards: 2 2f19f918c1c5
+  stream: 6 014f577aed11
+  tokenizer: 1 2658b4ac78ee
+  unseen: 12 04e4840cf957
   urls: 2 6bd3ba051fbb
 examples/filtered.yaml:
-  contamination: 4 3de81afffd71
-  contexts: 1 9908197cf0e2
-  flips: 1 cded7efbb909
-  floors: 2 4573ade07f64
-  held_out: 10 155b54e4a1f4
-  pairs: 20 fe677f849714
-  preference: 20 9f21e7d3847b
-  run: 10 2f8d71ba3af3
-  shards: 1 ea115bc4e098
-  stream: 2 fef181e09aba
-  tokenizer: 1 4d6344d8ad3b
-  transform: 1 4e8446891343
+  contamination: 4 1d1499ad875e
+  contexts: 1 21506a344efc
+  flips: 1 7d04e3e5cc9c
+  floors: 2 152521e3ea2e
+  held_out: 10 bc9fa87b9ec5
+  held_out_unseen: 10 cd8fda0459f3
+  pairs: 20 142b456f57e2
+  preference: 20 0d24b1ee1b9d
+  rare_tokens: 2 8c9b2187d2d5
+  run: 10 f651bf4898a5
+  shards: 1 5b7e9039756b
+  stream: 10 e0cb76160802
+  tokenizer: 1 2658b4ac78ee
+  transform: 5 48091107b13e
+  unseen: 20 e09b3ed8cca0
   urls: 2 6bd3ba051fbb
 examples/multi-token.yaml:
-  contamination: 2 e7c161467767
-  contexts: 1 9908197cf0e2
-  flips: 2 30802104e828
-  floors: 1 f8770c501084
-  held_out: 9 bf79ea3f67c8
-  pairs: 18 22da45045740
-  preference: 18 00cf84c76154
-  run: 9 5498f06b64f0
-  shards: 1 ea115bc4e098
-  stream: 1 0bb3cb35d446
-  tokenizer: 1 4d6344d8ad3b
+  contamination: 2 dc1eab2d7d7d
+  contexts: 1 21506a344efc
+  flips: 2 fb6c1719e6e1
+  floors: 1 0b20e67d1842
+  held_out: 9 56e864930678
+  pairs: 18 432f7c03c0ef
+  preference: 18 1671a8cb08f7
+  rare_tokens: 1 ac383bb471b3
+  run: 9 c67b96d5fb98
+  shards: 1 5b7e9039756b
+  stream: 3 10e1c1d6ef84
+  tokenizer: 1 2658b4ac78ee
+  unseen: 18 bb17a06bf59a
   urls: 2 6bd3ba051fbb
 examples/own-evaluation.yaml:
-  contamination: 1 6d78303ff9d7
-  held_out: 6 6168931e4e96
-  run: 6 0999dc2e564a
-  scoring_function: 6 b8ebcbedc2f7
-  shards: 1 ea115bc4e098
-  stream: 3 c2b29e4d2e89
-  tokenizer: 1 4d6344d8ad3b
+  contamination: 1 70f5dee55944
+  held_out: 6 54bc94866f74
+  run: 6 f41400c61879
+  scoring_function: 6 4cba021576de
+  shards: 1 5b7e9039756b
+  stream: 9 672c785c72fb
+  tokenizer: 1 2658b4ac78ee
   urls: 1 cb30cf70ea00
 examples/own-loss.yaml:
-  contamination: 2 e7c161467767
-  contexts: 1 9908197cf0e2
-  flips: 2 a2e0c0d1e595
-  floors: 1 f8770c501084
-  held_out: 9 6f598276055e
-  pairs: 18 d99c5d868d3c
-  preference: 18 8b2ad0a7c5ca
-  run: 9 9c7a6df06c68
-  shards: 1 ea115bc4e098
-  stream: 1 0bb3cb35d446
-  tokenizer: 1 4d6344d8ad3b
+  contamination: 2 dc1eab2d7d7d
+  contexts: 1 21506a344efc
+  flips: 2 ffd91a0c3216
+  floors: 1 0b20e67d1842
+  held_out: 9 3b7aba65f34d
+  pairs: 18 52347a50d835
+  preference: 18 2025a3ca8c9c
+  rare_tokens: 1 ac383bb471b3
+  run: 9 d407c960cd2f
+  shards: 1 5b7e9039756b
+  stream: 3 10e1c1d6ef84
+  tokenizer: 1 2658b4ac78ee
+  unseen: 18 1b6b246b518b
   urls: 2 6bd3ba051fbb
 fineweb.yaml:
-  contamination: 2 5932e64c508c
-  contexts: 1 7c61bbd383c0
-  dataset: 1 ba4123a60e76
-  flips: 1 9e5a94ea69c8
-  floors: 1 a80466c81635
-  held_out: 6 e2d65cdb80e9
-  pairs: 12 722dce6a8c0b
-  preference: 12 77ae455e06ee
-  run: 6 71c755229b64
-  shards: 1 469ddf4274b9
-  stream: 12 9a0f3e020179
-  tokenizer: 1 afc8d4f31c0f
+  contamination: 2 029cc3c88466
+  contexts: 1 0e8150a7109a
+  dataset: 1 e8c34bb66d1a
+  flips: 1 f10967edc9ce
+  floors: 1 8727860deabd
+  held_out: 6 20d36b28b514
+  pairs: 12 37ddb8f62d79
+  preference: 12 39eb4342c15c
+  rare_tokens: 1 34765c147a81
+  run: 6 b0dcc53867f7
+  shards: 1 784520898c38
+  stream: 36 a2c62cd2d25b
+  tokenizer: 1 e0a3e071802c
+  unseen: 12 e5d2f5f9f3e9
   urls: 1 6ab4e4e59763
 ladder.yaml:
-  choice: 6 a81612722323
-  contamination: 2 3b05657e0f57
-  contexts: 1 97d6b5481917
-  flips: 3 fb821845a9c3
-  floors: 1 d9eb7b40e299
-  held_out: 18 adf07c0450f1
-  pairs: 36 a6215af31d0b
-  preference: 36 72a3671e22c4
-  run: 18 3b6a2f16e6cc
-  shards: 1 ea115bc4e098
-  stream: 3 c2b29e4d2e89
-  test_text: 1 5dc46d2133b7
-  tokenizer: 1 4d6344d8ad3b
-  trial: 24 41e968c4be64
+  choice: 6 a1dba9f4883a
+  contamination: 2 e1680e9e3da1
+  contexts: 1 8789ec68e3b6
+  flips: 3 9b3837f39114
+  floors: 1 4d700726fada
+  held_out: 18 9f3135559ac5
+  pairs: 36 00db030af7ef
+  preference: 36 8724c13c1e2e
+  rare_tokens: 1 aeec3be85ed4
+  run: 18 116533b970c1
+  shards: 1 5b7e9039756b
+  stream: 9 672c785c72fb
+  test_text: 1 81eee14c23f9
+  tokenizer: 1 2658b4ac78ee
+  trial: 24 8e927ed64cc8
+  unseen: 36 71cc10692b77
   urls: 2 6bd3ba051fbb
-  validation_text: 1 a0d96d4bae8c
+  validation_text: 1 738286319ff0
 multilingual.yaml:
-  contamination: 2 5391dba95d87
-  contexts: 1 61e56effd92f
-  dataset: 2 7ee39927bdf7
-  flips: 1 30c98792bf7c
-  floors: 1 4c177bebf3d7
-  held_out: 6 ebcbd739e268
-  pairs: 12 67d6372c3f32
-  preference: 12 c10fbc408727
-  run: 6 12c7bc72c6a0
-  shards: 1 7eb5aaed4b4b
-  stream: 3 968b8b3fc4be
-  tokenizer: 1 cd6a7b1cc38c
+  contamination: 2 63b6fe2ac9c6
+  contexts: 1 7fa33ae2e452
+  dataset: 2 76a1d2264c89
+  flips: 1 255beff328ba
+  floors: 1 41c3d74d9096
+  held_out: 6 b44b87a332e3
+  pairs: 12 75853a25fcd5
+  preference: 12 d942e3f85724
+  rare_tokens: 1 650b5486b4f1
+  run: 6 0d789c242122
+  shards: 1 7bd633c615da
+  stream: 9 aeb86c7c05e8
+  tokenizer: 1 2d52b42d62c6
+  unseen: 12 3280eeb652e7
 paper/curriculum.yaml:
-  contamination: 2 dddb9d7cd774
+  contamination: 2 a8dafd690630
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
@@ -176,9 +195,10 @@ paper/curriculum.yaml:
   held_out: 5 ea7f58049ef6
   model: 1 e3bcded0c3ad
   pairs: 10 748895ff25d4
-  part: 410 fd90fac9ecf4
+  part: 410 df312a54f955
   partition: 200 77ea3d55f30c
   preference: 10 f853a9834c74
+  rare_tokens: 1 04350f19b420
   run: 5 68e2f0d07984
   shards: 1 1496cfd9c37f
   sort: 200 536512edea03
@@ -186,7 +206,7 @@ paper/curriculum.yaml:
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 paper/distributional.yaml:
-  contamination: 8 e0925874224a
+  contamination: 8 5424f38c4432
   finetune: 450 cfa4388323d9
   labelled: 10 e0f13b5df488
   overlap: 12 361b9e3f958d
@@ -199,28 +219,30 @@ paper/distributional.yaml:
   tokenizer: 1 9c46c96e8df7
   weights: 9 e6e15ab74db3
 paper/encoder.yaml:
-  contamination: 9 2c0ad0d1af09
-  contexts: 1 984a44240348
+  contamination: 9 05ee24ff0363
+  contexts: 1 33f2a38d130b
   cut: 1 994903f74806
   dataset: 10 c5b1497c2430
   finetune: 1425 05fdb3bf726e
-  floors: 1 1f7a6634a7c5
+  floors: 1 2a819144537b
   labelled: 13 cd98d4e49df3
   model: 1 74d09c3c6ed3
   overlap: 7 eb19131e9025
-  pairs: 6 30bb01908cee
-  part: 144 a0ee1d9ad797
+  pairs: 6 b0aa446b451a
+  part: 144 668517ec30b1
   partition: 32 8f600130bc2d
-  preference: 6 4efd3dccb984
+  preference: 6 b2ee8624476b
+  rare_tokens: 1 07c9193f6c09
   run: 57 5b962a4101c9
   shards: 1 0a31169258bf
   sort: 32 3b347689e249
   stream: 32 3b0444825c28
   structure: 1995 0ce531f61e60
   tokenizer: 1 6f3d9cf99232
+  unseen: 6 c8e68bbc3003
   urls: 5 366da399e5fd
 paper/laptop/curriculum.yaml:
-  contamination: 2 de76f16a00fd
+  contamination: 2 3b2b0ebe45e0
   contexts: 1 a75b27c7e22e
   dataset: 1 259384da5123
   flips: 4 c04b30e2843c
@@ -228,13 +250,14 @@ paper/laptop/curriculum.yaml:
   held_out: 15 4d0fae8c4250
   pairs: 30 f628bd28f6bd
   preference: 30 b0b1b986b174
+  rare_tokens: 1 59f6729f940b
   run: 15 e130027b1f72
   shards: 1 df8a78c0d6da
   stream: 3 056279e809c5
   tokenizer: 1 f904e130939c
   urls: 1 6ab4e4e59763
 paper/laptop/main.yaml:
-  contamination: 2 de76f16a00fd
+  contamination: 2 3b2b0ebe45e0
   contexts: 1 a75b27c7e22e
   dataset: 1 259384da5123
   flips: 4 80ab5b7c6531
@@ -242,13 +265,14 @@ paper/laptop/main.yaml:
   held_out: 24 7b449fe35c02
   pairs: 48 39201502b7a4
   preference: 48 994863b29a31
+  rare_tokens: 1 59f6729f940b
   run: 24 85d5c266616e
   shards: 1 df8a78c0d6da
   stream: 5 13ee60a4c1d9
   tokenizer: 1 f904e130939c
   urls: 1 6ab4e4e59763
 paper/laptop/punctuation.yaml:
-  contamination: 5 d7f4e983fafb
+  contamination: 5 93d52c660acd
   dataset: 1 3847eab935cd
   finetune: 18 908f2f8833d6
   held_out: 7 2ff8404a4725
@@ -263,7 +287,7 @@ paper/laptop/punctuation.yaml:
   tokenizer: 1 0851af701e10
   urls: 6 aa25d00f4e05
 paper/laptop/ratios.yaml:
-  contamination: 2 de76f16a00fd
+  contamination: 2 3b2b0ebe45e0
   contexts: 1 a75b27c7e22e
   dataset: 1 259384da5123
   flips: 4 7ebd7408264d
@@ -271,13 +295,14 @@ paper/laptop/ratios.yaml:
   held_out: 15 ba8d99086df5
   pairs: 30 756e22d2e2ab
   preference: 30 30ffd70194ba
+  rare_tokens: 1 59f6729f940b
   run: 15 1f98b890cd61
   shards: 1 df8a78c0d6da
   stream: 8 8ed975ca365b
   tokenizer: 1 f904e130939c
   urls: 1 6ab4e4e59763
 paper/laptop/single-tasks.yaml:
-  contamination: 2 363c2351c264
+  contamination: 2 3c4bdf4d593e
   contexts: 1 4d88d525739e
   dataset: 1 7105fcdd7545
   flips: 15 fc415171e32d
@@ -285,14 +310,15 @@ paper/laptop/single-tasks.yaml:
   held_out: 48 658c145028bd
   pairs: 96 679b255cedc7
   preference: 96 e2f463938985
+  rare_tokens: 1 6559e52734fa
   run: 48 a848b90c842c
   shards: 1 b16d45f5dfee
   stream: 17 b828207f07fb
   tokenizer: 1 f4f24561369d
   urls: 1 6ab4e4e59763
 paper/main.yaml:
-  benchmark: 88 24e4c15aae93
-  contamination: 3 d5035f6ae076
+  benchmark: 88 a69f4e8b1632
+  contamination: 3 8eedd4ad7070
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
@@ -300,13 +326,14 @@ paper/main.yaml:
   floors: 1 24ba60505001
   harness: 11 837219ff1cd9
   held_out: 8 e66dbc8c3bcc
-  mean: 8 61ab45411131
+  mean: 8 7d27a07ec374
   model: 1 e3bcded0c3ad
   pairs: 16 27e30bed79b6
-  part: 648 16d9dd1d90fd
+  part: 648 40fa6028b983
   partition: 200 77ea3d55f30c
-  passages: 1 7baf888664a0
+  passages: 1 7f98f49d1c3e
   preference: 16 81f30847ba8b
+  rare_tokens: 1 04350f19b420
   run: 8 170d72e7257f
   shards: 1 1496cfd9c37f
   sort: 200 536512edea03
@@ -323,7 +350,7 @@ paper/probe.yaml:
   probe: 24 68ef561ccb55
   structure: 36 5882642ee7c3
 paper/punctuation.yaml:
-  contamination: 16 35f8bdee4523
+  contamination: 16 26c22c95baf4
   dataset: 1 c243bb5d48a3
   finetune: 180 4e45e2f9b530
   held_out: 11 14ef35774d68
@@ -338,7 +365,7 @@ paper/punctuation.yaml:
   tokenizer: 1 9b4400daddc2
   urls: 19 22454e4498c6
 paper/ratios.yaml:
-  contamination: 2 dddb9d7cd774
+  contamination: 2 a8dafd690630
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
   dataset: 1 f6e94570ca5d
@@ -347,9 +374,10 @@ paper/ratios.yaml:
   held_out: 5 c5be49f54fe2
   model: 1 e3bcded0c3ad
   pairs: 10 d02bc13b1750
-  part: 410 0dab16aefb0a
+  part: 410 dfb93faab7a4
   partition: 200 77ea3d55f30c
   preference: 10 7d041e3a522a
+  rare_tokens: 1 04350f19b420
   run: 5 e64bf0e0496b
   shards: 1 1496cfd9c37f
   sort: 200 536512edea03
@@ -357,7 +385,7 @@ paper/ratios.yaml:
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 paper/single-tasks.yaml:
-  contamination: 2 6e91a9b5110a
+  contamination: 2 f6fda4709f84
   contexts: 1 4b9a48b900a6
   cut: 1 96086934061c
   dataset: 1 fe816bb6ba81
@@ -366,9 +394,10 @@ paper/single-tasks.yaml:
   held_out: 16 8de63a576532
   model: 1 e3bcded0c3ad
   pairs: 32 a100e4e1db30
-  part: 120 a16d5b272f35
+  part: 120 61121757419b
   partition: 60 27145e729585
   preference: 32 88bfb4bdef0c
+  rare_tokens: 1 5a83d27bb32e
   run: 16 ad83cd606c92
   shards: 1 0e669718df46
   sort: 60 d8e682f8c518
@@ -384,6 +413,30 @@ probe.yaml:
   probe: 2 1d4cdb9d9eb2
   structure: 3 2d0d4d50523c
   urls: 5 e242634b48e9
+recipe/small-2m.yaml:
+  contamination: 1 70f5dee55944
+  held_out: 5 f86fa1fb9f27
+  run: 5 2b0430ffd75f
+  shards: 1 5b7e9039756b
+  stream: 1 39e2cbc0383c
+  tokenizer: 1 2658b4ac78ee
+  urls: 1 cb30cf70ea00
+recipe/tiny-1m.yaml:
+  contamination: 1 70f5dee55944
+  held_out: 5 9dae9d9c7efc
+  run: 5 23e2fdabc56d
+  shards: 1 5b7e9039756b
+  stream: 1 39e2cbc0383c
+  tokenizer: 1 2658b4ac78ee
+  urls: 1 cb30cf70ea00
+recipe/tiny-8m.yaml:
+  contamination: 1 70f5dee55944
+  held_out: 5 0bf6edab6338
+  run: 5 b41f3e4f43ac
+  shards: 1 5b7e9039756b
+  stream: 1 c7a1e2d6fd06
+  tokenizer: 1 2658b4ac78ee
+  urls: 1 cb30cf70ea00
 seven-tasks.yaml:
   finetune: 8 29e6e13afd96
   labelled: 21 d1100ead667f
@@ -392,40 +445,46 @@ seven-tasks.yaml:
   structure: 13 9dc342aacda7
   urls: 15 0589835317d2
 small-pilot.yaml:
-  contamination: 2 e7c161467767
-  contexts: 1 9908197cf0e2
-  floors: 1 f8770c501084
-  held_out: 4 1fa5559926bc
-  pairs: 8 d5f1828445f6
-  preference: 8 ffb87fdc7665
-  run: 4 6d6924ef7a93
-  shards: 1 ea115bc4e098
-  stream: 1 0bb3cb35d446
-  tokenizer: 1 4d6344d8ad3b
+  contamination: 2 b657d13ea9c5
+  contexts: 1 63a0573a894c
+  floors: 1 c8724c8971b1
+  held_out: 4 9e3d25aea453
+  pairs: 8 153bbd50607d
+  preference: 8 ef20666f9e96
+  rare_tokens: 1 e1701de89e41
+  run: 4 6430eb7554ce
+  shards: 1 4a4e351591ed
+  stream: 4 63aa9922980b
+  tokenizer: 1 179724d1db21
+  unseen: 8 2040f1f1cfee
   urls: 2 6bd3ba051fbb
 small.yaml:
-  contamination: 2 e7c161467767
-  contexts: 1 9908197cf0e2
-  flips: 3 8504ce1fd0b5
-  floors: 1 f8770c501084
-  held_out: 34 30cbb1835e54
-  pairs: 68 25005a24ecf6
-  preference: 68 3c460d87725d
-  run: 34 d1c71e5acc41
-  shards: 1 ea115bc4e098
-  stream: 4 bf2e47c0b4d6
-  tokenizer: 1 4d6344d8ad3b
+  contamination: 2 b657d13ea9c5
+  contexts: 1 63a0573a894c
+  flips: 3 31f5d9149764
+  floors: 1 c8724c8971b1
+  held_out: 18 5acfb13c8efa
+  pairs: 36 0df72853f873
+  preference: 36 ef0723129c21
+  rare_tokens: 1 7f5357c211dc
+  run: 18 dcdcdee4be1e
+  shards: 1 4a4e351591ed
+  stream: 24 a484e9cced94
+  tokenizer: 1 d4888c2b66de
+  unseen: 36 7bd063750420
   urls: 2 6bd3ba051fbb
 starter/study.yaml:
-  contamination: 2 54a691933fa7
-  contexts: 1 9f4efdad599f
-  flips: 1 0a28d571bf7a
-  floors: 1 a599b847b45f
+  contamination: 2 d37d656fbd43
+  contexts: 1 ce97ff8c1cad
+  flips: 1 749635c74ff3
+  floors: 1 718532768a32
   grammar: 2 78aeb5ae24fb
-  held_out: 4 cb652b373ad6
-  pairs: 8 e6ee0df97976
-  preference: 8 acf7cba533ce
-  run: 4 bd735de5175d
-  shards: 1 f84cdbee656e
-  stream: 3 06cc062cbe6f
-  tokenizer: 1 59f59e78ce86
+  held_out: 4 e16d4c9f5986
+  pairs: 8 4436d27b0b5b
+  preference: 8 a955c2231d4d
+  rare_tokens: 1 5de23d0a3613
+  run: 4 29f7fa49ccfd
+  shards: 1 2ee0cf20f8d5
+  stream: 6 c5e6d293a157
+  tokenizer: 1 1b3dc6061776
+  unseen: 8 281e43da369c

@@ -41,5 +41,6 @@ def test_each_built_in_function_and_its_tables(l2tlab):
     page = Path(l2tlab("report", "study.yaml").strip()).read_text()
     assert "nats per 1,000 words" in page and "Shah, Bhardwaj and Varma" in page
     assert dict(results().dropna(subset="floor")[["evaluation", "floor"]].to_numpy()) == {
-        "raven": 0.125
+        "raven": 0.125,
+        "syntaxgym": pytest.approx(0.5, abs=0.01),  # the chance of one inequality, by simulation
     }

@@ -10,13 +10,13 @@ result:
   - scores:
     - [items, level, metric, subset, tokens, value]
     - [null, overall, distance_effect, overall, 2560, 0.192483]
-    - [null, subset, distance_effect, digits, 2560, 0.5122193]
-    - [null, subset, distance_effect, lower case, 2560, 0.0519229]
-    - [null, subset, distance_effect, capitalised, 2560, 0.01330673]
+    - [null, subset, distance_effect, digits, 2560, 0.5122194]
+    - [null, subset, distance_effect, lower case, 2560, 0.05192291]
+    - [null, subset, distance_effect, capitalised, 2560, 0.01330674]
     - [null, detail, ratio_effect, overall, 2560, 0.1778037]
     - [null, detail, ratio_effect, digits, 2560, 0.3045349]
-    - [null, detail, ratio_effect, lower case, 2560, 0.1246536]
-    - [null, detail, ratio_effect, capitalised, 2560, 0.1042226]
+    - [null, detail, ratio_effect, lower case, 2560, 0.1246537]
+    - [null, detail, ratio_effect, capitalised, 2560, 0.1042227]
   raven:
   - evaluate/raven-raw-qwen2-2.56k-seed0-099d0b9e6da3
   - scores:
@@ -24,13 +24,15 @@ result:
   reading_times:
   - evaluate/reading_times-raw-qwen2-2.56k-seed0-4750d3bf0370
   - scores:
-    - {items: 93, level: overall, metric: likelihood_gain, subset: overall, tokens: 2560, value: -7.891125}
+    - {items: 93, level: overall, metric: likelihood_gain, subset: overall, tokens: 2560, value: -7.891121}
   syntaxgym:
-  - evaluate/syntaxgym-raw-qwen2-2.56k-seed0-4cc16c964ab4
+  - evaluate/syntaxgym-raw-qwen2-2.56k-seed0-f3f9ed327ef1
   - scores:
     - [items, level, metric, subset, tokens, value]
     - [1, overall, accuracy, overall, 2560, 0.0]
     - [1, subset, accuracy, number, 2560, 0.0]
+    - [null, detail, chance, overall, 2560, 0.5035]
+    - [null, detail, chance, number, 2560, 0.5035]
   typicality:
   - evaluate/typicality-raw-qwen2-2.56k-seed0-efc67c7d62fd
   - scores:
