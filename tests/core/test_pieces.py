@@ -76,7 +76,7 @@ def test_the_time_limit_of_scoring_allows_for_float32():
     keys["resources"] = {"gpus": 1}
     study = write_study(evaluate={"blimp": {"dataset": "blimp"}}, train={"checkpoints": 10}, **keys)
     plan = plan_at(study)
-    whole = plan.jobs[plan.runs[0].evaluations["blimp"]]
+    whole = plan.jobs[plan.roles["evaluate raw seed0 on blimp"]]
     parts = [slurm_request(plan.jobs[id], Site(), 1) for id in whole.inputs[HEAD_START]]
     # BLiMP has 1.6M tokens. An A100 at its very peak does 19.5e12 operations a second in float32.
     least = 10 * 1.6e6 * 2 * whole.resources["parameters"] / 19.5e12 / 60
@@ -87,7 +87,7 @@ def test_the_time_limit_of_scoring_allows_for_float32():
 def test_the_time_of_parts_is_kept_with_the_job_that_they_served(monkeypatch):
     monkeypatch.setattr("l2tlab.study.cost._PART_HOURS", {"model": 1e-12, "text": 1})
     plan = run_stages(write_study(evaluate=PAIRS, train={"checkpoints": 2}))
-    whole = plan.jobs[plan.runs[0].evaluations["grammar"]]
+    whole = plan.jobs[plan.roles["evaluate raw seed0 on grammar"]]
     parts = list(map(STORE.manifest, whole.inputs[HEAD_START]))
     seconds = sum(part["finished"] - part["started"] for part in parts)
     assert STORE.manifest(whole.id)["seconds_of_parts"] == pytest.approx(seconds, abs=0.01)

@@ -112,7 +112,7 @@ def test_a_filter_spares_the_held_out_text_and_the_tokenizer_and_is_counted(l2tl
     # The search, like the floors, reads the text that each arm trains on.
     searched = (REPORT / "tables/contamination.md").read_text()
     assert "| own | the corpus | 1 | 1 |" in searched
-    assert "| own | the corpus as filtered reads it | 1 | 0 |" in searched
+    assert "| own | the corpus as filtered reads it with seed0 | 1 | 0 |" in searched
     assert "corpus.transforms" in page and "recur in" not in page
 
 

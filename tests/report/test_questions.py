@@ -41,7 +41,9 @@ def test_controls_and_a_declared_endpoint_from_study_to_report(l2tlab):
     assert streams[0].inputs == streams[1].inputs
     vocabulary = load_vocabulary(STORE.folder(raw.inputs["tokenizer"][0]))
     read = [
-        vocabulary.tokenizer.decode(Loader(job, STORE).batch(0).ids.ravel().tolist())
+        vocabulary.tokenizer.decode(
+            [id for step in range(5) for id in Loader(job, STORE).batch(step).ids.ravel().tolist()]
+        )
         for job in (raw, shuffled)
     ]
     stops_before_lower_case = [len(re.findall(r"\. [a-z]", text)) for text in read]

@@ -41,6 +41,8 @@ def test_a_planted_effect_is_found(l2tlab, earlier_defaults):
             "batch_size": 16,
             "learning_rate": 0.01,
             "optimizer": "muon",
+            **{"momentum": 0.95, "adamw_factor": 1, "betas": [0.9, 0.999], "weight_decay": 0.1},
+            "decay": "cosine",
         },
         objectives={"scramble": {"file": "scramble.py"}},
         arms={"raw": RAW, "scrambled": {"mix": {"scramble": 1}}},

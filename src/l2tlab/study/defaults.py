@@ -51,7 +51,7 @@ def too_short(arms: Mapping[str, Arm]) -> Iterator[str]:
         for name, arm in arms.items()
         if arm.phases and arm.train and not (arm.start_from or arm.model.pretrained)
     }
-    if short := [name for name, count in updates.items() if count < _FEWEST_UPDATES]:
+    if short := sorted(name for name, count in updates.items() if count < _FEWEST_UPDATES):
         yield (
             f"Training is too short to learn anything in {listed(short)}: a run makes "
             f"{counted(min(updates.values()), 'update')}, and a new model needs {_FEWEST_UPDATES} "
