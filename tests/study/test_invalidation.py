@@ -94,7 +94,9 @@ def test_each_edit_reruns_exactly_what_it_changes(tmp_path, monkeypatch):
     mix_alone = {"pretrain mix seed0", "report"}
     assert after(seeds=[0, 1]) == {"pretrain raw seed1", "pretrain mix seed1", "report"}
     new_arm = {"more": {"mix": {"typo": 3, "shout": 1}}}
-    assert after(arms=study["arms"] | new_arm) == {"pretrain more seed0", "report"}
+    # Its other ratio divides the corpus otherwise, so it has examples of its own.
+    of_more = {role.replace("mix", "more") for role in (typo, shout, "pretrain mix seed0")}
+    assert after(arms=study["arms"] | new_arm) == of_more | {"report"}
     assert after(objectives=study["objectives"] | {"typo": {"rate": 0.2}}) == {typo} | mix_alone
     assert after(train={"learning_rate": 0.001}) == both
     assert after(evaluate=PAIRS) == {
