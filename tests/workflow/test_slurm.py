@@ -118,7 +118,8 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, monkeypatch):
         assert STORE.summary(runs[arm])["processes"] == gpus * nodes
     submitted = plan_at(plan.folder).jobs
     bundled = {id for job in submitted.values() for id in job.local.get(BUNDLED, [])}
-    assert len(bundled) == 3 * len(runs)  # of the four ways in which each run's pairs are scored
+    # Each run's pairs are scored in four ways, and in two of them counted again without the seen.
+    assert len(bundled) == 5 * len(runs)
     for id, job in plan.jobs.items():
         if job.rule != "pretrain":
             expected = [] if job.rule == "download" or id in bundled else [("cpu", False)]
@@ -145,6 +146,21 @@ def test_doctor_tries_the_cluster(l2tlab):
     assert "Nothing failed" in output
 
 
+def test_seeds_auto_runs_its_waves_on_slurm():
+    arms = {"raw": RAW, "reordered": RAW | {"order_seed": 5}}
+    keys = {"corpus": {"held_out": 0.05}, "train": {"tokens": 512}, "data_seed": 0}
+    study = write_study("config/demo.yaml", arms=arms, baseline="raw", seeds={"auto": 7}, **keys)
+    run_stages(study)  # the first wave but for one run, since each job on this cluster takes long
+    for id in plan_at(study).runs[0].ids:
+        STORE.delete(id)
+    assert len(plan_at(study).runs) == 12
+    subprocess.run(["snakemake", "--profile", "slurm"], check=True, timeout=900)
+    last = plan_at(study).runs[-1]
+    assert last.seed == 6 and jobs_for(last.model)[-1]["JobState"] == "COMPLETED"
+    assert set(results(name="comparisons")["seeds"]) == {7}
+
+
+# This comes last, since Slurm then goes on forgetting finished jobs.
 def test_a_preempted_job_resumes_and_one_that_slurm_forgets_is_not_lost(tmp_path, monkeypatch):
     train = {"tokens": 51_200, "max_passes": 10}
     study = write_study("config/demo.yaml", train=train, arms={"late": MIXED}).absolute()
@@ -173,17 +189,3 @@ def test_a_preempted_job_resumes_and_one_that_slurm_forgets_is_not_lost(tmp_path
     monkeypatch.chdir(tmp_path)
     run_stages(study)
     assert as_bytes(weights) == as_bytes(final_weights(STORE.folder(id)))
-
-
-def test_seeds_auto_runs_its_waves_on_slurm():
-    arms = {"raw": RAW, "reordered": RAW | {"order_seed": 5}}
-    keys = {"corpus": {"held_out": 0.05}, "train": {"tokens": 512}, "data_seed": 0}
-    study = write_study("config/demo.yaml", arms=arms, baseline="raw", seeds={"auto": 7}, **keys)
-    run_stages(study)  # the first wave but for one run, since each job on this cluster takes long
-    for id in plan_at(study).runs[0].ids:
-        STORE.delete(id)
-    assert len(plan_at(study).runs) == 12
-    subprocess.run(["snakemake", "--profile", "slurm"], check=True, timeout=900)
-    last = plan_at(study).runs[-1]
-    assert last.seed == 6 and jobs_for(last.model)[-1]["JobState"] == "COMPLETED"
-    assert set(results(name="comparisons")["seeds"]) == {7}

@@ -1,7 +1,7 @@
 """The recipe: the settings of training that a study leaves out follow from its model and budget.
 
 docs/reference/models.md gives these rules, and docs/measurements.md the sizes at which they were
-checked. A change here renames every run that relies on them.
+tuned. A change here renames every run that relies on them.
 """
 
 import math
