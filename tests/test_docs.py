@@ -3,7 +3,6 @@
 import re
 import runpy
 import shlex
-import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -236,7 +235,6 @@ def test_the_command_line_takes_a_blocks_commands(page, block):
 
 @pytest.mark.parametrize(("page", "block"), of_all_pages("yaml"))
 def test_an_example_is_a_valid_study_or_part_of_one(page, block):
-    shutil.copy(ROOT / "config/examples/no_determiners.py", ".")  # for the README
     for other in (other for other in blocks(page) if other.file):
         write_file(other.file, other.text)
     example = yaml.safe_load(block.text)
