@@ -64,7 +64,7 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     elif not on_gpus and not any(job.resources.get("tflops") for job in plan.jobs.values()):
         basis = "from this CPU's rate of matrix products"
     of_models, rest = sum(hours[id] for id in to_run), cost.hours_beside_models(store, costs)
-    total = of_models + rest * (unit == "CPU-hours")
+    total = of_models + rest if unit == "CPU-hours" else of_models
     print(
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
         f"and about {_hours(total)} {unit} ({basis})."
@@ -72,10 +72,10 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
     if plan.is_auto and to_run and study.is_file():
         whole = plan_to_the_cap(load_study(study), plan, store)
         left, its_hours = whole.to_run(store), cost.device_hours(whole, store)[0]
-        beside = cost.hours_beside_models(
-            store, {id: cost.cost_of(whole.jobs[id], whole, store) for id in left}
-        )
-        most = sum(its_hours[id] for id in left) + beside * (unit == "CPU-hours")
+        most = sum(its_hours[id] for id in left)
+        if unit == "CPU-hours":
+            its_costs = {id: cost.cost_of(whole.jobs[id], whole, store) for id in left}
+            most += cost.hours_beside_models(store, its_costs)
         print(
             f"That is the least, with {len(plan.runs)} runs in all. If no question is decided "
             f"early, `seeds: auto` goes on to {len(whole.runs)} runs, for about {_hours(most)} "

@@ -129,10 +129,8 @@ def download_dataset(job: Job[DatasetSettings], store: Store) -> Summary:
     if settings.spread and files and sum(file.size for file in files) <= _SMALL_DATASET:
         limit = None
     elif settings.spread:
-        files, fewest = (
-            sorted(files, key=lambda file: file.checksum),
-            min(len(files), _SOURCES // 2),
-        )
+        files = sorted(files, key=lambda file: file.checksum)
+        fewest = min(len(files), _SOURCES // 2)
     if files and (not limit or limit >= fewest * files[0].size):
         settings = settings.model_copy(update={"max_bytes": limit})
         shutil.rmtree(folder / "files", ignore_errors=True)  # an earlier release's killed attempt

@@ -81,10 +81,8 @@ def _figure(name: str, rows: pd.DataFrame) -> plots.Plot:
     axes.axhline(0, color="black", linewidth=0.8)
     styles = plots.styles_of(rows["arm"].unique(), set())
     for number, (arm, own) in enumerate(rows.groupby("arm", sort=False)):
-        (colour, marker), seeds = (
-            styles[arm],
-            own["seeds"] + 0.12 * (number - (len(styles) - 1) / 2),
-        )
+        colour, marker = styles[arm]
+        seeds = own["seeds"] + 0.12 * (number - (len(styles) - 1) / 2)
         axes.plot(
             seeds, scale * own["difference"], marker=marker, color=colour, label=plots.short(arm)
         )

@@ -26,8 +26,8 @@ class BenchmarksReport(Report):
 
     def floor(self, row: Mapping[str, Any]) -> float | None:
         """Chance is one in an item's choices. An answer that must be written has a floor of 0."""
-        scores = self.store.summary(row["artifact"])["scores"]
         if row["level"] == OVERALL:
+            scores = self.store.summary(row["artifact"])["scores"]
             own = [one for one in scores if one["level"] == "task"]
             floors = [self.floor({**row, **one}) for one in own]
             return None if None in floors else fmean(cast(list[float], floors))

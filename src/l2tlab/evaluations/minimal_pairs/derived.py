@@ -42,10 +42,8 @@ def evaluate_unseen(job: Job[PairSet], store: Store) -> Summary:
 def _scores(job: Job[PairSet], store: Store, metric: str) -> Summary:
     pairs, scores = pairs_of(job, store), []
     unseen = are_unseen(pairs, job, store)
-    pairs, path = (
-        list(itertools.compress(pairs, unseen)),
-        store.input_folder(job, "scores") / PAIRS_FILE,
-    )
+    pairs = list(itertools.compress(pairs, unseen))
+    path = store.input_folder(job, "scores") / PAIRS_FILE
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
         for tokens, rows in itertools.groupby(csv.DictReader(file), itemgetter("tokens")):
             logps = [
