@@ -59,7 +59,7 @@ def start_cluster(folder):
     )
     for name in ("state", "spool-n1", "spool-n2"):
         (folder / name).mkdir()
-    output_of("mount", "--bind", folder, "/etc/slurm")  # Snakemake's plugin drops SLURM_CONF
+    os.environ["SLURM_CONF"] = str(folder / "slurm.conf")  # which every srun must then be given
     output_of("mungekey", "--create", "--keyfile", folder / "munge.key")
     files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "log", "seed")]
     subprocess.run(["munged", "--force", f"--socket={folder}/munge.socket", *files], check=True)
@@ -75,6 +75,6 @@ def jobs():
 
 
 def forget_finished_jobs_soon():
-    configuration = Path("/etc/slurm/slurm.conf")
+    configuration = Path(os.environ["SLURM_CONF"])
     configuration.write_text(configuration.read_text().replace("MinJobAge=7200", "MinJobAge=20"))
     output_of("scontrol", "reconfigure")

@@ -90,3 +90,10 @@ def test_a_mistake_in_the_site_file_is_named(text, message):
     Path("site.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         load_site()
+
+
+@pytest.mark.parametrize("option", ["--mem=4G", "--gres=gpu:1", "--account=lab", "--time=10"])
+def test_an_option_that_the_plugin_would_refuse_is_refused_at_once(option):
+    Path("site.yaml").write_text(f"qos: normal\nsbatch_options: [--nice=7, '{option}']\n")
+    with pytest.raises(UserError, match=r"site.yaml, line 2: sbatch_options: Snakemake sets"):
+        load_site()

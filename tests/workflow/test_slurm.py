@@ -1,6 +1,7 @@
 """Exactly `snakemake --profile slurm`, from a fresh clone, on a real Slurm."""
 
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -158,6 +159,48 @@ def test_seeds_auto_runs_its_waves_on_slurm():
     last = plan_at(study).runs[-1]
     assert last.seed == 6 and jobs_for(last.model)[-1]["JobState"] == "COMPLETED"
     assert set(results(name="comparisons")["seeds"]) == {7}
+
+
+# A limit on submissions needs Slurm's accounting database, so this stands in front of sbatch.
+STRICT_SBATCH = """#!/bin/sh
+refuse() {{ echo "sbatch: error: $1" | tee -a refusals >&2; exit 1; }}
+case " $* " in *" --mem "* | *" --gpus="*) refuse "this site allots memory and GPUs itself";; esac
+exec 9> sbatch.lock; flock 9
+[ "$(squeue --noheader | wc -l)" -lt 1 ] || refuse QOSMaxSubmitJobPerUserLimit
+exec {sbatch} "$@"
+"""
+
+
+def test_a_strict_site_is_obeyed_and_its_limit_waited_out(monkeypatch):
+    Path("bin").mkdir()
+    Path("bin/sbatch").write_text(STRICT_SBATCH.format(sbatch=shutil.which("sbatch")))
+    Path("bin/sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=":")
+    monkeypatch.setenv("SLURM_JOB_ID", "999")  # as when the study itself runs within a job
+
+    def run(site, seeds, works=True):
+        keys = {"arms": {"one": ARMS["one"]}, "resources": {"device": "cpu"}, "seeds": seeds}
+        plan = run_stages(write_study("config/demo.yaml", **keys), until="pretrain")
+        Path("site.yaml").write_text(SITE + site)
+        Path("refusals").write_text("")
+        command = ["snakemake", "--profile", "slurm"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+        assert (done.returncode == 0) == works, done.stderr
+        return plan, done.stderr, Path("refusals").read_text().splitlines()
+
+    _, output, refusals = run("", [10], works=False)
+    assert "Slurm refused it: sbatch: error: this site allots memory" in output
+    assert len(refusals) == 1 and "too little memory" not in output
+
+    strict = "request_memory: false\nrequest_gpus: gres\n"
+    plan, output, refusals = run(strict, [10, 11, 12])
+    assert output.count("Slurm takes no more jobs for now") == 1 and refusals
+    for one in plan.runs:
+        (job,) = jobs_for(one.model)
+        assert job["JobState"] == "COMPLETED" and job["TresPerNode"].endswith("gpu:a100:1")
+
+    _, _, refusals = run("request_memory: false\nrequest_gpus: none\nmax_jobs: 1\n", [13, 14])
+    assert not refusals
 
 
 # This comes last, since Slurm then goes on forgetting finished jobs.

@@ -129,3 +129,22 @@ def test_a_command_runs_although_its_server_has_gone():
     assert not address.parent.exists()
     variables = environment(**{forks.SERVERS: str(address)})
     assert subprocess.check_output([sys.executable, "-m", "l2tlab", "--version"], env=variables)
+
+
+def test_a_command_that_has_ended_before_its_client_leaves_no_traceback():
+    """The watcher then kills a process that is gone. Here it is made to lose that race."""
+    code = """
+import os, socket, time
+from l2tlab.core import forks
+server, client = socket.socketpair()
+wait = os.waitpid
+def slowly(*given):
+    ended = wait(*given)
+    client.shutdown(socket.SHUT_WR)
+    time.sleep(0.3)
+    return ended
+os.waitpid = slowly
+forks._watch(server, lambda: 0)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 1 and not done.stderr

@@ -9,8 +9,9 @@ from l2tlab.study.plan import Plan
 _MOST_CAUSES = 3
 _ADVICE = {
     "out of memory": "Lower `resources.micro_batch`, or set `resources.activation_checkpointing`.",
-    "killed, or never started": "The usual causes are too little memory and, on a cluster, a wrong "
-    "partition or account in site.yaml. Slurm's own logs are in .snakemake/slurm_logs.",
+    "killed, or never started": "The usual cause is too little memory. On a cluster, Slurm's own "
+    "logs are in .snakemake/slurm_logs.",
+    "Slurm refused": "The partition, the account and what a job asks for are set in site.yaml.",
 }
 
 

@@ -75,11 +75,16 @@ def slurm_request(job: Job, site: Site, attempt: int, failures: int = 0) -> dict
         "runtime": min(minutes * min(attempt, 3), site.max_minutes),
         "slurm_extra": shlex.join(extra) or None,
     }
+    if site.max_jobs:
+        request["submitted_jobs"] = 1
     if place.nodes > 1:
-        # `gpu` would count over all nodes. `mpi` keeps the plugin from starting a step itself.
-        gres = ":".join(filter(None, ["gpu", model, str(place.gpus)])) if place.gpus else None
-        return request | {"gres": gres, "tasks": place.nodes, "tasks_per_gpu": 0, "mpi": "srun"}
-    return request | ({"gpu": place.gpus, "gpu_model": model} if place.gpus else {})
+        request |= {"tasks": place.nodes, "mpi": "srun"}  # so that the plugin starts no step itself
+    if not place.gpus or site.request_gpus == "none":
+        return request
+    if place.nodes > 1 or site.request_gpus == "gres":  # `gpu` would count over all nodes
+        gres = ":".join(filter(None, ["gpu", model, str(place.gpus)]))
+        return request | {"gres": gres, "tasks_per_gpu": 0}
+    return request | {"gpu": place.gpus, "gpu_model": model}
 
 
 def _memory_mb(job: Job, place: Placement) -> int:

@@ -1,16 +1,19 @@
 """`site.yaml`: all that differs from one Slurm cluster to the next."""
 
 import os
+import re
+import shlex
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from l2tlab.core.values import Count, OneOrMore, Settings
+from l2tlab.core.values import AnyCase, Count, OneOrMore, Settings
 from l2tlab.core.yaml_source import read_source
 from l2tlab.training.schema import GpuModel
 
 _Word = Annotated[str, Field(pattern=r"^[\w.,@+-]+$", coerce_numbers_to_str=True)]
+_FalseIsNone = BeforeValidator(lambda value: "none" if value in (False, None) else value)
 
 
 class Site(Settings):
@@ -71,6 +74,32 @@ class Site(Settings):
     is no limit.
     Example: `250000`
     """
+    max_jobs: Count | None = None
+    """At most this many of a study's jobs are queued or running at once. The profile allows 100.
+    Example: `20`
+    """
+    request_memory: bool = True
+    """With `false`, jobs leave out `--mem`, as clusters that allot memory by themselves demand.
+    Example: `false`
+    """
+    request_gpus: Annotated[Literal["gpus", "gres", "none"], AnyCase, _FalseIsNone] = "gpus"
+    """A job asks for its GPUs with Slurm's `--gpus`, with `--gres`, or not at all, which suits a
+    partition that gives whole nodes.
+    Example: `gres`
+    """
+
+    @field_validator("sbatch_options")
+    @classmethod
+    def _are_left_to_the_user(cls, options: list[str]) -> list[str]:
+        from snakemake_executor_plugin_slurm.validation import get_forbidden_slurm_options
+
+        for pattern, what in get_forbidden_slurm_options().items():
+            if re.search(pattern, shlex.join(options)):
+                raise ValueError(
+                    f"Snakemake sets a job's {what} itself, and refuses that option. Use the key "
+                    "of site.yaml or of the study's `resources` that is meant for it."
+                )
+        return options
 
     @model_validator(mode="after")
     def _time_to_train(self) -> Self:

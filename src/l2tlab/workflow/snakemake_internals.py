@@ -1,11 +1,8 @@
 """Every use of Snakemake's private interface. A test fails clearly if Snakemake changes it."""
 
 import contextlib
-import math
-import os
-import subprocess
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +18,7 @@ __all__ = ["Session", "ancient", "logger"]
 _SECONDS_BETWEEN_LOOKS = 2
 
 
-def _output(job: Any) -> str:
+def first_output(job: Any) -> str:
     """Give the first output, which identifies a job even if an outer workflow renames its rule."""
     return str(next(iter(job.output), ""))
 
@@ -77,7 +74,7 @@ class Session:
         """
 
         def restart_times(job: Any) -> int:
-            again = tries_again(_output(job), job.attempt)
+            again = tries_again(first_output(job), job.attempt)
             return int(job.rule.restart_times if again is None else job.attempt * again)
 
         snakemake.jobs.Job.restart_times = property(restart_times)
@@ -87,7 +84,7 @@ class Session:
 
         def unless_kept(delete: Callable[..., Awaitable[None]]) -> Any:
             async def method(job: Any, *arguments: Any, **options: Any) -> None:
-                if not is_kept(_output(job)):
+                if not is_kept(first_output(job)):
                     await delete(job, *arguments, **options)
 
             return method
@@ -102,54 +99,19 @@ class Session:
         def job_selector(scheduler: Any, jobs: set[Any]) -> Any:
             nonlocal next_look
             with gate.deciding():
-                free = {job for job in jobs if gate.is_free(_output(job))}
+                free = {job for job in jobs if gate.is_free(first_output(job))}
                 chosen = select(scheduler, free) if free else []
-                gate.claim(list(map(_output, chosen)))
+                gate.claim(list(map(first_output, chosen)))
             if len(free) < len(jobs) and time.monotonic() >= next_look:
                 next_look = time.monotonic() + 0.9 * _SECONDS_BETWEEN_LOOKS
                 scheduler._schedule_reevalutation(_SECONDS_BETWEEN_LOOKS)
             return chosen
 
         def run_unless_done(scheduler: Any, jobs: list[Any], executor: Any = None) -> None:
-            done = [job for job in jobs if gate.is_done(_output(job))]
+            done = [job for job in jobs if gate.is_done(first_output(job))]
             for job in done:
                 scheduler._proceed(job)
             if rest := [job for job in jobs if job not in done]:
                 run(scheduler, rest, executor)
 
         JobScheduler.job_selector, JobScheduler.run = job_selector, run_unless_done
-
-    def watch_slurm(self, on_preemption: Callable[[str], None]) -> None:
-        """Correct the states of jobs for which Slurm's executor would wait for ever."""
-        import snakemake_executor_plugin_slurm as plugin
-
-        check, query = plugin.Executor.check_active_jobs, plugin.query_job_status
-        active: dict[str, Any] = {}
-        for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
-            del os.environ[name]  # a user's own filters would hide jobs
-
-        def check_active_jobs(executor: Any, submitted: list[Any]) -> AsyncIterator[Any]:
-            active.clear()
-            active.update({one.external_jobid: one.job for one in submitted})
-            return check(executor, submitted)
-
-        async def query_job_status(command: str, logger: Any) -> tuple[dict[str, str], float]:
-            is_queue = command.startswith("squeue")
-            found, seconds = await query(command + " --all" * is_queue, logger)  # hidden ones too
-            if found is None:  # the executor would forget every job when Slurm does not answer
-                return {}, 0.0
-            states = {id: state.partition(" ")[0] for id, state in found.items()}  # CANCELLED by 0
-            listed = {id.partition("_")[0] for id in states}
-            for id, job in active.items():
-                is_forgotten = is_queue and id.partition("_")[0] not in listed  # after MinJobAge
-                if is_preempted := states.get(id) == "PREEMPTED":
-                    on_preemption(_output(job))
-                if is_preempted or is_forgotten:
-                    subprocess.run(["scancel", id], capture_output=True)  # lest it ever run twice
-                    is_whole = all(Path(output).exists() for output in job.output)
-                    states[id] = "COMPLETED" if is_whole else "FAILED"
-            return states, seconds
-
-        plugin.Executor.check_active_jobs = check_active_jobs
-        plugin.query_job_status = query_job_status
-        plugin.get_min_job_age = lambda: math.inf  # or it would turn to sacct, which may not work

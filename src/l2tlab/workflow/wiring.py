@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from l2tlab.core.attempts import read_failure, record_failure
-from l2tlab.core.errors import NotFinite, UserError
+from l2tlab.core.errors import NotFinite, PermanentError, UserError
 from l2tlab.core.job import BUNDLED, Job, fingerprint
 from l2tlab.core.store import DONE, RESULTS, Busy, Store
 from l2tlab.core.yaml_source import Source, read_source
@@ -32,7 +32,7 @@ from l2tlab.study.graph import plan_study, plan_to_the_cap
 from l2tlab.study.grids import merge
 from l2tlab.study.load import Study, check_study
 from l2tlab.study.plan import PLAN_FILE, READY_PLAN, Plan, read_plan
-from l2tlab.workflow import events, requests
+from l2tlab.workflow import events, requests, slurm
 from l2tlab.workflow.bundles import bundle
 from l2tlab.workflow.claims import Claims, id_of
 from l2tlab.workflow.failures import explain
@@ -45,6 +45,7 @@ from l2tlab.workflow.warm import warm_processes
 _SLURM_RESOURCES = (
     *("slurm_account", "slurm_partition", "slurm_extra", "qos", "constraint", "runtime", "mem_mb"),
     *("cpus_per_task", "gpu", "gpu_model", "gres", "nodes", "tasks", "tasks_per_gpu", "mpi"),
+    "submitted_jobs",
 )
 _LARGE_STUDY = 1000  # jobs
 _LATER_WAVE = "L2TLAB_LATER_WAVE"  # set for a wave after the first, whose notes have been given
@@ -97,6 +98,8 @@ class Wiring:
         session.keep_outputs(lambda output: self._store.is_finished(id_of(output)))
         try:
             self._site = load_site()
+            if session.on_cluster:
+                slurm.keep_configuration(session.is_main_process)
             if session.is_main_process:
                 self._prepare(self._checked_plan(config))
         except UserError as error:
@@ -151,6 +154,8 @@ class Wiring:
             self._gpus = 0
         if self._session.has_resource("require_gpus") and not self._gpus:
             raise UserError("the local-gpu profile finds no GPU. Check CUDA_VISIBLE_DEVICES.")
+        if self._site.max_jobs:
+            self._session.add_resource("submitted_jobs", self._site.max_jobs)
         if self._gpus:
             self._session.add_resource("local_gpus", self._gpus)
 
@@ -243,7 +248,7 @@ class Wiring:
             job = self._job(rule, artifact)
             asked = requests.slurm_request(job, self._site, attempt, self._retries.failures[job.id])
             if self._session.on_cluster:
-                return asked
+                return asked if self._site.request_memory else asked | {"mem_mb": None}
             size = {name: asked[name] for name in ("mem_mb", "runtime")}
             return size | {"local_gpus": self._placement(job).gpus or None}
 
@@ -313,7 +318,8 @@ class Wiring:
         self._session.decide_retries(self._tries_again)
         self._session.gate_jobs(claims)
         if self._session.on_cluster:
-            self._session.watch_slurm(lambda output: self._retries.preempted.add(id_of(output)))
+            slurm.correct_states(lambda output: self._retries.preempted.add(id_of(output)))
+            slurm.watch_submissions(_note, self._record_refusal)
         # On macOS, the system's own libraries do not survive a fork.
         if sys.platform == "linux" and not self._runs_elsewhere:
             jobs = (self._plan.jobs[id] for id in self._to_run)
@@ -325,6 +331,10 @@ class Wiring:
             _IMPORT_PATH.mkdir(exist_ok=True)
             (_IMPORT_PATH / "l2tlab").unlink(missing_ok=True)
             (_IMPORT_PATH / "l2tlab").symlink_to(PACKAGE)
+
+    def _record_refusal(self, output: str, reason: str) -> None:
+        if self._plan and (id := id_of(output)) in self._plan.jobs:
+            record_failure(self._store.folder(id), PermanentError(f"Slurm refused it: {reason}"))
 
     def _tries_again(self, output: str, attempt: int) -> bool | None:
         assert self._plan is not None
