@@ -19,6 +19,7 @@ from helpers import (
     snakemake,
     start,
     wait_for,
+    write_jsonl,
     write_study,
 )
 from mlflow import MlflowClient
@@ -151,3 +152,37 @@ def test_watch_ends_when_the_study_has_stopped_for_good(l2tlab, monkeypatch):
     assert "has stopped with 1 job(s) unfinished" in watcher.communicate(timeout=60)[1]
     monkeypatch.setattr(import_module("l2tlab.cli.sync"), "_SECONDS_TO_RESTART", 0)
     assert "has stopped" in l2tlab("sync", study, "--watch", fails=True)
+
+
+def test_a_redone_evaluation_leaves_one_value_on_its_models_run(l2tlab, monkeypatch):
+    monkeypatch.setattr("l2tlab.tracking.mirror._PAGE", 3)
+    values = []
+    for good, bad in (
+        ("The dog waits.", "xq zq xq zq xq zq"),
+        ("xq zq xq zq xq zq", "The dog waits."),
+    ):
+        pairs = write_jsonl("pairs.jsonl", [{"good": good, "bad": bad}])
+        plan = run_stages(study := write_study(evaluate={"own": {"files": pairs}}))
+        l2tlab("sync", study)
+        (client, runs), run = tracked(), plan.runs[0]
+        model = runs[run.model]
+        values += curve(client, model, "own/accuracy")
+        assert curve(client, model) == on_disk(run.model)
+        assert runs[run.evaluations["own"]].data.tags["input.model"] == model.info.run_id
+        notes = model.data.tags.get("mine")
+        client.set_tag(model.info.run_id, "mine", "kept")
+    assert values == [(2560, 1), (2560, 0)] and notes == "kept"
+    assert "0 run(s)" in l2tlab("sync", study)
+
+
+def test_artifacts_go_to_the_project_after_it_has_moved(l2tlab, monkeypatch, tmp_path):
+    Path("here").mkdir()
+    monkeypatch.chdir("here")
+    run_stages(write_study())
+    l2tlab("sync", "study.yaml")
+    monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there"))
+    l2tlab("sync", "study.yaml")
+    client, runs = tracked()
+    home = (tmp_path / "there/results/_mlflow/test").as_uri()
+    assert client.get_experiment_by_name("test").artifact_location == home
+    assert all(run.info.artifact_uri.startswith(home) for run in runs.values())

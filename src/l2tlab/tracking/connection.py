@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sqlite3
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any
 from l2tlab.core.errors import UserError
 from l2tlab.core.store import Store
 
+_ARTIFACTS = "_mlflow"
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    # With its own retries, one call to a dead server blocks for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    # With its usual retries, one call to a dead server blocks for four minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
@@ -27,6 +30,10 @@ class Unreachable(UserError):
 
 def database(store: Store) -> Path:
     return (store.root.parent / "mlflow.db").absolute()
+
+
+def artifact_folder(store: Store) -> Path:
+    return database(store).with_name(_ARTIFACTS)
 
 
 @contextlib.contextmanager
@@ -43,13 +50,27 @@ def connect(store: Store) -> Iterator[Any]:
             uri = os.environ.get("MLFLOW_TRACKING_URI")
             if not uri and not database(store).exists():
                 _create(database(store))
+            if not uri:
+                _follow_the_project(store)
             yield MlflowClient(uri or _address(database(store)))
-        except (MlflowException, SQLAlchemyError) as error:
+        except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
             reason = str(error).strip().splitlines()[0][:300]
             raise Unreachable(
                 f"MLflow was not updated: {reason}\nThe results are safe in their files, and "
                 "`l2tlab sync` will catch up."
             ) from None
+
+
+def _follow_the_project(store: Store) -> None:
+    """MLflow records where artifacts go as absolute paths, and has no call that changes them."""
+    here = artifact_folder(store).as_uri()
+    with contextlib.closing(sqlite3.connect(database(store), timeout=20)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            for row, place in connection.execute(f"SELECT rowid, {column} FROM {table}").fetchall():
+                found = re.fullmatch(rf"file:.*/{_ARTIFACTS}(/.*)?", place or "")
+                if found and (moved := here + (found[1] or "")) != place:
+                    change = f"UPDATE {table} SET {column} = ? WHERE rowid = ?"
+                    connection.execute(change, (moved, row))
 
 
 def _address(path: Path) -> str:
@@ -67,5 +88,5 @@ def _create(path: Path) -> None:
     partial = path.with_name(f".{path.name}.partial")
     for leftover in path.parent.glob(f"{partial.name}*"):
         leftover.unlink()
-    SqlAlchemyStore(_address(partial), (path.parent / "_mlflow").as_uri()).engine.dispose()
+    SqlAlchemyStore(_address(partial), path.with_name(_ARTIFACTS).as_uri()).engine.dispose()
     partial.rename(path)

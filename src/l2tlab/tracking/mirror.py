@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,12 +13,14 @@ from l2tlab.core.store import Store
 from l2tlab.core.training_log import read_metrics
 from l2tlab.statistics.questions import viewed
 from l2tlab.study.plan import Plan, ResultKey
-from l2tlab.tracking.connection import Unreachable, database
+from l2tlab.tracking.connection import Unreachable, artifact_folder
 
 Point = tuple[str, float, int, float]  # key, value, step, time
 Tags = dict[str, str]
+Values = dict[tuple[str, int], set[float]]  # by key and step
 
 _LONGEST_VALUE = 5000
+_PAGE = 100  # runs; a server takes about 15 seconds for its usual page of a thousand
 _HEADLINE_LEVELS = ("overall", "test")
 _STATUS = {"finished": "FINISHED", "running": "RUNNING", "failed": "FAILED"}
 _ARTIFACT, _SYNCED = "l2tlab.artifact", "l2tlab.synced"
@@ -28,10 +31,15 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
     experiment = _experiment(plan.study, store, client)
     runs = {run.data.tags.get(_ARTIFACT): run for run in _all_runs(experiment, client)}
     owners = _owners(plan)
+    manifests = {id: store.manifest(id) for id in plan.jobs if store.is_finished(id)}
+    # Scores go to their model's run too, where the UI can draw one arm against another.
+    scores_of: dict[str, list[Point]] = defaultdict(list)
+    for id in manifests.keys() & owners.keys():
+        for model in plan.jobs[id].inputs.get("model", []):
+            scores_of[model] += _headline_scores(manifests[id], owners[id])
     updated = 0
     for id, job in plan.jobs.items():
-        manifest = store.manifest(id) if store.is_finished(id) else None
-        curve = read_metrics(store.folder(id))
+        manifest, curve = manifests.get(id), read_metrics(store.folder(id))
         if not manifest and not curve:
             continue
         status = _STATUS.get(state_of(id, store), "KILLED")
@@ -39,20 +47,24 @@ def mirror(plan: Plan, store: Store, client: Any) -> int:
         tags = _tags(job, plan, store, manifest) | owners.get(id, {})
         tags |= _links(job, experiment, run_ids)
         tags = {key: value[:_LONGEST_VALUE] for key, value in tags.items()}
-        state = fingerprint([tags, status, manifest and manifest["finished"], curve[-1:]])
+        scores = sorted(scores_of[id])
+        state = fingerprint([tags, status, manifest and manifest["finished"], curve[-1:], scores])
         if id in runs and runs[id].data.tags.get(_SYNCED) == state:
             continue
-        points = [*_curve(curve), *(_results(manifest) if manifest else [])]
-        if id in runs:
-            points = _unsent(points, runs[id], client)
-        else:
+        results = [*(_results(manifest) if manifest else []), *scores]
+        points = [*_curve(curve), *results]
+        held = _held(points, runs[id], client) if id in runs else {}
+        if _is_outdated(held, results):
+            # MLflow cannot forget a point, so a new run takes this one's place, with its tags.
+            outdated, held = runs.pop(id), {}
+            tags = outdated.data.tags | tags | {_SYNCED: ""}
+            client.delete_run(outdated.info.run_id)
+        if id not in runs:
             started = curve[0]["time"] if manifest is None else manifest["started"]
             runs[id] = client.create_run(experiment, int(1000 * started), tags | {_ARTIFACT: id})
         run_id, sent = runs[id].info.run_id, runs[id].data.tags
+        points = [point for point in points if (point[0], point[2]) not in held]
         _send(client, run_id, points, _parameters(job), dict(tags.items() - sent.items()))
-        if manifest and (model := run_ids.get(job.inputs.get("model", [""])[0])):
-            # Scores go to the model's run too, where the UI can draw one arm against another.
-            _send(client, model, _headline_scores(manifest, tags), {}, {})
         if status == "RUNNING":
             client.update_run(run_id, status)
         else:
@@ -67,7 +79,7 @@ def _experiment(name: str, store: Store, client: Any) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         is_local = not os.environ.get("MLFLOW_TRACKING_URI")
-        location = (database(store).parent / "_mlflow" / name).as_uri() if is_local else None
+        location = (artifact_folder(store) / name).as_uri() if is_local else None
         kind = {"mlflow.experimentKind": "custom_model_development"}
         return str(client.create_experiment(name, location, kind))
     if experiment.lifecycle_stage != "active":
@@ -76,10 +88,10 @@ def _experiment(name: str, store: Store, client: Any) -> str:
 
 
 def _all_runs(experiment: str, client: Any) -> Iterator[Any]:
-    page = client.search_runs([experiment])
+    page = client.search_runs([experiment], max_results=_PAGE)
     yield from page
     while page.token:
-        page = client.search_runs([experiment], page_token=page.token)
+        page = client.search_runs([experiment], max_results=_PAGE, page_token=page.token)
         yield from page
 
 
@@ -148,11 +160,21 @@ def _headline_scores(manifest: dict[str, Any], tags: Tags) -> list[Point]:
     ]
 
 
-def _unsent(points: list[Point], run: Any, client: Any) -> list[Point]:
-    """MLflow cannot forget a point, so a step that was rolled back and redone is sent once."""
-    keys = {key for key, *_ in points} & run.data.metrics.keys()
-    sent = {(key, m.step) for key in keys for m in client.get_metric_history(run.info.run_id, key)}
-    return [point for point in points if (point[0], point[2]) not in sent]
+def _held(points: list[Point], run: Any, client: Any) -> Values:
+    """Give the values that a run has already for the keys of these points."""
+    held: Values = defaultdict(set)
+    for key in {key for key, *_ in points} & run.data.metrics.keys():
+        for metric in client.get_metric_history(run.info.run_id, key):
+            held[key, metric.step].add(metric.value)
+    return held
+
+
+def _is_outdated(held: Values, results: list[Point]) -> bool:
+    """Whether a run holds a result that has since been redone. A curve keeps its first values."""
+    current: Values = defaultdict(set)
+    for key, value, step, _ in results:
+        current[key, step].add(value)
+    return any(held.get(place, set()) - values for place, values in current.items())
 
 
 def _send(client: Any, run_id: str, points: list[Point], parameters: Tags, tags: Tags) -> None:
