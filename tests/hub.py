@@ -41,6 +41,7 @@ class Hub(ThreadingHTTPServer):
         self.root, self.is_flaky, self.url = root, is_flaky, f"http://127.0.0.1:{self.server_port}"
         self.commits = {}  # a repository's only commit, if it is not COMMIT
         self.main = {}  # the commit of a repository's main branch, if that has moved on
+        self.seconds_limited = 0  # for so long, by the test's own clock, every request is refused
         self.asked = Counter()  # how often each address was
         self.downloads = []  # the name and the first byte of each request for a file
         self.corrupt = Counter()  # how many more times a file is sent with wrong bytes
@@ -88,6 +89,8 @@ class Handler(BaseHTTPRequestHandler):
             commit = hub.main.get(name, commit)
         elif revision != commit:
             return self.answer(404, X_Error_Code="RevisionNotFound")
+        if hub.seconds_limited > 0:
+            return self.answer(429, RateLimit=f'"api";r=0;t={hub.seconds_limited:.0f}')
         is_limited = (api and (not api[2] or "cursor=7" in self.path)) or self.path.endswith(
             "1.parquet"
         )

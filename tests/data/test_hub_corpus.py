@@ -239,3 +239,15 @@ def test_a_size_limit_samples_across_a_sorted_dataset(
     assert 0.9 * limit < sum(len(text.encode()) for text in texts) <= limit
     assert len(sources) >= fewest and max(sources) >= FILES - 2
     assert ("hub" in STORE.summary(jobs_of(plan, "dataset")[0].id)) == as_files
+
+
+def test_a_rate_limit_of_minutes_is_waited_out(hub, monkeypatch):
+    def sleep(seconds):
+        hub.seconds_limited -= seconds
+
+    publish()
+    hub.seconds_limited = 300
+    monkeypatch.setattr("time.sleep", sleep)
+    plan = run_stages(study(), until="shard")
+    assert STORE.summary(jobs_of(plan, "dataset")[0].id)["revision"] == COMMIT
+    assert -10 < hub.seconds_limited <= 0

@@ -5,7 +5,7 @@ import errno
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 from l2tlab.core.downloads import copy_whole
@@ -17,6 +17,7 @@ from l2tlab.core.values import Settings
 
 _Answer = TypeVar("_Answer")
 _ATTEMPTS = 6  # half a minute of pauses, beside those that the hub itself asks for
+_TOO_MANY = 429
 _PARQUET_COPY = "refs/convert/parquet"
 _SMALL_FILES = {".json", ".txt", ".model", ".spm", ".jinja"}
 
@@ -74,14 +75,37 @@ def hub_errors(name: str) -> Iterator[None]:
         ) from error
 
 
-def _will_pass(error: BaseException | None) -> bool:
-    """Whether the network or the server was at fault, however `datasets` has wrapped the error."""
-    if error is None:
-        return False
-    status = getattr(getattr(error, "response", None), "status_code", 0)
-    # By name, since the hub's client has changed its HTTP library more than once.
-    is_cut = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
-    return is_cut or status in (408, 429) or status >= 500 or _will_pass(error.__context__)
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Unwrap an error, as `datasets` hides the hub's within its own."""
+    while error:
+        yield error
+        error = error.__context__
+
+
+def _status(error: BaseException) -> int:
+    return getattr(getattr(error, "response", None), "status_code", 0)
+
+
+def _will_pass(error: BaseException) -> bool:
+    """Whether the network or the server was at fault."""
+    for cause in _causes(error):
+        # By name, since the hub's client has changed its HTTP library more than once.
+        is_cut = any(kind.__name__ == "TransportError" for kind in type(cause).__mro__)
+        if is_cut or _status(cause) in (408, _TOO_MANY) or _status(cause) >= 500:
+            return True
+    return False
+
+
+def _wait_out_rate_limit(error: Any) -> None:
+    """The client waits for as long as the hub asks, but not in all its calls. This one does."""
+    from huggingface_hub.utils import http_stream_backoff
+
+    if limited := next((one for one in _causes(error) if _status(one) == _TOO_MANY), None):
+        asked = cast(Any, limited).response.request
+        with http_stream_backoff(
+            asked.method, str(asked.url), headers=asked.headers, content=asked.read()
+        ):
+            pass
 
 
 def patiently(ask: Callable[[], _Answer]) -> _Answer:
@@ -92,6 +116,9 @@ def patiently(ask: Callable[[], _Answer]) -> _Answer:
         retry=tenacity.retry_if_exception(_will_pass),
         wait=tenacity.wait_exponential(),
         stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        before_sleep=lambda state: _wait_out_rate_limit(
+            state.outcome and state.outcome.exception()
+        ),
         reraise=True,
     )(ask)
 
@@ -132,8 +159,13 @@ def download_model(job: Job[ModelSettings], store: Store) -> Summary:
     if name := job.settings.name:
         commit = pinned_revision(store, "model", name, job.settings.revision)
         with hub_errors(name):
-            listed = HfApi().model_info(name, revision=commit).siblings or []
+            ask = functools.partial(HfApi().model_info, name, revision=commit)
+            listed = patiently(ask).siblings or []
             for file in model_files([f.rfilename for f in listed], job.settings.weights):
-                hf_hub_download(name, file, revision=commit, local_dir=folder)
+                patiently(
+                    functools.partial(
+                        hf_hub_download, name, file, revision=commit, local_dir=folder
+                    )
+                )
         summary["revision"] = commit
     return summary

@@ -29,6 +29,8 @@ from l2tlab import load
 from l2tlab.core.errors import UserError
 from l2tlab.evaluations.benchmarks.definitions import check_tasks
 from l2tlab.evaluations.benchmarks.schema import Benchmark
+from l2tlab.models.families import load_scorer
+from l2tlab.models.loading import final_model
 from l2tlab.study.graph import plan_at
 
 HARNESS = Path(lm_eval.__file__).parent / "tasks"
@@ -215,3 +217,14 @@ def test_a_benchmark_has_a_floor_the_trained_length_and_no_seen_items():
     scores, items = found.results.query("level != 'detail'"), found.items("general")
     assert set(scores["floor"]) == {0.5} and set(scores["items"]) == {5}
     assert list(scores["value"]) == pytest.approx([items.query("doc_id != 2")["acc"].mean()] * 2)
+
+
+@pytest.mark.usefixtures("own_tasks_alone")
+def test_a_perplexity_task_reads_one_start_token_as_l2tlabs_own_scorer_does():
+    texts = ["The dog sees a boy.", "Anna helps."]
+    write_task("my_text", [{"page": text} for text in texts], "wikitext/wikitext.yaml")
+    plan = run_stages(write_study(benchmarks={"text": {"folder": "tasks", "tasks": ["my_text"]}}))
+    with gzip.open(STORE.folder(jobs_of(plan, "benchmark")[0].id) / "samples.jsonl.gz") as file:
+        found = [float(json.loads(line)["filtered_resps"][0]) for line in file]
+    scorer = load_scorer(final_model(plan.runs[0].model, STORE), "cpu")
+    assert found == pytest.approx(scorer.log_probabilities(scorer.encode(texts)), abs=1e-3)

@@ -67,11 +67,28 @@ def score_pieces(job: Job[ScoringSettings], store: Store) -> Pieces:
     return [piece for checkpoint in zip(*each, strict=True) for piece in checkpoint]
 
 
+def harness_model(model: Any, **options: Any) -> Any:
+    from lm_eval.models.huggingface import HFLM
+
+    class OneStartToken(HFLM):
+        """For perplexity, lm-eval puts the start token before a text that may have one already."""
+
+        add_bos_token: bool | None
+
+        def loglikelihood_rolling(self, *arguments: Any, **others: Any) -> Any:
+            usual = self.add_bos_token
+            self.add_bos_token = False if self.backend == "causal" else usual
+            try:
+                return super().loglikelihood_rolling(*arguments, **others)
+            finally:
+                self.add_bos_token = usual
+
+    return OneStartToken(model, **options)
+
+
 def _score(
     job: Job[ScoringSettings], store: Store, items: range | None, tokens: int, folder: Path
 ) -> dict[str, Any]:
-    from lm_eval.models.huggingface import HFLM
-
     name, device = job.settings.name, choose_device(job.resources["device"])
     size, longest = "auto" if device.type == "cuda" else _BATCH_SIZE, job.settings.max_length
     model = for_scoring(load_model(folder), device)
@@ -82,7 +99,7 @@ def _score(
         family_of(model.config).open_texts_with(start, tokenizer.backend_tokenizer)
     with with_kept_data(store.input_folder(job, "data")), _naming_the_limit(name, longest):
         run = lm_eval.simple_evaluate(
-            HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=longest),
+            harness_model(model, tokenizer=tokenizer, batch_size=size, max_length=longest),
             tasks=[name],
             num_fewshot=job.settings.shots,
             limit=job.settings.limit,

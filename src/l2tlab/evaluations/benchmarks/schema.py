@@ -177,6 +177,7 @@ SCORE = Stage(
     ScoringSettings,
     f"{__package__}.run:evaluate_task",
     _cost,
+    version=2,
     resumes=True,
     pieces=f"{__package__}.run:score_pieces",
 )
