@@ -101,6 +101,9 @@ def write_study(path="study.yaml", **changes):
     needs_kinds_of(changes)
     study = merge(copy.deepcopy(SMALL_STUDY), changes)
     study["arms"] = changes.get("arms", study["arms"])
+    own = [merge(study, arm or {}) for arm in study["arms"].values()]
+    if "tokenizer" not in changes and own and all(one["model"].get("pretrained") for one in own):
+        del study["tokenizer"]  # each model brings its own
     Path(path).write_text(yaml.safe_dump(study, sort_keys=False))
     return Path(path)
 
@@ -281,3 +284,9 @@ def harness_scores(model, file):
         )
     samples = sorted(run["samples"]["pairs"], key=lambda sample: sample["doc_id"])
     return [float(logp) for sample in samples for logp, _ in sample["filtered_resps"]]
+
+
+def call_function(function):
+    """A trial that calls a user's function with its settings alone."""
+    with function.running():
+        return function.function(**dict(function.settings))

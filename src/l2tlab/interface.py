@@ -32,6 +32,8 @@ def run(study: str | os.PathLike[str], *options: str) -> "StudyResults":
     """Run a study as `l2tlab run` does, with any further options for Snakemake, and load it."""
     path = user_path(os.fspath(study))
     name = load_study(path).file.study
+    saved = RESULTS / name / PLAN_FILE
+    before = saved.exists() and saved.stat().st_mtime_ns
     command = [sys.executable, "-m", "l2tlab", "run", str(path), *map(str, options)]
     last_lines: deque[str] = deque(maxlen=15)
     # Passed on line by line, since a notebook shows only what goes through `sys.stderr`.
@@ -47,7 +49,9 @@ def run(study: str | os.PathLike[str], *options: str) -> "StudyResults":
             sys.stderr.write(line)
     if process.returncode:
         raise UserError(f"the study '{name}' failed. Its output ended with:\n{''.join(last_lines)}")
-    return load(RESULTS / name if (RESULTS / name / PLAN_FILE).exists() else path)
+    # A dry run saves no plan, and the one in the folder may be another study file's.
+    has_run = saved.exists() and saved.stat().st_mtime_ns != before
+    return load(saved.parent if has_run else path)
 
 
 def load(folder: str | os.PathLike[str]) -> "StudyResults":

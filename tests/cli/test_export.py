@@ -14,7 +14,7 @@ OBJECTIVE = """
 from pathlib import Path
 from helping import turned
 
-ENDING = Path(".lists/ending.txt").read_text()
+ENDING = Path("lists/ending.txt").read_text()
 
 
 def backwards(chunk, rng):
@@ -28,7 +28,7 @@ TEXTS = [
 
 def test_an_exported_study_gives_the_same_results_in_an_empty_folder(l2tlab, tmp_path, monkeypatch):
     needs("held_out")
-    for folder in ("project/code", "project/.lists", "corpora", "empty"):
+    for folder in ("project/code", "project/lists", "corpora", "empty"):
         Path(folder).mkdir(parents=True)
     write_jsonl("corpora/a.jsonl", ({"text": text} for text in TEXTS))
     write_jsonl("pairs.jsonl", [{"good": "A boy waits.", "bad": "A boy wait."}])
@@ -36,7 +36,7 @@ def test_an_exported_study_gives_the_same_results_in_an_empty_folder(l2tlab, tmp
     write_file("code/objective.py", OBJECTIVE)
     write_file("code/helping.py", "def turned(text):\n    return text[::-1]\n")
     write_file("code/edit.py", "def louder(text, rng):\n    return text.upper()\n")
-    write_file(".lists/ending.txt", " The end.")
+    write_file("lists/ending.txt", " The end.")
     write_file("code/private.txt", "not read by the study")
     study = write_study(
         "mine.yaml",
@@ -109,3 +109,17 @@ def test_a_hidden_file_is_not_published(l2tlab):
     keys = {"transforms": {"louder": {"file": "edit.py"}}, "corpus": {"transforms": "louder"}}
     run_stages(study := write_study(**keys))
     assert ".env, and a hidden file may hold secrets" in l2tlab("export", study, fails=True)
+
+
+def test_nothing_hidden_is_packed_and_an_archive_can_go_into_a_folder(l2tlab):
+    Path(".private").mkdir(), Path("out").mkdir()
+    write_file(".private/token.txt", "Nina")
+    Path("link.txt").symlink_to(".private/token.txt")
+    arms = {"a": RAW | {"corpus": {"transforms": "hide"}}}
+    for name in (".private/token.txt", "link.txt"):
+        write_file("hide.py", f"open('{name}').read()\ndef hide(text, rng):\n    return text\n")
+        run_stages(study := write_study(transforms={"hide": {"file": "hide.py"}}, arms=arms))
+        assert f"reads {name}, and a hidden file or folder" in l2tlab("export", study, fails=True)
+    run_stages(study := write_study())
+    assert "Wrote out/test.tar.gz (" in l2tlab("export", study, "-o", "out")
+    assert [path.name for path in Path("out").iterdir()] == ["test.tar.gz"]

@@ -33,3 +33,25 @@ def test_a_book_becomes_documents_of_whole_paragraphs():
     assert list(read_documents(Path("book.txt"), Sharding(text_split="book"))) == [
         "吾輩は猫である。名前は Tama だ。"
     ]
+
+
+BOOK = """The Project Gutenberg eBook of The Goat
+
+*** START OF THE PROJECT GUTENBERG EBOOK THE GOAT ***
+
+The old goat climbed.
+
+*** END OF THE PROJECT GUTENBERG EBOOK THE GOAT ***
+
+A licence of three thousand words.
+"""
+
+
+@pytest.mark.parametrize("split", ["book", "file", "paragraph", "line"])
+def test_a_gutenberg_book_is_read_without_its_header_and_licence(split):
+    def words(text):
+        Path("book.txt").write_text(text)
+        return " ".join(read_documents(Path("book.txt"), Sharding(text_split=split))).split()
+
+    assert words(BOOK * 2) == ["The", "old", "goat", "climbed."] * 2
+    assert words(BOOK + "More.\n" * 1200).count("More.") == 1200

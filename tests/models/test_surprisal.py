@@ -72,5 +72,46 @@ def test_a_long_text_is_read_in_windows_and_many_texts_as_each_alone():
     texts = [words[:n] for n in range(len(words))]
     for text, found in zip(texts, l2tlab.word_surprisals(model, tokenizer, texts), strict=True):
         np.testing.assert_allclose(found, l2tlab.word_surprisal(model, tokenizer, text), atol=1e-3)
-    with pytest.raises(UserError, match="the word 'e' has no token of its own"):
-        l2tlab.word_surprisal(model, tokenizer, ["th", "e"], separator="")
+    with pytest.raises(UserError, match="the word '' has no token of its own"):
+        l2tlab.word_surprisal(model, tokenizer, ["", "the"])
+
+
+def test_words_without_spaces_share_a_token_by_its_characters():
+    model, tokenizer = model_for("distilbert/distilgpt2")
+    (whole, last) = l2tlab.word_surprisal(model, tokenizer, ["the", "犬"], separator="")
+    found = l2tlab.word_surprisal(model, tokenizer, ["th", "e", "犬"], separator="")
+    np.testing.assert_allclose(found, [whole * 2 / 3, whole / 3, last], atol=1e-6)
+
+
+def test_dropout_of_the_model_and_of_the_tokenizer_is_off_for_the_call_alone():
+    model, tokenizer = model_for("distilbert/distilgpt2")
+    expected = l2tlab.word_surprisal(model, tokenizer, WORDS)
+    model.train().lm_head.eval()
+    tokenizer.backend_tokenizer.model.dropout = 0.5
+    np.testing.assert_array_equal(l2tlab.word_surprisal(model, tokenizer, WORDS), expected)
+    assert model.training and model.transformer.drop.training and not model.lm_head.training
+    assert tokenizer.backend_tokenizer.model.dropout == 0.5
+
+
+def test_a_token_that_the_model_lacks_does_harm_only_where_it_is_used():
+    model, tokenizer = model_for("distilbert/distilgpt2")
+    expected = l2tlab.word_surprisal(model, tokenizer, WORDS)
+    _, tokenizer = model_for("distilbert/distilgpt2")
+    tokenizer.add_special_tokens({"pad_token": "[PAD]"})
+    tokenizer.add_tokens(["wug"])
+    np.testing.assert_array_equal(l2tlab.word_surprisal(model, tokenizer, WORDS), expected)
+    with pytest.raises(UserError, match="token 'wug' is number 50258"):
+        l2tlab.word_surprisal(model, tokenizer, "a wug")
+
+
+@torch.no_grad()
+def test_a_tokenizer_of_bytes_gives_the_surprisal_of_each_words_bytes():
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=384, n_embd=16, n_layer=1, n_head=1)
+    model, tokenizer = transformers.GPT2LMHeadModel(config).eval(), transformers.ByT5Tokenizer()
+    ids = [1, *(byte + 3 for byte in "Zoë sings".encode())]
+    logs = model(torch.tensor([ids])).logits[0].log_softmax(-1)
+    bits = -logs[range(len(ids) - 1), ids[1:]].numpy() / math.log(2)
+    found = l2tlab.word_surprisal(model, tokenizer, "Zoë sings", corrected=False)
+    np.testing.assert_allclose(found, [bits[:4].sum(), bits[4:].sum()], atol=1e-3)
+    assert np.isfinite(l2tlab.word_surprisal(model, tokenizer, "Zoë sings")).all()

@@ -95,3 +95,17 @@ def test_an_encoder_decoder_goes_on_from_its_saved_weights():
     first, second = (final_weights(STORE.folder(run.model)) for run in plan.runs)
     assert first.keys() == second.keys()
     assert all(np.allclose(first[name], second[name]) for name in first)
+
+
+def test_a_run_with_an_order_of_its_own_still_reads_each_row_once_in_a_pass():
+    arms = {"a": RAW, "same": RAW | {"start_from": "a"}}
+    arms |= {"b": RAW | {"start_from": "a", "order_seed": 7}}
+    arms |= {"c": RAW | {"start_from": "b", "order_seed": 8, "train": {"tokens": 60_000}}}
+    plan = run_stages(write_study(arms=arms, train={"max_passes": 10}), until="pretrain")
+    read = {}
+    for run in plan.runs:
+        loader = Loader(plan.jobs[run.model], STORE)
+        read[run.arm] = [row for step in range(loader.train.steps) for _, row in loader.rows(step)]
+    size, in_turn = len(loader.streams["raw"]), read["a"] + read["b"] + read["c"]
+    assert 80 < size < len(in_turn) / 2 and read["b"] != read["same"]
+    assert sorted(in_turn[:size]) == sorted(in_turn[size : 2 * size]) == list(range(size))

@@ -112,7 +112,7 @@ def report(study: Started) -> None:
 def export(
     study: Study,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="The archive. By default, STUDY.tar.gz.")
+        Path | None, Option("--output", "-o", help="The archive, or a folder for STUDY.tar.gz.")
     ] = None,
     models: Annotated[
         bool, Option("--models", help="Add each final model, with a model card.")

@@ -1,9 +1,6 @@
 """`l2tlab compare`: the statistics of a study, for any table of results."""
 
-import math
-import re
 import sys
-import unicodedata
 import warnings
 from collections.abc import Collection
 from pathlib import Path
@@ -12,14 +9,13 @@ from typing import Any
 import pandas as pd
 
 from l2tlab.core.cells import from_text, stripped
+from l2tlab.core.columns import numbers_in, whole_numbers_in
 from l2tlab.core.errors import UserError
-from l2tlab.core.records import column_value, read_records
+from l2tlab.core.records import Record, column_value, read_records
 from l2tlab.report.results import as_csv
-from l2tlab.statistics.any_table import compare_table
-from l2tlab.statistics.questions import OVERALL
+from l2tlab.statistics.any_table import NAMES, compare_table
 from l2tlab.statistics.scores import OPTIONAL, REQUIRED
 
-_NAMES = ("arm", "evaluation", "subset", "metric", "level", "design", "control", "tested_on")
 _WHOLE = ("tokens", "finetune_seed", "train_size")
 
 
@@ -27,6 +23,8 @@ def show_comparisons(
     path: Path, baseline: str, lower: Collection[str], higher: Collection[str], **options: Any
 ) -> None:
     results = read_results(path)
+    if both := {name.casefold() for name in lower} & {name.casefold() for name in higher}:
+        raise UserError(f"{min(both)} is given with both --lower and --higher")
     directions = dict.fromkeys(lower, False) | dict.fromkeys(higher, True)
     try:
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
@@ -39,40 +37,27 @@ def show_comparisons(
 
 
 def read_results(path: Path) -> pd.DataFrame:
-    spellings: dict[tuple[str, str], str] = {("subset", OVERALL): OVERALL}
-    rows: dict[str, dict[str, Any]] = {}
-    for record in read_records(path, REQUIRED):
-        where, values = record
-        row: dict[str, Any] = {}
-        for column in [*REQUIRED, *(name for name in [*OPTIONAL, "control"] if name in values)]:
-            cell = stripped(column_value(record, [column]))
-            if not cell and column in REQUIRED and column != "seed":
-                raise UserError(f"{where}: the {column} is empty. Fill it in, or delete the row.")
-            if column in _NAMES:  # another case, or another code for an accent, is the same name
-                name = from_text(cell)
-                plain = unicodedata.normalize("NFKC", name).casefold()
-                row[column] = spellings.setdefault((column, plain), name)
-            else:
-                row[column] = _number(cell, column, where) if cell else math.nan
-        rows[where] = row
-    if not rows:
+    records = list(read_records(path, REQUIRED))
+    if not records:
         raise UserError(f"{path} holds no results")
-    return pd.DataFrame.from_dict(rows, orient="index")
+    columns: dict[str, Any] = {}
+    for name in [*REQUIRED, *OPTIONAL, "control"]:
+        if name not in REQUIRED:
+            if not any(name in values for _, values in records):
+                continue
+            records = [(where, {name: None} | values) for where, values in records]
+        columns[name] = _read_column(records, name)
+    return pd.DataFrame(columns, index=[where for where, _ in records])
 
 
-def _number(cell: str, column: str, where: str) -> Any:
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+", cell):
-        raise UserError(
-            f"{where}: the comma in the {column} '{cell}' could mark decimals or thousands. "
-            "Write decimals with a point, and thousands with no mark."
-        )
-    try:
-        number = float(cell.removesuffix("%").replace(",", ".").replace("−", "-"))
-    except ValueError:
-        if column == "seed":
-            return cell  # any label will do, as long as the arms share it
-        number = math.nan
-    if not math.isfinite(number) or (column in _WHOLE and number % 1):
-        kind = "whole" if column in _WHOLE else "finite"
-        raise UserError(f"{where}: the {column} '{cell[:40]}' is no {kind} number")
-    return number / 100 if cell.endswith("%") else number
+def _read_column(records: list[Record], name: str) -> list[Any]:
+    cells = [stripped(column_value(record, [name])) for record in records]
+    if name in NAMES:
+        return [from_text(cell) or (None if name in REQUIRED else "") for cell in cells]
+    if name == "seed":
+        try:
+            return numbers_in(records, [name], may_be_empty=True)
+        except UserError:  # any label will do, as long as the arms share it
+            return [cell or None for cell in cells]
+    read = whole_numbers_in if name in _WHOLE else numbers_in
+    return read(records, [name], may_be_empty=name in OPTIONAL)

@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+from l2tlab.cli.export.inputs import users_files
 from l2tlab.core.checksums import damaged_files
 from l2tlab.core.completion import complete
 from l2tlab.core.downloads import URLS, copy_whole, mirror_folder
@@ -35,6 +36,7 @@ def collect_garbage(studies: list[Path], delete: bool) -> None:
     store = Store()
     plans = [*map(read_plan, RESULTS.glob(f"*/*{PLAN_FILE}")), *map(plan_at, studies)]
     used = {id for plan in plans for id in [*_without_scratch(plan, store), *plan.set_aside]}
+    used |= {id for plan in plans for id in _read_by_path(plan, store)}
     sizes = {
         id: sum(path.stat().st_size for path in files_under(store.folder(id)))
         for id in store.ids()
@@ -54,6 +56,13 @@ def collect_garbage(studies: list[Path], delete: bool) -> None:
             store.delete(id)
             deleted.append(size)
     print(f"Deleted {len(deleted)} artifact(s), {abbreviate_bytes(sum(deleted))}.")
+
+
+def _read_by_path(plan: Plan, store: Store) -> set[str]:
+    """Give the artifacts that hold a study's own files, as when it names another study's model."""
+    root = store.root.resolve()
+    paths = (path.resolve() for files in users_files(plan, store) for path in files)
+    return {"/".join(p.relative_to(root).parts[:2]) for p in paths if p.is_relative_to(root)}
 
 
 def _without_scratch(plan: Plan, store: Store) -> set[str]:

@@ -30,6 +30,11 @@ def from_text(cell: str) -> str:
     return re.sub(f"^'{_FORMULA}", "", cell)
 
 
+def unquoted(line: str) -> str:
+    """Give the text of a line that is one quoted cell. Any other line stays as it is."""
+    return line[1:-1].replace('""', '"') if _QUOTED.fullmatch(line) else line
+
+
 def quotes_are_text(lines: Iterable[str]) -> bool:
     """Whether the quotation marks that open cells of a tab-separated table belong to the text.
 

@@ -45,7 +45,14 @@ class NamedFunction:
     def changed_settings(self) -> dict[str, Any]:
         # A default may be any object, such as an array, which cannot be compared or saved.
         unset = dict(self.settings).keys() - self.settings.model_fields_set
-        return self.settings.changed(*unset)
+        changed = self.settings.changed(*unset)
+        # A fingerprint sorts keys, but a user's function meets them in the order of the study.
+        for key in sorted(self.settings.model_fields_set) if self.source else []:
+            orders = _key_orders(getattr(self.settings, key))
+            usual = _key_orders(type(self.settings).model_fields[key].default)
+            if orders != (list(map(sorted, orders)) if key in changed else usual):
+                changed[f"order of {key}"] = orders
+        return changed
 
     def running(self, patience: float = 1) -> contextlib.AbstractContextManager[None]:
         """Name the user's line if the code within fails. A patience of 0 sets no time limit."""
@@ -62,6 +69,15 @@ class NamedFunction:
             line = inspect.unwrap(code).__code__.co_firstlineno if inspect.isfunction(code) else 0
             place = f", line {line}" * (bool(line) and inspect.getfile(code) == str(self.source))
         return UserError(f"{self.source}{place}: " * bool(self.source) + f"{self.what} {problem}")
+
+
+def _key_orders(value: object) -> list[list[str]]:
+    """List the keys of each mapping within a value."""
+    if isinstance(value, dict):
+        return [list(map(str, value)), *_key_orders(list(value.values()))]
+    if isinstance(value, list | tuple):
+        return [order for item in value for order in _key_orders(item)]
+    return []
 
 
 @dataclass(frozen=True)

@@ -16,19 +16,23 @@ from l2tlab.core.fresh_process import call_in_fresh_process
 from l2tlab.core.functions import FunctionKind, NamedFunction, as_names
 from l2tlab.core.job import Summary, fingerprint
 from l2tlab.core.records import find_files
-from l2tlab.core.store import RESULTS, Store
+from l2tlab.core.store import Store
 from l2tlab.core.user_code import (
+    FilesUsed,
+    absolute,
+    entries_of,
     files_read,
     forget_files,
     places_searched,
     watch_files,
 )
-from l2tlab.core.user_sources import imported_files, source_hash
+from l2tlab.core.user_sources import files_of_function, imported_files, source_hash
 from l2tlab.core.values import Settings
 from l2tlab.project import VERSION
 
 FUNCTIONS = "functions"  # this key of `Job.local` holds each `PlannedFunction.local`, by name
 UNLISTED = "unlisted_files"  # this key of a summary holds what was read, but is not fingerprinted
+_TRIAL_FORMAT = 2  # raise it when the record of a trial changes, so that none is remembered
 
 
 class TrialError(UserError):
@@ -72,13 +76,13 @@ def plan_function(
     else:
         reads = [] if kind.is_built_in(name, options) else as_names(options.get("reads"))
         question = [VERSION, kind.key, name, repr(options), trial, [*map(str, find_files(reads))]]
-        question += [kind.source_of(name, options)]
+        question += [kind.source_of(name, options), str(_TRIAL_FORMAT)]
         record = memory.remembered(
             question,
             lambda: call_in_fresh_process(_describe, *arguments),
             stands=lambda old: _states(map(Path, old["states"])) == old["states"],
         )
-    local = {"options": dict(options), "data": record["data"], "read": list(record["states"])}
+    local = {"options": dict(options), "used": record["used"], "read": list(record["states"])}
     return PlannedFunction(Description(**record["description"]), local, record["found"])
 
 
@@ -93,31 +97,30 @@ def _describe(
     except UserError as error:
         raise TrialError(str(error)) from error
     own = {"function": kind.function_name(name, options), "settings": function.changed_settings}
-    data: set[Path] = set()
+    used = FilesUsed([], [], [])
     read: set[Path] = set()
     if function.source:
-        code = imported_files(function.source)
-        data = (files_read() - code) | {path.resolve() for path in function.reads}
-        own["source"] = _source(function, str(own["function"]), data)
+        code, used = imported_files(function.source), files_of_function(function.reads)
+        used = used._replace(modules=sorted(set(used.modules) - code))
+        own["source"] = _source(function, str(own["function"]), used)
         # Python reports no test of whether a file exists, so a new one nearby means a new trial.
         nearby = {function.source.parent, Path.cwd()}
-        read = code | data | places_searched() | nearby
-    paths = sorted(map(os.path.relpath, data))
-    return {"description": own, "found": found, "data": paths, "states": _states(read)}
+        read = {*code, *used.modules, *used.data, *places_searched(), *nearby}
+    paths = [list(map(os.path.relpath, part)) for part in used]
+    return {"description": own, "found": found, "used": paths, "states": _states(read)}
 
 
-def _source(function: NamedFunction, name: str, data: set[Path]) -> str:
+def _source(function: NamedFunction, name: str, used: FilesUsed) -> str:
     assert function.source is not None
     top = function.defined_as.partition(".")[0].lower()
-    code = source_hash(function.source, imported_files(function.source) | data, top)
+    code = source_hash(function.source, used, top)
     return code if function.defined_as == name else fingerprint([code, function.defined_as])
 
 
 def _states(paths: Iterable[Path]) -> dict[str, Any]:
     def state(path: Path) -> Any:
         if path.is_dir():
-            names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
-            return sorted(names - {RESULTS.name, "__pycache__"})
+            return [entry.name for entry in entries_of(path)]
         return sha256_of(path) if path.exists() else None
 
     return {os.path.relpath(path): state(path) for path in paths}
@@ -128,9 +131,10 @@ def load_planned(
 ) -> NamedFunction:
     """Load a job's function, unless it is no longer the one that the job's fingerprint holds."""
     function = kind.load(name, local["options"])
-    data = {Path(path).resolve() for path in local["data"]}
+    used = FilesUsed(*(list(map(absolute, part)) for part in local["used"]))
+    is_whole = all(map(Path.is_file, used.modules + used.data))
     if function.source and not (
-        all(map(Path.is_file, data)) and _source(function, planned.function, data) == planned.source
+        is_whole and _source(function, planned.function, used) == planned.source
     ):
         raise UserError(
             f"the code of '{name}' has changed since this job was planned, or a file that it reads "
@@ -147,7 +151,7 @@ def start_watching() -> None:
 
 
 def unlisted_files(local: Mapping[str, Any]) -> Summary:
-    listed = {Path(path).resolve() for one in local[FUNCTIONS].values() for path in one["read"]}
+    listed = {absolute(path) for one in local[FUNCTIONS].values() for path in one["read"]}
     return as_unlisted(files_read() - listed)
 
 

@@ -6,9 +6,9 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from l2tlab.core.cells import quotes_are_text
 from l2tlab.core.errors import UserError
@@ -25,6 +25,8 @@ _FORMATS = {
 }
 # Undecodable bytes arrive as surrogates, so that the error can give their line.
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
+_STATES_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
+_MOST_TITLE_LINES = 10
 _PAST_JSON_LIMITS = "a value is nested too deeply to be read, or a number has too many digits"
 
 Record = tuple[str, dict[str, Any]]  # a row's file and line, and its values by lower-case column
@@ -204,21 +206,51 @@ def _read_numbered(path: Path) -> Iterator[Record]:
             yield where, {str(n): cell for n, cell in enumerate(cells, start=1)}
 
 
-def _read_table(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
-    csv.field_size_limit(MAX_TEXT_CHARACTERS)
-    lines = read_lines(path)
-    first = next(((n, line) for n, line in enumerate(lines, 1) if line.strip(" \t,;\n")), None)
-    if first is None:
-        return
-    header_line, header_text = first
-    where = f"{path}, line {header_line}"
+class Header(NamedTuple):
+    line: int
+    separator: str
+    cells: list[str]
+
+
+def find_header(path: Path, wanted: Collection[str]) -> Header | None:
+    """Find the row that names the columns, below any title and Excel's `sep=` line."""
+    filled = ((n, line) for n, line in enumerate(read_lines(path), 1) if line.strip(" \t,;\n"))
+    top = list(itertools.islice(filled, _MOST_TITLE_LINES + 1))
     # With one column the header holds no separator, and the file's name decides.
     separators = "\t,;|" if ".tsv" in map(str.lower, path.suffixes) else ",\t;|"
-    separator = max(separators, key=header_text.count)
-    header = _column_names(next(csv.reader([header_text], delimiter=separator)), wanted, where)
-    is_literal = separator == "\t" and quotes_are_text(read_lines(path))
+    if top and (stated := _STATES_SEPARATOR.match(top[0][1])):
+        separators, top = stated[1], top[1:]
+    found, most_known = None, -1
+    for place, (number, line) in enumerate(top):
+        separator = max(separators, key=line.count)
+        *above, cells = (_cells(text, separator) for _, text in top[: place + 1])
+        known = sum(cell.strip().lower() in wanted for cell in cells)
+        # Lines above a header are a title only if they could not be rows of the table.
+        if known > most_known and all(_width(row) < max(2, _width(cells)) for row in above):
+            found, most_known = Header(number, separator, cells), known
+    return found
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    csv.field_size_limit(MAX_TEXT_CHARACTERS)
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _width(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _read_table(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
+    if not (found := find_header(path, wanted)):
+        return
+    header_line, separator, names = found
+    where = f"{path}, line {header_line}"
+    header = _column_names(names, wanted, where)
     if wanted and not set(wanted) & set(header):
         raise _no_column(f"{where} (the header)", wanted, header)
+    from_header = itertools.islice(read_lines(path), header_line - 1, None)
+    is_literal = separator == "\t" and quotes_are_text(from_header)
+    lines = itertools.islice(read_lines(path), header_line, None)
     quoting = 'Put "..." around a text that holds the separator or a quote, and double its quotes.'
     rows = csv.reader(
         lines,
@@ -233,7 +265,7 @@ def _read_table(path: Path, wanted: Sequence[str]) -> Iterator[Record]:
         for row in rows:
             where = f"{path}, line {start}"
             start = header_line + rows.line_num + 1
-            if not any(cell.strip() for cell in row):
+            if not _width(row) or (row == names and len(row) > 1):  # as when files are joined
                 continue
             widths.setdefault(len(row), where)
             # Empty cells past the header may have been pushed there by a separator in the text.

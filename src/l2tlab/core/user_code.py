@@ -14,21 +14,25 @@ import types
 from collections.abc import Iterator
 from importlib.metadata import EntryPoint
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from l2tlab.core.errors import Skip, UserError
 from l2tlab.core.fresh_process import users_folders
+from l2tlab.core.store import RESULTS
 from l2tlab.project import PACKAGE
 
 _CALL_SECONDS, _LOADING_FACTOR = 60, 5
 _SYSTEM = ["/dev", "/etc", "/proc", "/sys", "/usr/lib"]
 _EVENTS = ("open", "exec", "sqlite3.connect", "os.scandir", "os.listdir")
+_READERS_OF_CODE = ("importlib._bootstrap_external", "_frozen_importlib_external", "tokenize")
 _NOT_USERS = [str(PACKAGE), sysconfig.get_path("stdlib"), *_SYSTEM]
 
 _plugins: set[Path] = set()  # the installed packages that offer a function
 _neighbours: set[str] = set()  # the modules that users' files have imported
-_opened: dict[str, bool] = {}  # the files that users' code opened, and whether it only read each
-_listed: set[str] = set()  # the folders whose files it has listed
+_opened: dict[Path, bool] = {}  # the files that users' code opened, and whether each is an input
+_loaded: set[Path] = set()  # the files that Python read as code for it
+_listed: set[Path] = set()  # the folders whose files it has listed
 caches: set[Path] = set()  # the files and folders that a study declares not to be inputs
 _is_running = False
 
@@ -134,6 +138,14 @@ def _place(source: Path, error: BaseException) -> str:
     return str(source)
 
 
+class FilesUsed(NamedTuple):
+    """What users' code was seen to use. Links are not followed, since a file's name counts too."""
+
+    modules: list[Path]  # these count by their code,
+    data: list[Path]  # these by their place and their bytes,
+    listed: list[Path]  # and these, which it saw in a folder and did not open, by their place
+
+
 @functools.cache
 def watch_files() -> None:
     """From now on, note the files that users' code reads, and the modules that it loads."""
@@ -142,32 +154,86 @@ def watch_files() -> None:
         if not _is_running or event not in _EVENTS:
             return
         name = getattr(arguments[0], "co_filename", arguments[0])
-        if isinstance(name, str | bytes | os.PathLike):
-            path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100
-            if event.startswith("os."):
-                is_import = sys._getframe(1).f_code.co_filename.startswith("<frozen importlib")
-                _listed.update([] if is_import else [path])
-                return
-            is_written = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            _opened[path] = _opened.get(path, True) and not is_written
+        if not isinstance(name, str | bytes | os.PathLike):
+            return
+        is_code = sys._getframe(1).f_globals.get("__name__") in _READERS_OF_CODE
+        if event == "sqlite3.connect":
+            _note_database(os.fsdecode(name))
+        elif event == "exec" or (event == "open" and is_code):
+            _loaded.add(absolute(name))
+        elif event == "open":
+            _note_opening(absolute(name), flags=arguments[2])
+        elif not is_code:
+            _listed.add(absolute(name))
 
     sys.addaudithook(note)
 
 
+def absolute(name: str | bytes | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(os.fsdecode(name)))  # noqa: PTH100
+
+
+def _note_opening(path: Path, flags: int) -> None:
+    """A file is an input if the code could read what it held before, even if it may also write."""
+    if flags & os.O_CREAT and not path.exists():
+        _opened[path] = False
+    elif flags & os.O_TRUNC:
+        _opened.setdefault(path, False)
+    elif not flags & os.O_WRONLY:
+        _opened.setdefault(path, True)
+
+
+def _note_database(name: str) -> None:
+    path = absolute(unquote(urlsplit(name).path) if name.startswith("file:") else name)
+    _opened.setdefault(path, True)
+    log = Path(f"{path}-wal")  # holds the latest changes while another program has the database
+    if log.is_file() and log.stat().st_size:
+        _opened.setdefault(log, True)
+
+
+def _counts(path: Path) -> bool:
+    is_cache = path.suffix == ".pyc" or any(map(path.resolve().is_relative_to, caches))
+    return is_users(path) and not is_cache
+
+
+def files_used() -> FilesUsed:
+    modules = {path.resolve() for path in _loaded if path.is_file() and _counts(path)}
+    inputs = (path for path, is_input in _opened.items() if is_input)
+    data = [path for path in inputs if path.is_file() and _counts(path)]
+    reached = {place for path in [*_opened, *_loaded] for place in (path, *path.parents)}
+    entries = (path for folder in filter(_holds_data, _listed) for path in entries_of(folder))
+    listed = [path for path in entries if path not in reached and _counts(path)]
+    return FilesUsed(sorted(modules), sorted(data), sorted(listed))
+
+
+def _holds_data(folder: Path) -> bool:
+    """The project's own folder, its results and its hidden folders gain files all the time."""
+    if not folder.is_dir() or not folder.is_relative_to(Path.cwd()) or str(folder) in sys.path:
+        return False
+    parts = folder.relative_to(Path.cwd()).parts
+    return bool(parts) and not any(map(_is_bookkeeping, parts))
+
+
+def _is_bookkeeping(name: str) -> bool:
+    return name.startswith(".") or name in (RESULTS.name, "__pycache__")
+
+
+def entries_of(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not _is_bookkeeping(path.name))
+
+
 def files_read() -> set[Path]:
-    """The files that users' code has read, except those that it also wrote, such as a log."""
-    paths = (Path(path) for path, is_input in _opened.items() if is_input)
-    found = {p.resolve() for p in paths if p.suffix != ".pyc" and p.is_file() and is_users(p)}
-    return {path for path in found if not any(map(path.is_relative_to, caches))}
+    used = files_used()
+    return {*used.modules, *used.data}
 
 
 def places_searched() -> set[Path]:
     """The folders that users' code has listed, and the files that it failed to find."""
-    absent = (path for path, is_input in _opened.items() if is_input and not Path(path).exists())
-    paths = (Path(path) for path in [*_listed, *absent])
-    return {path.resolve() for path in paths if path.suffix != ".pyc" and is_users(path)}
+    absent = (path for path, is_input in _opened.items() if is_input and not path.exists())
+    return set(filter(_counts, [*_listed, *absent]))
 
 
 def forget_files() -> None:
     _opened.clear()
+    _loaded.clear()
     _listed.clear()

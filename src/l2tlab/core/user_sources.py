@@ -3,13 +3,14 @@
 import ast
 import hashlib
 import importlib.util
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from l2tlab.core.files import sha256_of
 from l2tlab.core.job import fingerprint, reachable
-from l2tlab.core.user_code import is_users
+from l2tlab.core.user_code import FilesUsed, absolute, files_used, is_users
 
 _NAMING_FIELDS = ("id", "attr", "value")  # of a variable, an attribute and a string
 _PURE = {"torch.no_grad", "torch.inference_mode", "re.compile", "Path", "set", "frozenset"}
@@ -47,18 +48,41 @@ def _files_of(parts: list[str], within: list[str] | None) -> Iterator[Path]:
             return
 
 
-def source_hash(source: Path, others: Collection[Path], function: str = "") -> str:
-    """Hash code and data files. Comments, layout and the names of folders do not count.
+def files_of_function(reads: Iterable[Path]) -> FilesUsed:
+    """What users' code has used so far, with the files that a study lists under `reads`."""
+    used = files_used()
+    return used._replace(data=sorted({*used.data, *map(absolute, reads)}))
+
+
+def source_hash(source: Path, used: FilesUsed, function: str = "") -> str:
+    """Hash code and data. Comments and layout do not count, nor does the project's own place.
 
     Given the name of a `function`, nor do the parts of its file that it cannot reach.
     """
-    own = _hash(source, function)
-    rest = [
-        [path.name, _hash(path)]
-        for path in others
-        if path != source.resolve() and (path.name != "__init__.py" or _has_code(path))
-    ]
-    return fingerprint([own, sorted(rest)]) if rest else own
+    others = (imported_files(source) | set(used.modules)) - {source.resolve()}
+    modules = [path for path in others if path.name != "__init__.py" or _has_code(path)]
+    place = _places([*used.data, *used.listed], source)
+    # Files that go by one name are told apart by their order, which follows their folders.
+    found = [(path.name, own, _hash(path)) for path, own in _places(modules, source).items()]
+    found += [(place[path][0], place[path], sha256_of(path)[:12]) for path in used.data]
+    found += [(place[path][0], place[path], "") for path in used.listed]
+    own, rest = _hash(source, function), [[name, digest] for name, _, digest in sorted(found)]
+    return fingerprint([own, rest]) if rest else own
+
+
+def _places(paths: list[Path], source: Path) -> dict[Path, tuple[str, int]]:
+    """Give each file's path from the nearest folder that moves with it, and that folder's number.
+
+    That is the function's folder, the project's, or else the one that all other files share.
+    """
+    homes = sorted({source.parent, Path.cwd()}, reverse=True)
+    if outside := [path.parent for path in paths if not any(map(path.is_relative_to, homes))]:
+        homes.append(Path(os.path.commonpath(outside)))
+    places = {}
+    for path in paths:
+        number = next(n for n, home in enumerate(homes) if path.is_relative_to(home))
+        places[path] = path.relative_to(homes[number]).as_posix(), number
+    return places
 
 
 def _has_code(path: Path) -> bool:
@@ -135,7 +159,7 @@ def _hash(path: Path, function: str = "") -> str:
             return [type(node).__name__, fields]
         return [shape(item) for item in node] if isinstance(node, list) else node
 
-    if path.suffix != ".py":
+    if path.suffix != ".py":  # a compiled module
         return sha256_of(path)[:12]
     tree = _reachable_part(_parsed(path), function) if function else _parsed(path)
     return hashlib.sha256(ascii(shape(tree)).encode()).hexdigest()[:12]

@@ -18,6 +18,7 @@ from l2tlab.core.records import MAX_TEXT_CHARACTERS, format_of, read_lines, read
 from l2tlab.core.store import Store
 from l2tlab.data import hub_files
 from l2tlab.data.chat import read_utterances
+from l2tlab.data.gutenberg import without_gutenberg_licence
 from l2tlab.data.schema import Sharding
 from l2tlab.data.stages import FORMAL, GRAMMAR, HUB_FILES, PSEUDO, DatasetSettings
 from l2tlab.objectives.segmenters import UNSPACED
@@ -50,7 +51,7 @@ def _tidy(text: str) -> str:
 
 
 def _split_text(path: Path, split: str) -> Iterator[str]:
-    lines = read_lines(path)
+    lines = without_gutenberg_licence(read_lines(path))
     if split == "line":
         yield from filter(str.strip, lines)
     elif split == "file":
@@ -151,8 +152,10 @@ def _stream(
     def rows() -> Iterator[dict[str, Any]]:
         split = settings.split or "train"
         with hub_errors(name):
-            dataset = datasets.load_dataset(
-                name, settings.config, split=split, revision=commit, streaming=True
+            dataset = patiently(
+                lambda: datasets.load_dataset(
+                    name, settings.config, split=split, revision=commit, streaming=True
+                )
             )
             features = dataset.features or {}
             count = min(_SOURCES, dataset.num_shards) if limit and settings.spread else 1

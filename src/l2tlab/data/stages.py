@@ -71,6 +71,7 @@ class PseudoSettings(Settings):
 
 class ShardSettings(Sharding):
     content: Content | None = None
+    gutenberg: bool = False  # release da1ac76 kept the licence of such books
 
 
 class ShardPartSettings(ShardSettings):

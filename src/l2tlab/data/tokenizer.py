@@ -66,6 +66,8 @@ def load_vocabulary(folder: Path) -> Vocabulary:
     tokenizer = Tokenizer.from_file(str(own if own.exists() else folder / TOKENIZER_FILE))
     tokenizer.no_truncation()
     tokenizer.no_padding()
+    if getattr(tokenizer.model, "dropout", None):  # its draws follow no seed
+        tokenizer.model.dropout = None
     tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a document is text
     return Vocabulary(tokenizer, **read_json(folder / "vocabulary.json"))
 

@@ -5,6 +5,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from l2tlab.core.errors import UserError
 from l2tlab.core.files import read_json
 from l2tlab.core.store import Store
 from l2tlab.models.schema import Model
@@ -50,3 +51,23 @@ def _saved_config(id: str, store: Store) -> dict[str, Any]:
         return {}
     path = store.folder(id) / store.summary(id)["checkpoints"][-1]["folder"] / "config.json"
     return dict(read_json(path)) if path.exists() else {}
+
+
+def lacks_token(token: str, id: int, size: int) -> str:
+    return (
+        f"the tokenizer's token '{token}' is number {id}, and the model has embeddings for "
+        f"{size} tokens. Use the model's own tokenizer, or call `resize_token_embeddings`, train "
+        "the model and save it."
+    )
+
+
+def check_start_token(folder: Path) -> None:
+    """Refuse a saved model that lacks the token with which every text would start."""
+    paths = [folder / name for name in ("config.json", "tokenizer_config.json", "tokenizer.json")]
+    if not all(map(Path.exists, paths)):
+        return
+    config, special, tokenizer = map(read_json, paths)
+    start, size = special.get("bos_token") or special.get("eos_token"), config.get("vocab_size")
+    for token in tokenizer.get("added_tokens", []):
+        if token["content"] == start and size and token["id"] >= size:
+            raise UserError(f"{folder}: {lacks_token(start, token['id'], size)}")

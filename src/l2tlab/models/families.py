@@ -9,6 +9,7 @@ from transformers import AutoConfig, PreTrainedModel
 
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.models.causal import Causal
+from l2tlab.models.config_keys import check_keys_act
 from l2tlab.models.encoder_decoder import EncoderDecoder
 from l2tlab.models.family import Family, WritingFamily
 from l2tlab.models.loading import load_config, quieten
@@ -78,4 +79,5 @@ def new_model(arguments: dict[str, Any], vocabulary: dict[str, Any], seed: int) 
 def check_buildable(arguments: dict[str, Any]) -> None:
     quieten()
     with torch.device("meta"):
-        new_model(arguments, {"size": 257, "start_id": 0, "pad_id": 1}, seed=0)
+        model = new_model(arguments, {"size": 257, "start_id": 0, "pad_id": 1}, seed=0)
+    check_keys_act(arguments, model)

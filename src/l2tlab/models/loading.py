@@ -1,7 +1,8 @@
 """Loads saved models and tokenizers of any family, and reads facts from them."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ import transformers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 
 from l2tlab.core.checksums import check_intact
-from l2tlab.core.errors import UserError
+from l2tlab.core.errors import PermanentError, UserError
 from l2tlab.core.hub import model_files
 from l2tlab.core.store import Store
+from l2tlab.models.abilities import lacks_token
+
+_SAMPLING = ("dropout", "alpha")
 
 
 def quieten() -> None:
@@ -78,7 +82,37 @@ def load_tokenizer(source: str | Path, reads_specials: bool = False) -> Any:
         raise UserError(f"cannot load the tokenizer of '{source}': {error}") from None
     if len(tokenizer) - len(tokenizer.all_special_ids) < 2:
         raise UserError(f"'{source}' has no tokenizer files")
+    _stop_sampling(tokenizer)
     return tokenizer
+
+
+def _stop_sampling(tokenizer: Any) -> list[tuple[Any, str, Any]]:
+    """Turn off BPE dropout and a unigram model's sampling, and give the settings as they were."""
+    rule = getattr(getattr(tokenizer, "backend_tokenizer", None), "model", None)
+    before = [(rule, key, value) for key in _SAMPLING if (value := getattr(rule, key, None))]
+    for _, key, _ in before:
+        setattr(rule, key, None)
+    return before
+
+
+@contextlib.contextmanager
+def without_dropout(model: Any, tokenizer: Any) -> Iterator[None]:
+    """Score with a caller's own model and tokenizer, and leave both as they were."""
+    modes = [(module, "training", module.training) for module in model.modules()]
+    before = [*modes, *_stop_sampling(tokenizer)]
+    model.eval()
+    try:
+        yield
+    finally:
+        for owner, key, value in before:
+            setattr(owner, key, value)
+
+
+def check_tokens(model: Any, tokenizer: Any, ids: Iterable[int]) -> None:
+    """Refuse a token that was added to a tokenizer, and not to its model."""
+    size = len(model.get_input_embeddings().weight)
+    if (last := int(max(ids, default=0))) >= size:
+        raise PermanentError(lacks_token(tokenizer.convert_ids_to_tokens(last), last, size))
 
 
 def tokenizer_files(folder: Path) -> list[Path]:

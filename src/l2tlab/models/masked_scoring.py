@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import regex
 import torch
 
 from l2tlab.core.errors import UserError
 from l2tlab.models.batches import Ids, with_mask
 from l2tlab.models.devices import choose_device, tensors
 from l2tlab.models.inference import by_length, inferring
-from l2tlab.models.loading import context_length, load_tokenizer, quieten
+from l2tlab.models.loading import check_tokens, context_length, load_tokenizer, quieten
 from l2tlab.models.scoring import Sentences, running_text
+from l2tlab.objectives.segmenters import UNSPACED, Span
+
+_UNSPACED = regex.compile(UNSPACED)
 
 
 class MaskedScorer:
@@ -22,6 +26,11 @@ class MaskedScorer:
             raise UserError(f"this '{kind}' model has no head that fills in a mask")
         self.model = family.load(source).to(choose_device(device)).eval()
         self.tokenizer = load_tokenizer(source)
+        if not hasattr(self.tokenizer, "backend_tokenizer"):
+            raise UserError(
+                f"the tokenizer of '{source}' does not say where its tokens lie in a text. Scoring "
+                "a masked model needs one from the `tokenizers` library, with a tokenizer.json."
+            )
         self.context = context_length(self.model)
 
     def at_masks(
@@ -29,6 +38,7 @@ class MaskedScorer:
     ) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Yield batches of row numbers, with the log-probabilities at the given place of each."""
         device, head = self.model.device, self.model.get_output_embeddings()
+        check_tokens(self.model, self.tokenizer, map(max, rows))
         with inferring(self.model):
             for batch in by_length([*map(len, rows)], device):
                 wanted = list(range(len(batch))), [places[n] for n in batch]
@@ -88,9 +98,23 @@ class MaskedScorer:
                 f"and the model takes some text, up to {self.context} in all"
             )
         for place in places:
-            end = place + (words[place:].count(words[place]) if variant == "within_word" else 1)
+            end = place + 1
+            while variant == "within_word" and _goes_on(text, words, spans, end):
+                end += 1
             masks = [self.tokenizer.mask_token_id] * (end - place)
             yield [*ids[:place], *masks, *ids[end:]], place, ids[place]
+
+
+def _goes_on(text: str, words: list[int | None], spans: list[Span], place: int) -> bool:
+    """Tell whether a token belongs to the word of the token before it.
+
+    In a script without spaces, most tokenizers take a whole sentence for a word. There, tokens
+    belong together only where they are parts of one character.
+    """
+    if place == len(words) or words[place] != words[place - 1]:
+        return False
+    start = spans[place][0]
+    return start < spans[place - 1][1] or not _UNSPACED.search(text, max(0, start - 1), start + 1)
 
 
 def labels_tokens(config: Any) -> bool:

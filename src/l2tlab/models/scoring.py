@@ -15,7 +15,7 @@ from l2tlab.core.errors import NotFinite, UserError
 from l2tlab.models.attention import for_scoring
 from l2tlab.models.devices import choose_device, to_device
 from l2tlab.models.inference import inferring
-from l2tlab.models.loading import context_length, load_tokenizer, quieten, start_token
+from l2tlab.models.loading import check_tokens, context_length, load_tokenizer, quieten, start_token
 from l2tlab.models.prefixes import Tokens, Tree, trees
 
 _BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
@@ -99,6 +99,7 @@ class Scorer:
     def log_probabilities(self, sequences: Sequence[Sequence[int]]) -> list[float]:
         """Score each sequence after the start token. Equal sequences get exactly equal scores."""
         distinct, width = set(map(tuple, sequences)) - {()}, min(_TREE_NODES, self.context)
+        check_tokens(self.model, self.tokenizer, [self.start_id, *map(max, distinct)])
         window = getattr(self.model.config, "sliding_window", None) or width
         short = {sequence for sequence in distinct if len(sequence) <= min(width // 2, window)}
         with inferring(self.model):

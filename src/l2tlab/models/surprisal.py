@@ -18,7 +18,7 @@ from l2tlab.models.batches import padded
 from l2tlab.models.devices import to_device
 from l2tlab.models.families import writing_family
 from l2tlab.models.inference import by_length, inferring
-from l2tlab.models.loading import context_length, start_token
+from l2tlab.models.loading import check_tokens, context_length, start_token, without_dropout
 
 Words = str | Sequence[str]
 _FEW_WINDOWS = 8  # for no more than these, preparing faster weights takes longer than it saves
@@ -36,9 +36,10 @@ def word_surprisal(
     """Give the surprisal of each word of a text in bits, after the start token.
 
     `words` is a list, or a text that is split at white space. Without `corrected`, a word's
-    surprisal is the sum over its tokens. For a script without spaces, set `separator=""`. A text
-    that is longer than the model's context is read in windows that overlap by half. Without
-    `start`, no start token is read, and the text's first token counts as certain.
+    surprisal is the sum over its tokens. For a script without spaces, set `separator=""`, and words
+    then share a token by its characters. A text that is longer than the model's context is read in
+    windows that overlap by half. Without `start`, no start token is read, and the text's first
+    token counts as certain.
     """
     options: dict[str, Any] = {"corrected": corrected, "separator": separator, "start": start}
     return word_surprisals(model, tokenizer, [words], **options)[0]
@@ -57,19 +58,22 @@ def word_surprisals(
     if isinstance(texts, str):
         raise UserError("`word_surprisals` takes a list of texts. For one, use `word_surprisal`.")
     split = [text.split() if isinstance(text, str) else list(text) for text in texts]
-    encoded = [_tokens(tokenizer, words, separator) for words in split]
-    opens = _opens_a_word(tokenizer) if corrected and separator else None
     start |= not writing_family(model.config).continues_text  # a decoder cannot do without it
-    whole = [[start_token(tokenizer)] * (start or not ids) + ids for ids, _ in encoded]
-    read = _log_probabilities(model, tokenizer, whole, opens)
+    with without_dropout(model, tokenizer):
+        encoded = [_tokens(tokenizer, words, separator) for words in split]
+        opens = _opens_a_word(tokenizer) if corrected and separator else None
+        whole = [[start_token(tokenizer)] * (start or not ids) + ids for ids, _ in encoded]
+        check_tokens(model, tokenizer, [start_token(tokenizer), *map(max, whole)])
+        read = _log_probabilities(model, tokenizer, whole, opens)
     if not start:
         read = [np.pad(own, ((0, 0), (1, 0))) for own in read]
     found = []
-    for (ids, firsts), (of_token, of_opening, of_rest) in zip(encoded, read, strict=True):
-        logps = np.add.reduceat(of_token[:-1], firsts) if ids else np.zeros(0)
+    for (ids, edges), (of_token, of_opening, of_rest) in zip(encoded, read, strict=True):
+        so_far = np.cumsum([0, *of_token[:-1]])
+        logps = np.diff(np.interp(edges, np.arange(len(so_far)), so_far))
         if opens is not None and ids:
             # A word is taken to end only where the next token does open one.
-            edges = [*firsts, len(ids)]
+            firsts = edges[:-1]
             boundary = np.where([*opens[np.take(ids, firsts)], True], of_opening[edges], 0)
             boundary[0] = boundary[0] if opens[ids[0]] else of_rest[0]
             logps += boundary[1:] - boundary[:-1]
@@ -78,27 +82,55 @@ def word_surprisals(
 
 
 def _tokens(tokenizer: Any, words: list[str], separator: str) -> tuple[list[int], np.ndarray]:
-    """Give a text's tokens, and the position of each word's first one."""
-    encoding = tokenizer(
-        separator.join(words), add_special_tokens=False, return_offsets_mapping=True
-    )
+    """Give a text's tokens, and the number of them before each word and after the last."""
     ends = np.cumsum([len(word) + len(separator) for word in words]) - len(separator)
+    ids, spans = _with_offsets(tokenizer, words, separator)
+    if not separator and ids and all(words):
+        # Tokens run across words here, so a word may end within one.
+        counts = {0: 0} | {end: number for number, (_, end) in enumerate(spans, start=1)}
+        return ids, np.interp([0, *ends], list(counts), list(counts.values()))
     # A token that starts at the space before a word is that word's.
-    owners = np.searchsorted(ends, [start for start, _ in encoding["offset_mapping"]], "right")
-    for number in sorted(set(range(len(words))) - set(owners.tolist())):
+    owners = np.searchsorted(ends, [start for start, _ in spans], "right")
+    if without := set(range(len(words))) - set(owners.tolist()):
         raise UserError(
-            f"the word '{words[number]}' has no token of its own, so it has no surprisal. Leave it "
-            "out if it is empty, and else join it to the word before it."
+            f"the word '{words[min(without)]}' has no token of its own, so it has no surprisal. "
+            "Leave it out if it is empty, and else join it to the word before it."
         )
-    return list(encoding["input_ids"]), np.searchsorted(owners, np.arange(len(words)))
+    return ids, np.append(np.searchsorted(owners, np.arange(len(words))), len(ids))
+
+
+def _with_offsets(
+    tokenizer: Any, words: list[str], separator: str
+) -> tuple[list[int], list[tuple[int, int]]]:
+    """For a tokenizer that gives no offsets, such as one of bytes, each word is encoded alone."""
+    encode = functools.partial(tokenizer, add_special_tokens=False)
+    encoding = encode(separator.join(words), return_offsets_mapping=True)
+    if "offset_mapping" in encoding:
+        return list(encoding["input_ids"]), encoding["offset_mapping"]
+    ids, spans, end = [], [], 0
+    for piece in [*words[:1], *(separator + word for word in words[1:])]:
+        own = encode(piece)["input_ids"]
+        ids += own
+        spans += [(end, end + len(piece))] * len(own)
+        end += len(piece)
+    if ids != encoding["input_ids"]:
+        raise UserError(
+            "this tokenizer does not say which word each token belongs to. Word surprisal needs "
+            "one of bytes or characters, or one from the `tokenizers` library."
+        )
+    return ids, spans
 
 
 @functools.lru_cache(maxsize=4)
 def _opens_a_word(tokenizer: Any) -> np.ndarray:
     """Tell for each token whether it ends the word before it, by how the two are decoded."""
-    anchor, backend = tokenizer.encode("a", add_special_tokens=False), tokenizer.backend_tokenizer
-    size, before = max(tokenizer.get_vocab().values()) + 1, len(backend.decode(anchor, False))
-    decoded = backend.decode_batch([[*anchor, id] for id in range(size)], False)
+    anchor = tokenizer.encode("a", add_special_tokens=False)
+    rows = [anchor, *([*anchor, id] for id in range(max(tokenizer.get_vocab().values()) + 1))]
+    if hasattr(tokenizer, "backend_tokenizer"):
+        alone, *decoded = tokenizer.backend_tokenizer.decode_batch(rows, False)
+    else:
+        alone, *decoded = map(tokenizer.decode, rows)
+    before = len(alone)
     opens = np.array([text[before : before + 1].isspace() for text in decoded])
     opens[start_token(tokenizer)] = opens[tokenizer.eos_token_id or start_token(tokenizer)] = True
     return opens
@@ -123,7 +155,9 @@ def _log_probabilities(
     if opens is not None:
         goes_on = ~opens
         goes_on[start] = True
-        token_sets = [to_device(np.flatnonzero(one), model.device) for one in (opens, goes_on)]
+        token_sets = [
+            to_device(np.flatnonzero(one[:vocabulary]), model.device) for one in (opens, goes_on)
+        ]
     with inferring(model) if len(windows) > _FEW_WINDOWS else torch.inference_mode():
         for batch in by_length(sizes, model.device, copies=math.ceil(vocabulary / 2**15)):
             some = [windows[number] for number in batch]

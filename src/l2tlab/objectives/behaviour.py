@@ -15,8 +15,8 @@ import numpy as np
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.fresh_process import call_in_fresh_process
-from l2tlab.core.user_code import files_read, watch_files
-from l2tlab.core.user_sources import imported_files, source_hash
+from l2tlab.core.user_code import places_searched, watch_files
+from l2tlab.core.user_sources import files_of_function, imported_files, source_hash
 from l2tlab.objectives.encoder import Lexicon
 from l2tlab.objectives.examples import ExampleSettings, maker_without_tokenizer
 from l2tlab.objectives.language import Language, load_language
@@ -96,12 +96,13 @@ def _describe_users_code(setup: ObjectiveSetup) -> tuple[Description, FileStates
         is_neighbour = any(path.parent == one.parent for one, _ in own.values())
         if path in code[name] and is_neighbour and other != path and other.is_file():
             raise UserError(f"the objective '{name}' would import {path} for {other}. Rename one.")
-    opened = files_read() - files
+    imported = files.copy()
     for name, (source, reads) in own.items():
-        data = opened | {path.resolve() for path in reads}
-        description[name]["source"] = source_hash(source, code[name] | data)
-        files |= data
-    return description, {path: _state(path) for path in files}
+        used = files_of_function(reads)
+        used = used._replace(modules=sorted(set(used.modules) - imported))
+        description[name]["source"] = source_hash(source, used)
+        files |= {*used.modules, *used.data}
+    return description, {path: _state(path) for path in files | places_searched()}
 
 
 def describe_encoder(name: str, options: Options, language: str) -> dict[str, Any]:

@@ -31,7 +31,9 @@ def explorer(found: Findings) -> Iterator[Widget]:
         scores[key] = dict(zip(_SCORE, key, strict=True)) | {
             "unit": "%" if about.is_percent else about.unit,
             "difference_unit": unit(key[3]),
-            "rises": about.higher_is_better,
+            "rises": about.higher_is_better
+            if found.questions.has_direction(key[3], key[0])
+            else None,
             "floor": number(scale_of(key[3]) * floor),
             "decides": False,
             **{part: {} for part in ("curves", "seeds", "differences")},

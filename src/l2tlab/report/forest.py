@@ -10,11 +10,12 @@ from l2tlab.report import plots
 from l2tlab.report.formats import file_name, unit
 from l2tlab.report.plots import GREY, Plot, short
 from l2tlab.report.score_tables import leading_rows, other_conventions, outcome
-from l2tlab.statistics.comparisons import BETTER, EQUIVALENT, VERDICT, WORSE
+from l2tlab.statistics.comparisons import BETTER, EQUIVALENT, HIGHER, LOWER, VERDICT, WORSE
 from l2tlab.statistics.differences import PRETRAINING
 from l2tlab.statistics.questions import CONTEXT, Questions
 
 _COLOURS = {BETTER: plots.BLUE, WORSE: plots.RED, EQUIVALENT: plots.COLOURS[2]}
+_COLOURS |= dict.fromkeys([HIGHER, LOWER], "black")
 _OFFSET = 0.3  # the distance between the two conventions' points, in rows
 
 

@@ -79,7 +79,8 @@ class Report:
             rows.append([arm, str(len(overall)), mean_and_spread(overall, metric), *cells])
         about = found.questions.metric(metric, name)
         what = f"{metric.replace('_', ' ')} in percent" if about.is_percent else about.unit
-        what += " (lower is better)" * (not about.higher_is_better)
+        if found.questions.has_direction(metric, name) and not about.higher_is_better:
+            what += " (lower is better)"
         caption = f"Each arm's final score on {name}, as {what}{f', by {level}' * bool(subsets)}. "
         caption += "A cell is the mean over seeds, and ± gives their standard deviation."
         headers = ["Arm", "Seeds", "Overall", *map(self.heading, subsets)]
@@ -105,7 +106,10 @@ class Report:
             items = found.finals(name)["items"].max()
             over = f" over {items:,.0f} items" if pd.notna(items) and items else ""
             metric = first["metric"].replace("_", " ")
-            yield f"The score `{name}` is the {metric}{over}, of which {better} is better."
+            which = f", of which {better} is better"
+            if not found.questions.has_direction(first["metric"], name):
+                which = ""
+            yield f"The score `{name}` is the {metric}{over}{which}."
 
     def citations(self) -> Iterable[str]:
         return ()

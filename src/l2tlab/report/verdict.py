@@ -11,9 +11,11 @@ from l2tlab.report.formats import Table, amount, difference, interval, measured_
 from l2tlab.report.score_tables import disputed_rows, other_conventions, outcome
 from l2tlab.statistics.comparisons import (
     AT_CEILING,
-    BETTER,
+    DIFFERENT,
     DIVERGED,
     EQUIVALENT,
+    HIGHER,
+    LOWER,
     SIGNS_DIFFER,
     UNDECIDED,
     VERDICT,
@@ -43,7 +45,7 @@ class Verdict:
 
 def winners(comparisons: pd.DataFrame) -> pd.DataFrame:
     """Pick the comparisons that the report calls real, in either direction."""
-    is_decided = comparisons["verdict"].isin([BETTER, WORSE])
+    is_decided = comparisons["verdict"].isin(DIFFERENT)
     return comparisons[(comparisons["family"] == VERDICT) & is_decided]
 
 
@@ -241,7 +243,8 @@ def _controls(comparisons: pd.DataFrame, questions: Questions) -> list[str]:
         return []
     rows = comparisons[comparisons["family"].isin([SCRAMBLED, TWIN]) & comparisons["p"].notna()]
     is_twin = rows["family"] == TWIN
-    wrong = rows[(is_twin & (rows["p_adjusted"] < ALPHA)) | (~is_twin & (rows["verdict"] != WORSE))]
+    is_damaged = rows["verdict"].isin([WORSE, HIGHER, LOWER])
+    wrong = rows[(is_twin & (rows["p_adjusted"] < ALPHA)) | (~is_twin & ~is_damaged)]
     judged = {(row.arm, row.evaluation, row.subset.casefold()) for row in rows.itertuples()}
     waiting = [
         arm
@@ -280,4 +283,4 @@ def _control(row: Any, is_wrong: bool) -> str:
             f"With its words shuffled, {row.baseline} is not shown to be worse {on} The study "
             "cannot see even this damage, so it says little about subtler changes to that score."
         )
-    return f"With its words shuffled, {row.baseline} is worse {on}"
+    return f"With its words shuffled, {row.baseline} is {row.verdict} {on}"

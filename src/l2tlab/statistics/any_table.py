@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from l2tlab.core.columns import Spellings
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.statistics.comparisons import compare
@@ -25,6 +27,7 @@ from l2tlab.statistics.questions import (
 )
 from l2tlab.statistics.scores import REQUIRED, completed, tested_apart, with_means
 
+NAMES = ("arm", "evaluation", "subset", "metric", "level", "design", "control", "tested_on")
 _KEY = ["arm", "seed", "evaluation", "subset", "metric", "tokens", "finetune_seed", "train_size"]
 _SAME_LENGTH = 0.01  # runs whose lengths differ by less than this share are equally long
 
@@ -37,13 +40,14 @@ def compare_table(
     margin: float | str | None = None,
     endpoints: Sequence[str | Mapping[str, Any]] | None = None,
     arms: Sequence[str] | None = None,
-    directions: Mapping[str, bool] | None = None,
+    directions: Mapping[str, bool | str] | None = None,
     planned_seeds: int | str | None = None,
 ) -> pd.DataFrame:
     """Compare every arm of a table with `baseline`, and give the table `comparisons.csv`.
 
     `results` has the columns arm, seed, evaluation, subset, metric and value. The next four options
-    are the keys of a study's `statistics`. `directions` says for a metric whether higher is better.
+    are the keys of a study's `statistics`. `directions` says for a metric which is better:
+    `higher` or true, `lower` or false.
     `planned_seeds` is `auto`, or the number of seeds at the first look, if more may follow.
     """
     try:
@@ -53,7 +57,9 @@ def compare_table(
         error = errors.errors()[0]
         reason = error["msg"].removeprefix("Value error, ")
         raise UserError(": ".join([*map(str, error["loc"][:1]), reason])) from None
+    results = _spelt_alike(results)
     table = _checked(results)
+    _check_scales(table)
     names, metrics = list(table["arm"].unique()), table["metric"].unique()
     baseline = _match_name("arm", str(baseline), names)
     asked = stated.arms and [_match_name("arm", arm, names) for arm in stated.arms]
@@ -62,7 +68,12 @@ def compare_table(
     chosen = [_match_endpoint(endpoint, table) for endpoint in stated.endpoints or []]
     table = with_means(table, [e for e in chosen if e.subset not in set(table["subset"])])
     is_of_a_study = "level" in results and results["level"].eq(OVERALL).any()
-    higher = {_match_name("metric", m, metrics): up for m, up in (directions or {}).items()}
+    higher = {
+        _match_name("metric", name, metrics): _is_higher(name, direction)
+        for name, direction in (directions or {}).items()
+    }
+    known = {metric.name: metric for kind in evaluation_kinds() for metric in kind.metrics}
+    known |= {m: replace(guess_metric(m), higher_is_better=up) for m, up in higher.items()}
     questions = Questions(
         baselines={arm: baseline for arm in names if arm != baseline},
         endpoints=_each_subset(chosen, table) or _default_endpoints(table, is_of_a_study),
@@ -70,7 +81,8 @@ def compare_table(
         arms=asked,
         controls=_controls(table, baseline),
         margin=stated.margin,
-        metrics={m: replace(guess_metric(m), higher_is_better=up) for m, up in higher.items()},
+        metrics=known,
+        users_own=set(table["evaluation"]),
     )
     if planned_seeds is not None:
         questions = _with_looks(questions, table, str(planned_seeds).strip().lower())
@@ -100,12 +112,12 @@ def _with_looks(questions: Questions, table: pd.DataFrame, planned: str) -> Ques
 
 def _warnings(table: pd.DataFrame, questions: Questions, baseline: str) -> Iterator[str]:
     """Warn of anything that could make a comparison mean something other than it seems to."""
-    for metric in table.loc[table["level"] != "detail", "metric"].unique():
-        guess = guess_metric(metric)
-        if guess.higher_is_better and not guess.is_percent and metric not in questions.metrics:
+    scores = table[table["level"] != "detail"].drop_duplicates("metric")
+    for metric, evaluation in zip(scores["metric"], scores["evaluation"], strict=True):
+        if not questions.has_direction(metric, evaluation):
             yield (
-                f"a higher '{metric}' is taken to be better. If it is not, use --lower or, in "
-                "Python, `directions`."
+                f"nothing says whether more '{metric}' is better, so its verdicts are `higher` "
+                "and `lower`. Say which with --higher or --lower or, in Python, `directions`."
             )
     runs = table[table["finetune_seed"].isna()]
     seeds = runs.groupby(["arm", "evaluation", "subset", "metric"])["seed"].nunique()
@@ -124,6 +136,38 @@ def _warnings(table: pd.DataFrame, questions: Questions, baseline: str) -> Itera
             yield f"these arms end at more or fewer tokens than {baseline}: {', '.join(unequal)}."
 
 
+def _is_higher(metric: str, direction: object) -> bool:
+    word = str(direction).strip().lower()
+    if word not in ("higher", "true", "lower", "false"):
+        raise UserError(f"the direction of '{metric}' is `higher` or `lower`, not {direction!r}")
+    return word in ("higher", "true")
+
+
+def _spelt_alike(results: pd.DataFrame) -> pd.DataFrame:
+    """Give each name one spelling, and each gap as NaN, whatever types pandas has chosen."""
+    table = results.astype(object).where(results.notna(), np.nan).infer_objects()
+    table = table.rename(columns=lambda column: str(column).strip().lower())
+    if len(twice := table.columns[table.columns.duplicated()]):
+        raise UserError(f"more than one column is called '{twice[0]}'")
+    for column in table.columns.intersection(NAMES):
+        names = table[column].map(str, na_action="ignore")
+        table[column] = names.map(Spellings(OVERALL), na_action="ignore")
+    return table
+
+
+def _check_scales(table: pd.DataFrame) -> None:
+    """Refuse a score that some runs give as a share, and others as a percentage."""
+    for (evaluation, metric), rows in table.groupby(["evaluation", "metric"]):
+        highest = rows.groupby(["arm", "seed"], dropna=False)["value"].max()
+        shares = highest[(highest > 0) & (highest <= 1)]
+        if guess_metric(metric).is_percent and len(shares) and highest.max() > 1 + 1e-6:
+            raise UserError(
+                f"the {metric} of {evaluation} looks like a share in {shares.idxmax()[0]} "
+                f"({shares.max():g}), and like a percentage in {highest.idxmax()[0]} "
+                f"({highest.max():g}). Write every value as a share from 0 to 1."
+            )
+
+
 def _checked(results: pd.DataFrame) -> pd.DataFrame:
     """Validate a user's table, and give it with every optional column and with numeric seeds."""
     if missing := [column for column in REQUIRED if column not in results]:
@@ -139,7 +183,7 @@ def _checked(results: pd.DataFrame) -> pd.DataFrame:
     refuse(~values.abs().lt(float("inf")), "the value is no finite number")
     labels = ["arm", "evaluation", "subset", "metric"]
     for column in labels:
-        refuse(results[column].isna(), f"the {column} is empty")
+        refuse(results[column].isna(), f"the {column} is empty. Fill it in, or delete the row.")
     table = completed(results.astype(dict.fromkeys(labels, str)))
     refuse(
         table.duplicated(_KEY),

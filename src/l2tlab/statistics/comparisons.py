@@ -18,6 +18,8 @@ from l2tlab.statistics.signal import CEILING, clear_of_floor
 from l2tlab.statistics.student import ALPHA, Student, seeds_needed
 
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
+HIGHER, LOWER = "higher", "lower"  # in place of the first two, for a score with no stated direction
+DIFFERENT = (BETTER, WORSE, HIGHER, LOWER)
 POINT = 0.01  # one percentage point
 # Comparisons are corrected in families. One answers the study's questions, and one repeats them in
 # the other convention. Each kind of control has a family too. Every other family is exploratory.
@@ -45,7 +47,7 @@ _FUTILE = 0.5  # a difference of fewer standard errors than this is unlikely eve
 class _Row:
     measure: Measure
     difference: Difference
-    higher_is_better: bool
+    higher_is_better: bool | None
     is_share: bool
     floor: float
     signal: bool | None  # whether either side is clear of its floor, if there is one
@@ -86,7 +88,9 @@ def compare(results: pd.DataFrame, questions: Questions) -> pd.DataFrame:
 
 
 def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row]:
-    metric = questions.metric(measure.metric.removesuffix(AREA), measure.evaluation)
+    score = measure.metric.removesuffix(AREA), measure.evaluation
+    metric = questions.metric(*score)
+    direction = metric.higher_is_better if questions.has_direction(*score) else None
     values = (value for sample in samples.values() for value in sample.values.values())
     is_share = metric.is_share(values)
     clear, rows = clear_of_floor(samples, metric.higher_is_better), []
@@ -100,7 +104,7 @@ def _rows(measure: Measure, samples: Samples, questions: Questions) -> list[_Row
         reasons = {DIVERGED: diverged, WAITING: not found.weight}
         reasons |= {AT_CEILING: is_full, AT_FLOOR: signal is False}
         withheld = next((reason for reason, holds in reasons.items() if holds), "")
-        about = metric.higher_is_better, is_share, floor, False if is_full else signal
+        about = direction, is_share, floor, False if is_full else signal
         rows.append(_Row(measure, found, *about, diverged, withheld))
     return rows
 
@@ -128,8 +132,13 @@ def _deciding_families(rows: list[_Row], questions: Questions) -> dict[str, list
 def _planned(family: str, questions: Questions) -> int:
     """Count the comparisons that a family will have once the whole study has run."""
     pairs = [(a, b) for a, b in questions.baselines.items() if _family_of(a, questions) == family]
-    scored = (questions.evaluated_arms.get(viewed(e.evaluation), ()) for e in questions.endpoints)
-    return sum(arm in arms and baseline in arms for arms in scored for arm, baseline in pairs)
+    count = 0
+    for name in (viewed(endpoint.evaluation) for endpoint in questions.endpoints):
+        arms = set(questions.evaluated_arms.get(name, ()))
+        if name not in questions.tuned:  # an existing model has no seeds, and is never tested
+            arms -= {arm for arm, seeds in questions.seeds.items() if not seeds}
+        count += sum(arm in arms and baseline in arms for arm, baseline in pairs)
+    return count
 
 
 def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int) -> None:
@@ -145,7 +154,7 @@ def _judge_other_convention(deciding: list[_Row], rows: list[_Row], planned: int
     _judge(OTHER_CONVENTION, again, planned, decides=True)
     for row, other in zip(deciding, again, strict=True):
         for one in (row, other) if row.difference.value * other.difference.value <= 0 else ():
-            if one.judged["verdict"] in (BETTER, WORSE):
+            if one.judged["verdict"] in DIFFERENT:
                 one.judged["verdict"], one.withheld = UNDECIDED, SIGNS_DIFFER
 
 
@@ -181,6 +190,8 @@ def _verdict(row: _Row, differs: bool, is_within: bool) -> str:
     # A difference can be both real and small. Only a margin that the study chose outranks a winner.
     if is_within and (row.margin or not differs):
         return EQUIVALENT
+    if differs and row.higher_is_better is None:
+        return HIGHER if row.difference.value > 0 else LOWER
     if differs:
         return BETTER if (row.difference.value > 0) == row.higher_is_better else WORSE
     return UNDECIDED

@@ -22,7 +22,7 @@ class ComparisonFamily:
 
     @property
     def size(self) -> int:
-        return max(self.planned, len(self.members))
+        return max(self.planned, sum(one.can_be_tested for _, one in self.members))
 
     @cached_property
     def blocks(self) -> list[Hashable]:

@@ -30,6 +30,7 @@ class Difference:
     finetune_seeds: int | None = None
     weight: float = 1.0  # this look's share of the error rate, or 0 before the first look
     earlier: tuple["Difference", ...] = ()  # the same difference at the looks before this one
+    can_be_tested: bool = True  # with enough seeds
 
     @property
     def value(self) -> float:
@@ -79,7 +80,7 @@ def _at_one_look(samples: Samples, questions: Questions) -> Iterator[Difference]
         shared = tuple(sorted(own.values.keys() & base.values.keys()))
         if not own.is_tuned and not (own.is_trained and base.is_trained):
             # An existing model is one run. Its seed noise is unknown, however many the other has.
-            yield Difference(arm, baseline, own.mean, base.mean, seeds=1)
+            yield Difference(arm, baseline, own.mean, base.mean, seeds=1, can_be_tested=False)
         elif len({run.seed for run in shared}) < min(2, len(own.by_seed()), len(base.by_seed())):
             yield _unpaired(arm, baseline, own, base)
         else:

@@ -10,6 +10,13 @@ _LOWER_IS_BETTER = re.compile(
     r"perplexity|\b(loss|nll|ppl|bpb|bpc|bits per \w+|cross entropy|surprisal|brier score"
     r"|errors?|wer|cer|ter|r?mse|mae)\b"
 )
+# Only these names tell a direction. A `surprisal_gap` or an `accuracy_drop` could go either way.
+CONVENTIONAL = {
+    *("accuracy", "acc", "acc_norm", "f1", "precision", "recall", "exact_match", "em", "mcc"),
+    *("mean_score", "preference", "bleu", "chrf", "loss", "nll", "cross_entropy", "brier_score"),
+    *("perplexity", "ppl", "word_perplexity", "byte_perplexity", "bpb", "bpc", "bits_per_byte"),
+    *("error_rate", "wer", "cer", "ter", "mse", "rmse", "mae"),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,10 @@ class Metric:
 
 
 F_METRICS = (Metric("f1"), Metric("precision"), Metric("recall"))
+
+
+def is_conventional(name: str) -> bool:
+    return re.sub(r"[\W_]+", "_", name.lower().partition(",")[0]) in CONVENTIONAL
 
 
 def guess_metric(name: str) -> Metric:

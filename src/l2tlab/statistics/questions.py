@@ -9,7 +9,7 @@ from pydantic import Field, WrapValidator, model_validator
 from l2tlab.core.errors import UserError
 from l2tlab.core.values import AnyCase, OneOrMore, Positive, Settings
 from l2tlab.statistics.looks import Look
-from l2tlab.statistics.metrics import Metric, guess_metric
+from l2tlab.statistics.metrics import Metric, guess_metric, is_conventional
 
 SCRAMBLED, TWIN = "scrambled", "twin"  # the kinds of control arm
 BARE, CONTEXT = "bare", "context"  # a sentence is scored on its own, or after another
@@ -186,9 +186,9 @@ class Questions:
     continued: Collection[str] = ()
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # others are guessed from the name
     directions: Mapping[str, bool] = field(default_factory=dict)  # by evaluation: is higher better?
-    looks: Mapping[str, Sequence[Look]] = field(
-        default_factory=dict
-    )  # by default, one at all seeds
+    users_own: Collection[str] = ()  # the evaluations whose metrics a user has named
+    tuned: Collection[str] = ()  # those that fine-tune, and so give even one model many scores
+    looks: Mapping[str, Sequence[Look]] = field(default_factory=dict)  # or one look, at all seeds
     seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # those that each arm runs
     # The number of runs that have no finite score, by arm and evaluation.
     diverged: Mapping[tuple[str, str], int] = field(default_factory=dict)
@@ -198,6 +198,11 @@ class Questions:
         if evaluation in self.directions:
             return replace(found, higher_is_better=self.directions[evaluation])
         return found
+
+    def has_direction(self, name: str, evaluation: str) -> bool:
+        """Whether it is known, and not just guessed, which values of a metric are the better."""
+        is_stated = evaluation in self.directions or name in self.metrics
+        return is_stated or evaluation not in self.users_own or is_conventional(name)
 
     def seeds_of_baseline(self, arm: str) -> set[int]:
         return set(self.seeds.get(self.baselines[arm], ()))

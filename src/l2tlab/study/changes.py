@@ -28,17 +28,24 @@ def reasons(plan: Plan, previous: Plan | None, ids: list[str]) -> dict[str, str]
         if id in earlier and id not in previous.jobs:
             old = previous.jobs[earlier[id]]
             causes[id] = _own_changes(job, old) or _input_changes(job, old, plan, causes)
-    why = _additions(plan, previous) | {id: "; ".join(own) for id, own in causes.items()}
+    changed = {id: "; ".join(own) for id, own in causes.items()}
+    why = _additions(plan, previous, changed) | changed
     return {id: "not finished yet" if id in previous.jobs else why.get(id, "new") for id in ids}
 
 
-def _additions(plan: Plan, previous: Plan) -> dict[str, str]:
+def _additions(plan: Plan, previous: Plan, changed: dict[str, str]) -> dict[str, str]:
     """What was added to the study, for each job that the addition needs."""
     labels = {run.label for run in previous.all_runs}
     causes: dict[str, str] = {}
     for run in plan.all_runs:
         if run.label in labels:
             added = {id: _new_evaluation(name, previous) for name, id in run.evaluations.items()}
+            added = {id: cause for id, cause in added.items() if id not in changed}
+            # A trunk has no earlier self to differ from, and so takes the reason of its run.
+            if _budgets(plan, run.arm) != _budgets(previous, run.arm):
+                added = {run.model: "new budget"} | added
+            elif run.model in changed:
+                added = {run.model: changed[run.model]} | added
         else:
             cause = f"new seed {run.seed}" if run.arm in previous.arms else f"new arm {run.arm}"
             cause = (
@@ -49,6 +56,10 @@ def _additions(plan: Plan, previous: Plan) -> dict[str, str]:
             for needed in plan.needed_by([id]):
                 causes.setdefault(needed, cause)
     return causes
+
+
+def _budgets(plan: Plan, arm: str) -> list[int] | None:
+    return (plan.arms[arm]["train"] or {}).get("budgets")
 
 
 def _new_evaluation(name: str, previous: Plan) -> str:

@@ -59,6 +59,7 @@ def _build(study: Study, store: Store) -> Plan:
         seeds = [seed for seed in study.seeds_of(name) if not only or seed in only[name]]
         for seed in seeds if arm.phases or arm.weights else [None]:
             plan.runs.append(_add_run(planner, evaluations, name, seed))
+    _leave_out_copies_of_baselines(plan)
     for name, baseline in plan.baselines.items():
         for evaluation in evaluations if {name, baseline} <= plan.runs_by_arm.keys() else []:
             evaluation.add_to_comparison(name, baseline)
@@ -69,6 +70,22 @@ def _build(study: Study, store: Store) -> Plan:
     add_trunks(plan, store)
     add_sizes(plan, store)
     return plan
+
+
+def _leave_out_copies_of_baselines(plan: Plan) -> None:
+    """An arm such as a task share of 0 has its baseline's very models, and so asks no question."""
+    models = {arm: {run.model for run in runs} for arm, runs in plan.runs_by_arm.items()}
+    copies = {
+        arm: baseline
+        for arm, baseline in plan.baselines.items()
+        if models.get(arm, set()) & models.get(baseline, set()) and arm not in plan.controls
+    }
+    plan.baselines = {arm: base for arm, base in plan.baselines.items() if arm not in copies}
+    plan.notes += [
+        f"{arm} is its baseline {baseline} itself, since no setting that tells them apart changes "
+        "the model. It gets no interval and no verdict."
+        for arm, baseline in copies.items()
+    ]
 
 
 def _add_run(planner: Planner, evaluations: list[Evaluation], name: str, seed: int | None) -> Run:

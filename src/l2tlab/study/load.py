@@ -17,6 +17,7 @@ from l2tlab.study import ladder
 from l2tlab.study.controls import name_controls, twin_seeds
 from l2tlab.study.defaults import too_short, with_defaults
 from l2tlab.study.grids import MAX_ARMS, expand, merge
+from l2tlab.study.idle_keys import check_keys_act
 from l2tlab.study.schema import Arm, Overrides, Setup, StudyFile, whole_schema
 from l2tlab.study.seeds import check_seeds
 from l2tlab.training.mix import corpus_of, objective_of
@@ -41,6 +42,10 @@ class Study:
     @cached_property
     def is_tuned(self) -> bool:
         return any(arm.tune and arm.phases for arm in self.arms.values())
+
+    @cached_property
+    def corpora_read(self) -> set[str]:
+        return {corpus for arm in self.arms.values() for corpus in arm.corpora_read}
 
     def beside(self, arm: str, other: str) -> str:
         """Name another arm as it is on this arm's rung of the ladder, if there is one."""
@@ -94,6 +99,7 @@ def check_study(source: Source) -> Study:
             problem = unknown("arm or grid with a baseline", name, [*study.baselines, *study.grids])
             raise source.error(["statistics", "arms", number], problem)
     _check_named_arms(study)
+    check_keys_act(source, study.arms, keys)
     check_seeds(study, keys)
     study.notes.extend(too_short({name: study.arms[name] for name in keys if name in study.arms}))
     return study
@@ -170,7 +176,7 @@ def _check_named_arms(study: Study) -> None:
 
 
 def _unused_ideas(study: Study) -> Iterator[str]:
-    """Note the transforms and losses that look as if they were in use, but change no run."""
+    """Note the functions that look as if they were in use, but change no run."""
     file, used = study.file, set()
     for name, arm in study.arms.items():
         read = {one for corpus in arm.corpora_read for one in arm.corpus_named(corpus).transforms}
@@ -187,6 +193,12 @@ def _unused_ideas(study: Study) -> Iterator[str]:
         used |= read
     for transform in sorted(file.transforms.keys() - used):
         yield f"No arm uses the transform {transform}. To use it, list it in `corpus.transforms`."
+    used = set()
+    for arm in study.arms.values():
+        for objective in map(objective_of, arm.mix_keys):
+            used |= {objective, *(task.name for task in tasks_of(objective, arm.objectives))}
+    for objective in sorted(file.objectives.keys() - used):
+        yield f"No arm uses the objective {objective}. To use it, give it a share of a `mix`."
     for loss in sorted(file.losses.keys() - {n for arm in study.arms.values() for n in arm.losses}):
         yield f"No arm uses the loss {loss}. To use it, give it a weight in an arm's `losses`."
 

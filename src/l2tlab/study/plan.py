@@ -20,7 +20,7 @@ MAX_JOBS = 200_000
 PLAN_FILE = "plan.json"
 PLAN_FORMAT = 4
 READY_PLAN = "L2TLAB_PLAN"  # this variable names a saved plan for the workflow to run as it is
-REPORT_VERSION = 4  # raise it when the same artifacts give another report
+REPORT_VERSION = 5  # raise it when the same artifacts give another report
 
 
 class ResultKey(NamedTuple):
@@ -63,6 +63,7 @@ class PlannedScore:
     definition: Mapping[str, Any] = field(default_factory=dict)  # the keys that fix what it is
     content: str = ""  # a digest of the user's own items or code
     higher_is_better: bool | None = None  # given by the study, in place of its metric's direction
+    is_users_own: bool = False  # whether a user's function names its metrics
     data_jobs: Sequence[str] = ()  # the jobs that its report reads, beside those of the runs
 
 

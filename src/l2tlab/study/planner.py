@@ -88,9 +88,12 @@ class Planner(TextPlanner):
         for point in arm.tune.points:
             train = arm.tune.trial_of(arm.train).model_copy(update=point)
             label = f"{name} with {' and '.join(f'{k} {value:g}' for k, value in point.items())}"
-            # Its text, teachers and starting model are the first seed's, which are made anyway.
-            run, _ = self._run(name, self.study.file.all_seeds[0], train, label, inputs)
+            # Its text, teachers and starting model are the lowest seed's, which are made anyway.
+            run, _ = self._run(name, min(self.study.file.all_seeds), train, label, inputs)
             settings = run.stored_settings | {"seed": _TRIAL_SEED} | fixed
+            order = fixed.get("order_seed", _TRIAL_SEED)
+            if upgrades.reorders(int(order), run.inputs, run.local[EARLIER]):
+                settings["reorders"] = True
             readable = f"trial-{run.name.rpartition('-')[0]}"
             trial = replace(run, kind=TRIAL.name, name=readable, stored_settings=settings)
             trials.append(self.plan.add(f"try {label}", trial))
@@ -141,8 +144,12 @@ class Planner(TextPlanner):
         local = {"max_passes": arm.train.allowed_passes, "label": label, "language": language}
         if losses:
             local[FUNCTIONS] = {key: loss.local for key, loss in losses.items()}
-        local[EARLIER] = list(self._earlier_runs(name, seed))
+        local[EARLIER] = earlier = list(self._earlier_runs(name, seed))
+        if upgrades.reorders(settings.seed_of_order, streams, earlier):
+            settings = settings.model_copy(update={"reorders": True})
         settings, former = upgrades.corrected_run(settings, language, streams, self.store)
+        if train.optimizer == "muon" and not arm.model.preset:
+            settings, former = upgrades.with_muon_for_experts(settings, self.store)
         readable = f"{objectives[:36]}-{size}-seed{seed}"
         return RUN.job(readable, settings, inputs, local=local, resources=resources_of(arm)), former
 

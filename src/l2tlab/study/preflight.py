@@ -10,9 +10,8 @@ from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import Store
 from l2tlab.data.stages import STREAM
-from l2tlab.models.abilities import has_own_decoder, saved_ability
+from l2tlab.models.abilities import check_start_token, has_own_decoder, saved_ability
 from l2tlab.models.presets import is_resized_preset
-from l2tlab.objectives.behaviour import has_users_code
 from l2tlab.study.evaluation import ACCEPTS
 from l2tlab.study.plan import Plan
 from l2tlab.training.repetition import check_runs
@@ -25,6 +24,8 @@ def check_data(plan: Plan, store: Store) -> None:
     for job in map(plan.jobs.__getitem__, plan.to_run(store)):
         if job.stage.check and job.files:
             pkgutil.resolve_name(job.stage.check)(job)
+        if job.stage is MODEL and job.settings.weights and job.files:
+            check_start_token(job.paths[0].parent)
         if ACCEPTS in job.local:
             _check_ability(job, plan, store)
     check_runs(plan.jobs, store)
@@ -34,18 +35,20 @@ def check_data(plan: Plan, store: Store) -> None:
 def _check_unlisted_files(plan: Plan, store: Store) -> None:
     """Refuse a change to a file that a user's function read, but that its fingerprint lacks."""
     for job in plan.jobs.values():
-        is_objective = job.stage is STREAM and has_users_code(job.settings.tasks)
-        if (is_objective or FUNCTIONS in job.local) and store.is_finished(job.id):
-            read = store.summary(job.id).get(UNLISTED, {})
-            for path, digest in store.digests(filter(Path.is_file, map(Path, read))).items():
-                if digest != read[path]:
-                    kind = "objective" if is_objective else "function"
-                    names = [job.settings.objective] if is_objective else job.local[FUNCTIONS]
-                    name = "' or '".join(names)
-                    raise UserError(
-                        f"{path} has changed since the {kind} '{name}' read it. List the file "
-                        f"under that {kind}'s `reads`, and what depends on it will run again."
-                    )
+        if FUNCTIONS not in job.local or not store.is_finished(job.id):
+            continue
+        read = store.summary(job.id).get(UNLISTED, {})
+        now = store.digests(filter(Path.is_file, map(Path, read)))
+        for path, digest in read.items():
+            # A path out of the project may lead nowhere because the project has moved.
+            if now.get(path) != digest and (path in now or not path.startswith("..")):
+                kind = "objective" if job.stage is STREAM else "function"
+                name = "' or '".join(job.local[FUNCTIONS])
+                raise UserError(
+                    f"{path} has {'changed' if path in now else 'gone'} since the {kind} '{name}' "
+                    f"read it. List the files that it may read under that {kind}'s `reads`, and "
+                    "what depends on them will run again."
+                )
 
 
 def _check_ability(job: Job, plan: Plan, store: Store) -> None:

@@ -39,6 +39,12 @@ def questions_of(plan: Plan, store: Store | None = None) -> Questions:
             for name, score in plan.scores.items()
             if score.higher_is_better is not None
         },
+        users_own={name for name, score in plan.scores.items() if score.is_users_own},
+        tuned={
+            key.evaluation
+            for name in {name for run in plan.runs for name in run.evaluations}
+            if (key := ResultKey.of(name))
+        },
         seeds={
             arm: [r.seed for r in runs if r.seed is not None]
             for arm, runs in plan.runs_by_arm.items()

@@ -1,6 +1,7 @@
 """The jobs that make each arm's text: its shards, transforms, tokenizer and streams."""
 
 import functools
+import os
 import re
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,7 +18,7 @@ from l2tlab.core.yaml_source import Key
 from l2tlab.data import stages as data
 from l2tlab.data.schema import Corpus, Sharding, named_corpora, shard_name
 from l2tlab.data.transforms.applying import TRANSFORMS, plan_transform
-from l2tlab.objectives.behaviour import describe
+from l2tlab.objectives.behaviour import ObjectiveSetup, describe_with_files
 from l2tlab.objectives.language import load_language
 from l2tlab.statistics.questions import SCRAMBLED
 from l2tlab.study import upgrades
@@ -27,7 +28,7 @@ from l2tlab.study.plan import Plan
 from l2tlab.study.sharding import in_parallel
 from l2tlab.training.mix import as_raw, corpus_of, corpus_parts, mean_shares, objective_of
 from l2tlab.training.stages import STREAM_ROLE
-from l2tlab.training.tuning.stages import TEST_TEXT, VALIDATION_TEXT, ValidationSettings
+from l2tlab.training.tuning.stages import TEST_TEXT, VALIDATION, VALIDATION_TEXT, ValidationSettings
 
 
 class TextPlanner:
@@ -79,13 +80,19 @@ class TextPlanner:
         shards = self.shards(arm, corpus_name)
         if not self.study.is_tuned:
             return shards
-        job = TEST_TEXT.job("test", Settings(), {"shards": [shards]})
+        inputs = {"shards": [shards]}
+        if corpus_name and corpus_name not in self.study.corpora_read:
+            # Here the test text gives way, so that adding such a corpus repeats no sweep.
+            tuned = (name for name, one in self.study.arms.items() if one.tune and one.phases)
+            inputs[VALIDATION] = sorted(set(map(self.validation_text, tuned)))
+        job = TEST_TEXT.job("test", Settings(), inputs)
         return self.plan.add(f"take the test text from {self._whose(arm, corpus_name)}", job)
 
     def validation_text(self, name: str) -> str:
         arm, file = self.study.arms[name], self.study.file
         corpus = arm.corpora_read[0]
-        reported = [one for one, own in {"": file.corpus, **file.corpora}.items() if own]
+        reported = [one for one in file.corpora if one in self.study.corpora_read]
+        reported += [""] if file.corpus else []
         tests = {self.held_out(name, corpus), *(self.held_out(None, one) for one in reported)}
         language = arm.corpus_named(corpus).language
         if not file.corpus or file.corpus.language != language:  # these arms may share one's test
@@ -119,6 +126,8 @@ class TextPlanner:
         has_effect = {"text_split": any(is_text), "text_column": has_columns}
         sharding = {key: getattr(corpus, key) for key in Sharding.model_fields}
         settings = data.ShardSettings(**sharding, content=content)
+        if upgrades.has_gutenberg_books(corpus, files, self.store):
+            settings = settings.model_copy(update={"gutenberg": True})
         if corpus.speakers and "chat" not in formats:
             raise self.study.source.error([*key, "speakers"], "only CHAT files have speakers")
         if corpus.pseudo or corpus.formal:  # their letters are symbols, and no spelling
@@ -245,7 +254,7 @@ class TextPlanner:
     def training_text(self, name: str) -> list[str]:
         """Give the jobs that hold an arm's text, without brackets, which are no words to count."""
         arm = self.study.arms[name]
-        seed = self.study.seeds_of(name)[0] if arm.data_seed == "run" else int(arm.data_seed)
+        seed = min(self.study.seeds_of(name)) if arm.data_seed == "run" else int(arm.data_seed)
         corpora = [one for one in arm.corpora_read if not arm.corpus_named(one).formal] or [""]
         ids = (id for corpus in corpora for id in self._transformed(name, corpus, seed))
         return list(dict.fromkeys(ids))
@@ -275,10 +284,15 @@ class TextPlanner:
         own["scrambled"] = self.study.controls.get(name) == SCRAMBLED
         if arm.scenario == "shared" and not corpus_name:
             own["source_tokens"] = round(train.budget[0] * train.shared_source / corpus.shards)
+        local: dict[str, Any] = {"objectives": arm.objectives, "language": corpus.language}
         if objective != "raw" or train.packing == "whole":
+            setup = ObjectiveSetup(objective, arm.objectives, arm.examples, corpus.language)
+            tasks, files = describe_with_files(setup)
+            if files:
+                local[FUNCTIONS] = {objective: {"read": sorted(map(os.path.relpath, files))}}
             shards = self.plan.jobs[self.shards(name, corpus_name)]
             own |= {
-                "tasks": describe(objective, arm.objectives, arm.examples, corpus.language),
+                "tasks": tasks,
                 "examples": arm.examples,
                 "language": load_language(corpus.language).code,
                 "seed": data_seed,
@@ -288,7 +302,6 @@ class TextPlanner:
             }
             if own["keeps_short"]:  # raw text shows no instruction, so the key must not rename it
                 own["examples"] = arm.examples.model_copy(update={"instructions": False})
-        local = {"objectives": arm.objectives, "language": corpus.language}
         whose, ids = f"{name} seed{data_seed}" if arm.data_seed == "run" else name, []
         for n, source in enumerate(self._transformed(name, corpus_name, data_seed)):
             settings = data.StreamSettings(shard=n, **own)

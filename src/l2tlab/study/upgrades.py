@@ -7,18 +7,20 @@ its job keeps its `EarlierSettings` if that artifact stands. Both names then mea
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from l2tlab.core.cells import quotes_are_text
-from l2tlab.core.job import Job
+from l2tlab.core.job import Inputs, Job
 from l2tlab.core.records import format_of, read_lines, read_records, text_field
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
+from l2tlab.data.gutenberg import is_from_gutenberg
 from l2tlab.data.schema import Corpus
 from l2tlab.models.abilities import has_own_decoder
 from l2tlab.objectives.dialogue import QUOTATION_MARK
 from l2tlab.objectives.language import load_language
 from l2tlab.study.plan import EarlierSettings
-from l2tlab.training.stages import STREAM_ROLE, RunSettings
+from l2tlab.training.stages import STREAM_ROLE, RunSettings, streams_of
 
 
 def renamed_from(settings: Settings, store: Store) -> EarlierSettings:
@@ -33,6 +35,16 @@ def format_as_read(path: Path, digest: str, store: Store) -> str:
         ["quotes are text", digest], lambda: quotes_are_text(read_lines(path))
     )
     return "table without quoting" if is_literal else format_of(path)
+
+
+def has_gutenberg_books(corpus: Corpus, files: dict[str, str], store: Store) -> bool:
+    """Look into local files. Those that are yet to be downloaded are judged by their address."""
+    if corpus.urls:
+        is_named = any("gutenberg" in item.url.lower() for item in corpus.urls)
+        return is_named or corpus.text_split == "book"
+    texts = [path for path in map(Path, files) if format_of(path) == "text"]
+    question = ["has Gutenberg books", sorted(files[str(path)] for path in texts)]
+    return bool(texts and store.remembered(question, lambda: any(map(is_from_gutenberg, texts))))
 
 
 def sentence_rules(corpus: Corpus, shards: Job, store: Store) -> int:
@@ -67,3 +79,24 @@ def corrected_run(
     # A model with a decoder of its own has always ended its answers with a stop token.
     corrected = settings.model_copy(update={"stop_token": settings.train.loss == "answer"})
     return corrected, EarlierSettings(settings, lambda job: has_own_decoder(job.id, store))
+
+
+def reorders(order_seed: int, inputs: Inputs, earlier: list[dict[str, Any]]) -> bool:
+    """Whether a run reads on in a stream that an earlier run read in another order."""
+    return any(
+        run.settings.seed_of_order != order_seed and inputs.get(STREAM_ROLE + name) == shards
+        for run in map(Job.from_record, earlier)
+        for name, shards in streams_of(run).items()
+    )
+
+
+def with_muon_for_experts(
+    settings: RunSettings, store: Store
+) -> tuple[RunSettings, EarlierSettings]:
+    """A run that was stored under its earlier name stands if its model has no experts."""
+
+    def stands(job: Job) -> bool:
+        configs = store.folder(job.id).glob("checkpoints/*/config.json")
+        return any("expert" not in config.read_text("utf-8") for config in configs)
+
+    return settings.model_copy(update={"muon_for_experts": True}), EarlierSettings(settings, stands)

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from l2tlab.data.rows import ANSWER, PADDING, START, Stream
 from l2tlab.models.batches import IGNORE
 from l2tlab.training.budget import train_of
 from l2tlab.training.mix import objective_of
-from l2tlab.training.repetition import earlier_runs, rows_read_earlier, schedule_of
+from l2tlab.training.repetition import earlier_runs, rows_read, rows_read_earlier, schedule_of
 from l2tlab.training.stages import RunSettings, streams_of
 
 
@@ -36,6 +37,11 @@ class Unpacked:
     stream: int
 
 
+class Order(NamedTuple):
+    key: str
+    first_draw: int  # of the stream, counting those of earlier runs
+
+
 class Loader:
     def __init__(self, run: Job[RunSettings], store: Store) -> None:
         self.train, self.seed = train_of(run, store), run.settings.seed_of_order
@@ -45,18 +51,22 @@ class Loader:
         }
         self.names = list(self.streams)
         self.read_earlier = rows_read_earlier(run, store)  # a later run reads on from there
-        self._orders = {name: f"{self.seed} {self._order_of(run, name)}" for name in self.names}
+        self._orders = {name: self._orders_of(run, name, store) for name in self.names}
         self.schedule = schedule_of(run, self.train, store)
 
-    def _order_of(self, run: Job, name: str) -> str:
-        """The first run that reads a stream fixes its order, so that later ones can read on."""
+    def _orders_of(self, run: Job, name: str, store: Store) -> list[Order]:
+        """Give the orders in which a stream is read by this run and, before it, by earlier ones."""
         shards = streams_of(run)[name]
-        *_, first = (
-            one for one in [run, *earlier_runs(run)] if streams_of(one).get(name) == shards
-        )
-        is_alone = len(streams_of(first)) == 1 and not first.settings.is_mixed
+        readers = [one for one in [run, *earlier_runs(run)] if streams_of(one).get(name) == shards]
+        is_alone = len(streams_of(readers[-1])) == 1 and not readers[-1].settings.is_mixed
         # Packed whole, an objective that changes nothing then gives the very batches of raw text.
-        return "raw" if self.train.packing == "whole" and is_alone else name
+        label = "raw" if self.train.packing == "whole" and is_alone else name
+        first, orders = self.read_earlier[name], []
+        for reader, before in itertools.zip_longest(readers, readers[1:]):
+            orders.append(Order(f"{reader.settings.seed_of_order} {label}", first))
+            first -= (rows_read(before, store) or {})[name] if before else 0
+        # A run with the order of the one before it just reads on.
+        return [[*same][-1] for _, same in itertools.groupby(orders, lambda order: order.key)]
 
     def rows_before(self, step: int) -> dict[str, int]:
         return self.schedule.rows_before(step * self.train.batch_size)
@@ -68,7 +78,7 @@ class Loader:
         """Give the stream and the number of each row in a step's global batch. Steps start at 0."""
         before, after = self.rows_before(step), self.rows_before(step + 1)
         return [
-            (name, shuffled_row(earlier + draw, len(self.streams[name]), self._orders[name]))
+            (name, drawn_row(earlier + draw, len(self.streams[name]), self._orders[name]))
             for name, earlier in self.read_earlier.items()
             for draw in range(before[name], after[name])
         ]
@@ -113,6 +123,15 @@ class Loader:
                 if answer or is_whole:
                     examples.append(Unpacked(source, answer, is_whole, self.names.index(name)))
         return examples
+
+
+def drawn_row(draw: int, size: int, orders: list[Order]) -> int:
+    """An order that takes over within a pass shuffles the rows that the earlier ones have left."""
+    (key, first), earlier = orders[0], orders[1:]
+    left = -first % size
+    if draw >= first + left:
+        return shuffled_row(draw, size, key)
+    return drawn_row(first + shuffled_row(draw - first, left, key), size, earlier)
 
 
 def shuffled_row(draw: int, size: int, key: str) -> int:

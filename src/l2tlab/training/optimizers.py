@@ -51,8 +51,14 @@ def new_optimizer(model: Any, settings: Optimisation, device: torch.device) -> t
 def hidden_matrices(model: torch.nn.Module) -> list[torch.Tensor]:
     """Give the weights of the linear maps in the layers, without embeddings or the output head."""
     stacks = (module for module in model.modules() if isinstance(module, torch.nn.ModuleList))
-    parts = (part for stack in stacks for part in stack.modules())
-    return list(dict.fromkeys(p.weight for p in parts if isinstance(p, torch.nn.Linear | Conv1D)))
+    matrices: list[torch.Tensor] = []
+    for part in (part for stack in stacks for part in stack.modules()):
+        if isinstance(part, torch.nn.Linear | Conv1D):
+            matrices.append(part.weight)
+        elif type(part).__name__.endswith(("Experts", "Router")):  # one tensor holds all experts
+            own = part.named_parameters(recurse=False)
+            matrices += [weight for name, weight in own if weight.ndim > 1 and "bias" not in name]
+    return list(dict.fromkeys(matrices))
 
 
 class Muon(torch.optim.AdamW):
@@ -81,8 +87,9 @@ class Muon(torch.optim.AdamW):
             if matrix.grad is not None:
                 by_shape[matrix.shape].append(matrix)
         for shape, matrices in by_shape.items():
-            updates = _orthogonalised(torch.stack([self._nesterov(m) for m in matrices]))
-            size = rate * _UPDATE_RMS * math.sqrt(max(shape))
+            directions = torch.stack([self._nesterov(matrix) for matrix in matrices])
+            updates = _orthogonalised(directions.flatten(end_dim=-3)).view_as(directions)
+            size = rate * _UPDATE_RMS * math.sqrt(max(shape[-2:]))
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - rate * weight_decay).sub_(placed_like(update, matrix), alpha=size)
                 matrix.grad = None  # so that AdamW passes over it

@@ -18,7 +18,7 @@ from l2tlab.models.attention import align_heads
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import choose_precision
 from l2tlab.models.families import family_of, load_model, new_model, writing_family
-from l2tlab.models.loading import context_length, final_model, load_tokenizer, quieten
+from l2tlab.models.loading import check_tokens, context_length, final_model, load_tokenizer, quieten
 from l2tlab.training import speed
 from l2tlab.training.checkpoints import is_intact, save_model
 from l2tlab.training.encoders import EncoderBatches
@@ -69,7 +69,13 @@ class Pretraining:
             return new_model(
                 self.job.settings.model, self.vocabulary, self.job.settings.seed_of_weights
             )
-        return load_model(final_model(self.job.input("start"), self.store))
+        model = load_model(final_model(self.job.input("start"), self.store))
+        tokenizer = load_tokenizer(self.tokenizer)
+        # Any token may come up in the corpus, but no special one except that which starts a text.
+        special = {id for id, token in tokenizer.added_tokens_decoder.items() if token.special}
+        ids = set(tokenizer.get_vocab().values()) - special
+        check_tokens(model, tokenizer, [self.vocabulary["start_id"], *ids])
+        return model
 
     def _added_losses(self) -> AddedLosses | None:
         if not self.job.settings.losses and self.job.settings.cross_entropy == 1:

@@ -61,7 +61,7 @@ def earlier_runs(run: Job) -> list[Job]:
     return [Job.from_record(record) for record in run.local.get(EARLIER, [])]
 
 
-def _rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
+def rows_read(run: Job[RunSettings], store: Store) -> dict[str, int] | None:
     """Count the rows that a run reads of each stream, or give None if a missing size decides it."""
     if store.is_finished(run.id):
         return {name: own["rows"] for name, own in store.summary(run.id)["streams"].items()}
@@ -82,7 +82,7 @@ def rows_read_earlier(
     read = dict.fromkeys(streams, 0)
     for earlier in earlier_runs(run):
         for name in (name for name, ids in streams_of(earlier).items() if streams.get(name) == ids):
-            if rows := _rows_read(earlier, store):
+            if rows := rows_read(earlier, store):
                 read[name] += rows[name]
             elif must_know:
                 raise UserError(
@@ -101,7 +101,7 @@ def read_in_other_streams(run: Job[RunSettings], store: Store) -> dict[str, Expo
     """Estimate how often earlier runs read each stream's documents in another form."""
     found = dict.fromkeys(streams_of(run), Exposure(0, 1))
     for earlier in earlier_runs(run):
-        rows = _rows_read(earlier, store) or {}
+        rows = rows_read(earlier, store) or {}
         for name, own in streams_of(run).items():
             passes = read = 0.0
             for other_name, other in streams_of(earlier).items():

@@ -40,6 +40,9 @@ class RunSettings(Settings):
     losses: dict[str, AddedLoss] = {}
     cross_entropy: float = 1  # the weight of the usual loss
     real_tokens: bool = False  # whether the budget and the shares leave padding out
+    # Release da1ac76 read rows twice under a new order, and left a layer's experts to AdamW.
+    reorders: bool = False
+    muon_for_experts: bool = False
     # A trunk takes these three from the runs that branch off it, where they bear on its updates.
     dealt_steps: int | None = None
     run_steps: int | None = None  # 0 if the runs differ in length

@@ -251,7 +251,11 @@ def test_raven_picks_the_likeliest_candidate_and_shares_a_tie(small, layout):
         ("typicality", "category,member,rating\na,é,1\na,e\u0301,2\n", "line 3: 'é' has a"),
         ("typicality", "category,member,rating\nbird,owl,1\n", "needs 3 members or more"),
         ("reading_times", "story,position,word,rt\n1,1,a,3\n1,1,a,4\n", "line 3: this story has"),
-        ("reading_times", "story,position,word,rt\n1,1,a,3\n1,3,a,4\n", "lacks the word at some"),
+        (
+            "reading_times",
+            "story,position,word,rt\n1,1,a,3\n1,3,a,4\n",
+            "lacks the word at position 2",
+        ),
         ("reading_times", "story,position,word,rt\n1,1,a,3\n", "there must be two or more"),
         ("raven", f'cells,candidates\n"{[[1, None, 3]] * 8}",x\n', "line 2: `cells` holds 8 lists"),
         ("raven", 'cells,candidates\n"[[1, 2, 3]]",x\n', "line 2: `cells` holds 8 lists"),

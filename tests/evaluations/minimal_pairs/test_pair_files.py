@@ -6,10 +6,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import write_jsonl
+from helpers import write_jsonl, write_study
 
 from l2tlab.core.errors import UserError
 from l2tlab.evaluations.minimal_pairs.pairs import Pair, accuracies, paradigm_from_name, read_pairs
+from l2tlab.study.graph import plan_at
 
 
 @pytest.mark.parametrize(("code", "size"), [("eng", 770), ("nld", 2331), ("tur", 1742)])
@@ -46,6 +47,7 @@ def test_zorro_has_the_bad_sentence_first():
     [
         ("a.txt", "bad\ngood\n\nbad\n", "a.txt, line 4: a sentence is left over"),
         ("a.txt", "good\tbad\nIt is.\tIt are.\n", "a.txt, line 1: a tab"),
+        ("a.txt", "Pairs\nIt is.\nIt are.\nWe go.\nWe goes.\nEnd\n", "line 1: this seems to be no"),
         ("a.txt", "\n", "a.txt holds no pairs"),
         ("a.jsonl", '{"Context1": "It fell.", "Target1": "It broke."}', "line 1: this is an EWoK"),
     ],
@@ -62,7 +64,7 @@ def test_babylms_supplement_takes_its_paradigms_from_its_files_names():
     files = {"turn_taking.jsonl": row, "hypernym.json": row, "own.jsonl": row, "x.json": blimp}
     paths = [Path(write_jsonl(name, [row] * 3)) for name, row in files.items()]
     pairs = read_pairs(paths, limit=1)
-    assert [pair.paradigm for pair in pairs] == ["turn_taking", "hypernym", "", "wh_island"]
+    assert [pair.paradigm for pair in pairs] == ["turn_taking", "hypernym", "own", "wh_island"]
     assert list(map(paradigm_from_name, paths)) == ["turn_taking", "hypernym", "", ""]
     assert pairs[0].good == row["sentence_good"]
 
@@ -81,3 +83,66 @@ def test_a_label_in_another_case_is_the_same_paradigm():
     Path("a.csv").write_text("good,bad,paradigm\na,b,Verbs\nc,d,verbs \ne,f,nouns\n")
     overall, *paradigms = accuracies(read_pairs([Path("a.csv")]), [1, 1, 0])
     assert overall["value"] == 0.5 and [row["subset"] for row in paradigms] == ["Verbs", "nouns"]
+
+
+def turblimp():
+    header = "good_sentence;bad_sentence;phenomenon"
+    for name in ("transitive", "ditransitive"):
+        rows = "".join(f"We see {n}.;We sees {n}.;arguments;{name[:2]}\n" for n in range(3))
+        Path(f"{name}.csv").write_text(f"{header};subtype\n{rows}")
+    Path("agreement.csv").write_text(f"{header}\nGoats sleep.;Goats sleeps.;agreement\n")
+    return sorted(Path().glob("*.csv"))
+
+
+def test_files_that_share_a_phenomenon_are_paradigms_of_their_own():
+    found = Counter((p.paradigm, p.phenomenon) for p in read_pairs(turblimp(), limit=2))
+    assert found == {
+        ("agreement", "agreement"): 1,
+        ("ditransitive", "arguments"): 2,
+        ("transitive", "arguments"): 2,
+    }
+    named = read_pairs(turblimp(), columns={"paradigm_column": "subtype"})
+    assert {pair.paradigm for pair in named} == {"agreement", "di", "tr"}
+    with pytest.raises(UserError, match="unknown column 'subtyp'"):
+        read_pairs(turblimp(), columns={"paradigm_column": "subtyp"})
+
+
+def test_a_name_that_becomes_a_paradigm_is_part_of_the_jobs_id():
+    turblimp()
+    study = write_study(evaluate={"tr": {"files": "*.csv"}})
+    before = plan_at(study)
+    assert any("are one each" in note for note in before.notes)
+    Path("transitive.csv").rename("other.csv")
+    assert plan_at(study).runs[0].evaluations["tr"] != before.runs[0].evaluations["tr"]
+
+
+def test_climps_numbered_files_and_its_file_without_a_header_are_read_together():
+    Path("ba.csv").write_text(
+        ",0,1,2,3\n0,ba,ba_1,他把书卖了。,1\n1,ba,ba_1,他被书卖了。,0\n", "utf-8"
+    )
+    Path("bei.csv").write_text('书被卖了。\n书把卖了。\n"好, 走。"\n走, 好。\n', "utf-8")
+    paths = [Path("ba.csv"), Path("bei.csv")]
+    with pytest.raises(UserError, match=r"bei.csv has no header.*`first: good`"):
+        read_pairs(paths)
+    assert [(p.good, p.bad, p.paradigm) for p in read_pairs(paths, columns={"first": "good"})] == [
+        ("他把书卖了。", "他被书卖了。", "ba_1"),
+        ("书被卖了。", "书把卖了。", "bei"),
+        ("好, 走。", "走, 好。", "bei"),
+    ]
+    with pytest.raises(UserError, match="`first` goes with"):
+        read_pairs(paths[:1], columns={"first": "good"})
+
+
+@pytest.mark.parametrize("rows", ["It is.,It are.\nWe go.,We goes.\n", '"It is.","It are."\n' * 2])
+def test_two_columns_without_a_header_are_not_read_as_lines(rows):
+    Path("a.csv").write_text(rows)
+    with pytest.raises(UserError, match="has no header, add one"):
+        read_pairs([Path("a.csv")], columns={"first": "good"})
+
+
+def test_the_order_of_a_text_file_is_noted_and_can_be_stated():
+    Path("a.txt").write_text("It is.\nIt are.\n")
+    for first, good in ((None, "It are."), ("good", "It is.")):
+        notes = {}
+        (pair,) = read_pairs([Path("a.txt")], None, {"first": first}, notes)
+        assert pair.good == good and f"a {first or 'bad'} one, then" in notes["order"]

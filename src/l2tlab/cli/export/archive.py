@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from l2tlab.cli.export import cards
-from l2tlab.cli.export.inputs import place_of, users_files, with_portable_paths
+from l2tlab.cli.export.inputs import is_hidden, place_of, users_files, with_portable_paths
 from l2tlab.core.checksums import check_intact
 from l2tlab.core.errors import UserError
 from l2tlab.core.files import files_under, write_text
@@ -39,21 +39,23 @@ def export_study(study: Path, output: Path | None, with_models: bool, with_data:
     write_report(plan, store)
     plan.save("reported")
     code, data = users_files(plan, store)
-    output = output or Path(f"{plan.study}.tar.gz")
+    left_out = set() if with_data else data - code
+    output = output or Path()
+    if output.is_dir():
+        output /= f"{plan.study}.tar.gz"
     with tempfile.TemporaryDirectory(prefix=".export-", dir=RESULTS) as scratch:
         folder = Path(scratch, plan.study)
         for path in code | data:
             if place_of(path).parts[0] in _OWN_NAMES:
                 raise UserError(f"the study reads {path}, whose name an archive needs. Rename it.")
-            if path.name.startswith("."):
+            if path not in left_out and is_hidden(path):
                 raise UserError(
-                    f"the study reads {path}, and a hidden file may hold secrets. If it is meant "
-                    "to be published, rename it."
+                    f"the study reads {path}, and a hidden file or folder may hold secrets. If it "
+                    "is meant to be published, move it or rename it."
                 )
             _put(path, folder / place_of(path))
         write_text(folder / _STUDY, with_portable_paths(study, code | data))
         _check(folder, plan)
-        left_out = set() if with_data else data - code
         for path in left_out:
             (folder / place_of(path)).unlink(missing_ok=True)
         digests = {place_of(Path(path)): sha for path, sha in store.digests(left_out).items()}

@@ -10,8 +10,6 @@ import yaml
 from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
 from l2tlab.core.records import read_lines, user_path
 from l2tlab.core.store import Store
-from l2tlab.data.stages import STREAM
-from l2tlab.objectives.behaviour import ObjectiveSetup, describe_with_files, has_users_code
 from l2tlab.project import PACKAGE
 from l2tlab.study.plan import Plan
 
@@ -28,6 +26,11 @@ def place_of(path: Path) -> Path:
     return _OUTSIDE / whole.relative_to(whole.anchor)
 
 
+def is_hidden(path: Path) -> bool:
+    """Whether a file, or the one that it links to, is hidden or lies in a hidden folder."""
+    return any(part[0] == "." for one in (path, path.resolve()) for part in place_of(one).parts)
+
+
 def users_files(plan: Plan, store: Store) -> tuple[set[Path], set[Path]]:
     """Give the code with all that it reads, and the corpora, test sets and local models."""
     code: set[Path] = set()
@@ -36,18 +39,11 @@ def users_files(plan: Plan, store: Store) -> tuple[set[Path], set[Path]]:
         data |= set(job.paths)
         for function in job.local.get(FUNCTIONS, {}).values():
             code |= {*map(Path, function["read"])}
-            code |= (
-                {user_path(function["options"]["file"])} if "file" in function["options"] else set()
-            )
-        if job.stage is STREAM and has_users_code(job.settings.tasks):
-            own, local = job.settings, job.local
-            setup = ObjectiveSetup(
-                own.objective, local["objectives"], own.examples, local["language"]
-            )
-            code |= set(describe_with_files(setup)[1])
+            if file := function.get("options", {}).get("file"):
+                code.add(user_path(file))
         if job.local.get("language", "").endswith((".yaml", ".yml")):
             code.add(user_path(job.local["language"]))
-        if (job.stage is STREAM or FUNCTIONS in job.local) and store.is_finished(id):
+        if FUNCTIONS in job.local and store.is_finished(id):
             code |= {*map(Path, store.summary(id).get(UNLISTED, {}))}
     installed = (Path(sys.prefix).resolve(), PACKAGE.resolve())
     code = {p for p in code if p.is_file() and not any(map(p.resolve().is_relative_to, installed))}

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from l2tlab.core.cells import as_list
+from l2tlab.core.columns import numbers_in
 from l2tlab.core.errors import UserError
 from l2tlab.core.item_results import ItemResult
 from l2tlab.core.records import Record, column_value, format_of, read_records
 from l2tlab.evaluations.functions.endings import mean_log_probabilities
-from l2tlab.evaluations.functions.tables import number_in
 
 _CELLS = _CANDIDATES = 8
 
@@ -44,7 +44,7 @@ def read(files: list[Path]) -> list[Puzzle]:
     for path in files:
         format = "json" if format_of(path) == "jsonl" else None  # lines, or one array
         for record in read_records(path, ["cells", "candidates"], format):
-            answer = number_in(record, ["answer"]) if "answer" in record[1] else 0
+            answer = numbers_in([record], ["answer"])[0] if "answer" in record[1] else 0
             if answer not in range(_CANDIDATES):
                 raise UserError(f"{record[0]}: the answer is a candidate's number, from 0 to 7")
             cells = _triples(record, "cells", _CELLS)

@@ -73,7 +73,8 @@ def _tokenizer(job: Job[FunctionSettings], store: Store, checkpoint: Path) -> An
     if "tokenizer" in job.inputs and not family.fills_masks:
         return load_tokenizer(final_model(job.input("tokenizer"), store))
     tokenizer = load_tokenizer(checkpoint)
-    if family.continues_text:  # an earlier release saved tokenizers that add no start token
+    # An earlier release saved tokenizers that add no start token.
+    if family.continues_text and hasattr(tokenizer, "backend_tokenizer"):
         start = tokenizer.convert_ids_to_tokens(start_token(tokenizer))
         family.open_texts_with(start, tokenizer.backend_tokenizer)
     tokenizer.model_max_length = job.settings.context or tokenizer.model_max_length

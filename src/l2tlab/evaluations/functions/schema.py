@@ -25,7 +25,7 @@ _USUAL_TOKENS = 200_000  # what a function is guessed to read of each checkpoint
 
 
 class BuiltIn(NamedTuple):
-    """Its function is in the module of the same name, with a `read` if it takes files."""
+    """Its function is in the module of the same name, with a `read` or a `check` of its files."""
 
     metric: Metric
     takes_files: bool = True
@@ -40,6 +40,7 @@ BUILT_IN_EVALUATIONS = {
         Metric("likelihood_gain", unit="nats per 1,000 words"),
         dataset="natural_stories",
         citation=_WORDS,
+        version=2,
     ),
     "number_magnitude": BuiltIn(
         Metric("distance_effect", unit="R squared"), takes_files=False, citation=_SHAH
@@ -79,9 +80,9 @@ class FunctionEntry(EvaluateEntry):
     Example: `question`
     """
     better: Annotated[Literal["higher", "lower"], AnyCase] | None = None
-    """This says whether a higher or a lower value of the function's first metric is better. By
-    default, it is guessed from the metric's name, so that a loss, an error or a surprisal should be
-    low.
+    """This says whether a higher or a lower value of the function's first metric is better. It
+    may be left out for a metric with a conventional name, such as `accuracy` or `perplexity`. For
+    any other, the verdicts then say only `higher` or `lower`.
     Example: `lower`
     """
     chance: Annotated[float, BeforeValidator(as_number)] | None = None

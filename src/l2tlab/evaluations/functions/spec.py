@@ -21,7 +21,7 @@ from l2tlab.evaluations.functions.schema import (
     datasets_of_functions,
 )
 from l2tlab.models.abilities import Ability
-from l2tlab.statistics.metrics import Metric
+from l2tlab.statistics.metrics import Metric, is_conventional
 from l2tlab.statistics.questions import OVERALL, Endpoint
 from l2tlab.study.downloads import local_files
 from l2tlab.study.evaluation import (
@@ -79,10 +79,13 @@ class Functions(Evaluation):
         planned, inputs = plan_function(EVALUATIONS, name, options, None), {}
         files, content = local_files(self.store, patterns)
         module = import_module(f"{__package__}.{function}")
-        getattr(module, "check_installed", lambda: None)()
-        if files:  # read now, so that a mistake in them is found before any training
+        # What it needs is checked now, and not after the training.
+        if hasattr(module, "check"):
+            notes = module.check(list(map(Path, files)), planned.description.settings)
+            self.plan.notes += [f"In {name}, {note}" for note in notes]
+        elif files:
             module.read(list(map(Path, files)))
-        elif dataset:
+        if dataset:
             download = datasets_of_functions()[known.dataset].download(known.dataset)
             inputs["data"] = [self.plan.add(f"download {name}", download)]
         self._metrics[name] = known.metric
@@ -109,12 +112,11 @@ class Functions(Evaluation):
                 tried[ability] = plan_with_trial(EVALUATIONS, name, options, trial, self.store)
             jobs[arm] = self._job(name, arm, entry, tried[ability], {})
         if metric := next(iter(tried.values())).found:
-            self._metrics[name] = known = metric_of(metric)
-            is_guess = known.higher_is_better and not known.is_percent
-            if is_guess and metric not in declared_metrics() and not entry.better:
+            self._metrics[name] = metric_of(metric)
+            if not (entry.better or metric in declared_metrics() or is_conventional(metric)):
                 self.plan.notes.append(
-                    f"On {name}, a higher {metric} is taken to be better. Confirm or correct that "
-                    "with the key `better: higher` or `better: lower`."
+                    f"On {name}, nothing says whether more {metric} is better, so an arm will be "
+                    "called higher or lower. Say which with `better: higher` or `better: lower`."
                 )
         return jobs
 
@@ -149,7 +151,9 @@ class Functions(Evaluation):
             definition = {key: json.dumps(value) for key, value in about["options"].items()}
             definition |= {"better": about["better"], "chance": about["chance"]}
             own = {"definition": definition, "content": about.get("content", "")}
-            yield PlannedScore(name, about["arms"], higher_is_better=is_higher, **own)
+            yield PlannedScore(
+                name, about["arms"], higher_is_better=is_higher, is_users_own=True, **own
+            )
 
     def subsets(self, name: str) -> list[str] | None:
         if self._about[name].get("dataset") == "syntaxgym":

@@ -7,15 +7,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from l2tlab.core.columns import Spellings, numbers_in, words_in
 from l2tlab.core.errors import UserError
 from l2tlab.core.item_results import ItemResult
 from l2tlab.core.records import read_records
 from l2tlab.core.values import AnyCase, Whole
 from l2tlab.evaluations.functions.endings import mean_log_probabilities
 from l2tlab.evaluations.functions.states import word_states
-from l2tlab.evaluations.functions.tables import number_in, words_in
 
 Ratings = dict[str, dict[str, float]]  # by category and member
+_RATING = ["rating", "typicality"]
 _FEWEST_MEMBERS = 3
 
 
@@ -83,13 +84,15 @@ def typicality(
 
 def read(files: list[Path]) -> Ratings:
     ratings: Ratings = {}
-    spellings: dict[str, str] = {}
-    for record in (one for path in files for one in read_records(path, ["category", "member"])):
-        category, member = words_in(record, ["category"]), words_in(record, ["member"])
-        own = ratings.setdefault(spellings.setdefault(category.casefold(), category), {})
-        if member in own:
-            raise UserError(f"{record[0]}: '{member}' has a rating in this category already")
-        own[member] = number_in(record, ["rating", "typicality"])
+    categories, members = Spellings(), Spellings()
+    for path in files:
+        records = list(read_records(path, ["category", "member"]))
+        for record, rating in zip(records, numbers_in(records, _RATING), strict=True):
+            own = ratings.setdefault(categories(words_in(record, ["category"])), {})
+            member = words_in(record, ["member"])
+            if members(member) in map(members, own):
+                raise UserError(f"{record[0]}: '{member}' has a rating in this category already")
+            own[member] = rating
     if not ratings:
         raise UserError(f"{files[0]} holds no ratings")
     for category, own in ratings.items():

@@ -14,16 +14,28 @@ from l2tlab.core.terminal import print_table
 from l2tlab.data.schema import Sharding
 from l2tlab.data.sources import read_documents
 from l2tlab.evaluations.minimal_pairs.contexts import draw_contexts, neutral_sentences
-from l2tlab.evaluations.minimal_pairs.pairs import METRICS, Pair, read_pairs, subset_scores
+from l2tlab.evaluations.minimal_pairs.pair_files import ORDER
+from l2tlab.evaluations.minimal_pairs.pairs import (
+    METRICS,
+    Pair,
+    note_unspaced_text,
+    read_pairs,
+    subset_scores,
+)
 from l2tlab.evaluations.minimal_pairs.schema import sets_of_pairs
 from l2tlab.objectives.language import load_language
 from l2tlab.statistics.questions import CONTEXT
 
 
-def read_named_pairs(names: list[str], limit: int | None, columns: dict[str, str]) -> list[Pair]:
+def read_named_pairs(
+    names: list[str], limit: int | None, columns: dict[str, str], pll: str
+) -> list[Pair]:
     """Read files of pairs, or a set such as `blimp`, which is downloaded if need be."""
     repairs: dict[str, str] = {}
     pairs = read_pairs([path for name in names for path in _files(name)], limit, columns, repairs)
+    note_unspaced_text(pairs, pll, repairs)
+    if all(map(_is_a_set, names)):
+        repairs.pop(ORDER, None)
     for repair in repairs.values():
         print(f"Note: {repair}.", file=sys.stderr)
     return pairs
@@ -67,8 +79,12 @@ def _sentences(patterns: list[str], language: str) -> list[str]:
     return sentences
 
 
+def _is_a_set(name: str) -> bool:
+    return name.lower() in sets_of_pairs() and not Path(name).exists()
+
+
 def _files(name: str) -> list[Path]:
-    if name.lower() not in sets_of_pairs() or Path(name).exists():
+    if not _is_a_set(name):
         return find_files([name])
     job, store = sets_of_pairs()[name.lower()].download(name.lower()), Store()
     store.write_job(job)

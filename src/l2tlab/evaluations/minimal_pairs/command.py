@@ -17,6 +17,11 @@ class Pll(StrEnum):
     within_word = "within_word"
 
 
+class First(StrEnum):
+    good = "good"
+    bad = "bad"
+
+
 def score(
     model: Annotated[str, Argument(help="A folder, or a name on the Hugging Face hub.")],
     pairs: Annotated[list[str], Argument(help="JSONL, CSV or TSV files, `blimp` or `zorro`.")],
@@ -39,13 +44,18 @@ def score(
     good_column: Annotated[str, Option(help="The column of the grammatical sentence.")] = "",
     bad_column: Annotated[str, Option(help="The column of the ungrammatical sentence.")] = "",
     paradigm_column: Annotated[str, Option(help="The column that groups the pairs.")] = "",
+    first: Annotated[
+        First | None,
+        Option(case_sensitive=False, help="Which sentence comes first, in a file with no header."),
+    ] = None,
 ) -> None:
     """Score a model on minimal pairs."""
     from l2tlab.evaluations.minimal_pairs import any_model
 
     named = {"good": good_column, "bad": bad_column, "paradigm": paradigm_column}
     columns = {f"{part}_column": name.strip().lower() for part, name in named.items()}
-    items = any_model.read_named_pairs(pairs, limit, columns)
+    columns["first"] = first.value if first else ""
+    items = any_model.read_named_pairs(pairs, limit, columns, pll.value)
     contexts = any_model.contexts_for(items, convention.value, context or [], language)
     any_model.show_scores(model, items, convention.value, pll.value, contexts, jsonl)
 

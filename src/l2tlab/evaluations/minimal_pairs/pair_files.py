@@ -1,17 +1,22 @@
 """The layouts in which minimal pairs are saved, and the marks that are no part of a pair."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from l2tlab.core.cells import stripped
+from l2tlab.core.cells import stripped, unquoted
+from l2tlab.core.columns import numbers_in
 from l2tlab.core.errors import UserError
 from l2tlab.core.records import (
     Record,
     column_value,
+    find_header,
     format_of,
     plain_name,
     read_lines,
@@ -19,13 +24,16 @@ from l2tlab.core.records import (
     text_field,
 )
 
-Columns = Mapping[str, Any]  # may hold `good_column`, `bad_column` and `paradigm_column`
+Columns = Mapping[str, Any]  # may hold `good_column`, `bad_column`, `paradigm_column` and `first`
 Repairs = dict[str, str]  # a sentence about the first repair of each kind
+ORDER = "order"  # this one only says how lines without a header were read
 
 _GOOD = ("good", "sentence_good", "sen", "good_sentence", "source_sentence", "grammatical")
 _BAD = ("bad", "sentence_bad", "wrong_sen", "bad_sentence", "target_sentence", "ungrammatical")
 # These are the columns of a file with one sentence in each row. CLiMP numbers its columns.
 _SENTENCE, _JUDGEMENT = ("sentence", "sent", "2"), ("label", "acceptable", "3")
+_STATING_ORDER = "with `first: good` in a study or `--first good` in a command"
+_LINES_COMPARED, _CLEARLY_MORE_ALIKE = 100, 0.2
 _NUMBERED = {"0": "phenomenon", "1": "paradigm"}
 _MARK = re.compile(r"(?:\(\*\)|[*＊∗?？]+|[#%](?=\s|[^\W\d_a-z]))\s*(?=\S)")
 _ODD_SPACE = re.compile(r"[^\S \n]| {2,}")
@@ -35,12 +43,14 @@ _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 def pair_records(path: Path, paradigm: str, columns: Columns, repairs: Repairs) -> list[Record]:
     """Read a file's pairs as records with `good`, `bad` and, where it is known, `paradigm`."""
     if plain_name(path).endswith(".txt"):
-        records = list(_alternating_lines(path, paradigm))
+        records = list(_alternating_lines(path, paradigm, columns.get("first"), repairs))
     else:
-        records = _rows(path, columns)
+        records = _rows(path, columns, repairs)
     if not records:
         raise UserError(f"{path} holds no pairs")
     column = columns.get("paradigm_column")
+    if column and not any(column in values for _, values in records):
+        column = None  # `read_pairs` sees to it that some other file has it
     if not column and not paradigm:
         column = _paradigm_column(records, repairs)
     for record in records:
@@ -54,21 +64,34 @@ def pair_records(path: Path, paradigm: str, columns: Columns, repairs: Repairs) 
     return records
 
 
-def _rows(path: Path, columns: Columns) -> list[Record]:
+def _rows(path: Path, columns: Columns, repairs: Repairs) -> list[Record]:
     good = [columns["good_column"]] if columns.get("good_column") else _GOOD
     bad = [columns["bad_column"]] if columns.get("bad_column") else _BAD
-    where, first = next(read_records(path, []), ("", {}))
-    if first and not first.keys() & set(good):
-        if {"context1", "target1"} <= first.keys():
+    if format_of(path) == "table":
+        header = find_header(path, {*good, *bad, *_SENTENCE, *_JUDGEMENT})
+        where, names = f"{path}", [cell.strip().lower() for cell in header.cells] if header else []
+    else:
+        where, values = next(read_records(path, []), ("", {}))
+        names = list(values)
+    if names and not set(names) & set(good):
+        if {"context1", "target1"} <= set(names):
             raise UserError(
                 f"{where}: this is an EWoK item, which asks what is plausible after a context. "
                 "It is no pair of a grammatical and an ungrammatical sentence."
             )
-        if first.keys() & set(_SENTENCE) and first.keys() & set(_JUDGEMENT):
+        if set(names) & set(_SENTENCE) and set(names) & set(_JUDGEMENT):
             return list(_alternating_rows(list(read_records(path, [*_SENTENCE, *_JUDGEMENT]))))
+        if format_of(path) == "table" and _has_one_column(path):
+            if not columns.get("first"):
+                raise UserError(
+                    f"{path} has no header. If it has one sentence on each line, say which of a "
+                    f"pair comes first, {_STATING_ORDER}."
+                )
+            return list(_alternating_lines(path, "", columns["first"], repairs))
         raise UserError(
-            f"{path}: no column '{' or '.join(good[:2])}'. Found: {', '.join(first)[:200]}. Name "
-            "the columns of the two sentences with `good_column` and `bad_column`."
+            f"{path}: no column '{' or '.join(good[:2])}'. Found: {', '.join(names)[:200]}. Name "
+            "the columns of the two sentences with `good_column` and `bad_column` or, if the file "
+            "has no header, add one such as `good,bad`."
         )
     records = read_records(path, [*good, *bad])
     return [
@@ -77,35 +100,59 @@ def _rows(path: Path, columns: Columns) -> list[Record]:
     ]
 
 
-def _alternating_lines(path: Path, paradigm: str) -> Iterator[Record]:
-    """Read Zorro's layout: each bad sentence, then its good one, in `phenomenon-paradigm.txt`."""
-    lines = [(n, line.strip()) for n, line in enumerate(read_lines(path), start=1) if line.strip()]
-    layout = "A .txt file has one sentence on each line: a bad one, then its good one."
+def _has_one_column(path: Path) -> bool:
+    """Some sentences hold a comma, but a separator is on every line."""
+    lines = [line.strip() for line in read_lines(path) if line.strip(" \t,;\n")]
+    if any(unquoted(line) != line for line in lines):
+        return True
+    return not any(all(separator in line for line in lines) for separator in ",;\t|")
+
+
+def _alternating_lines(
+    path: Path, paradigm: str, first: str | None, repairs: Repairs
+) -> Iterator[Record]:
+    """Read one sentence on each line. Zorro has the bad one first, in `phenomenon-paradigm.txt`."""
+    numbered = enumerate(read_lines(path), start=1)
+    lines = [(number, line.strip()) for number, line in numbered if line.strip()]
+    if format_of(path) == "table":
+        lines = [(number, unquoted(line)) for number, line in lines]
+    order = ("good", "bad") if first == "good" else ("bad", "good")
+    layout = f"one sentence on each line: a {order[0]} one, then its {order[1]} one"
     for number, line in lines:
         if "\t" in line:
-            raise UserError(f"{path}, line {number}: a tab. {layout} A table's name ends in .tsv.")
+            raise UserError(f"{path}, line {number}: a tab. Give {layout}, or name a table .tsv.")
     if len(lines) % 2:
-        raise UserError(f"{path}, line {lines[-1][0]}: a sentence is left over. {layout}")
-    for (number, bad), (_, good) in zip(lines[::2], lines[1::2], strict=True):
-        values = {"good": good, "bad": bad, "phenomenon": paradigm.rpartition("-")[0]}
+        raise UserError(f"{path}, line {lines[-1][0]}: a sentence is left over. Give {layout}.")
+    if _is_out_of_step([line for _, line in lines[:_LINES_COMPARED]]):
+        raise UserError(
+            f"{path}, line {lines[0][0]}: this seems to be no part of a pair, since the lines are "
+            f"more alike when paired from the next one on. Give {layout}, and nothing else."
+        )
+    advice = "" if first else f". For the other order, say so {_STATING_ORDER}"
+    repairs.setdefault(ORDER, f"{path} is read as {layout}{advice}")
+    for (number, one), (_, other) in zip(lines[::2], lines[1::2], strict=True):
+        values = {order[0]: one, order[1]: other, "phenomenon": paradigm.rpartition("-")[0]}
         yield f"{path}, line {number}", values
+
+
+def _is_out_of_step(lines: list[str]) -> bool:
+    """One stray line at the top would swap the good and the bad sentence of every pair."""
+    alike = [SequenceMatcher(None, *both).ratio() for both in itertools.pairwise(lines)]
+    return len(alike) > 1 and fmean(alike[1::2]) > fmean(alike[::2]) + _CLEARLY_MORE_ALIKE
 
 
 def _alternating_rows(records: list[Record]) -> Iterator[Record]:
     """Read CLiMP's layout: the two sentences of a pair on neighbouring rows, judged 1 and 0."""
     for start in range(0, len(records), 2):
         both, (where, values) = records[start : start + 2], records[start]
-        judged = {}
-        for one in both:
-            judgement = str(column_value(one, _JUDGEMENT)).strip().removesuffix(".0")
-            judged[judgement] = text_field(one, _SENTENCE)
-        if judged.keys() != {"0", "1"}:
+        judged = {numbers_in([one], _JUDGEMENT)[0]: text_field(one, _SENTENCE) for one in both}
+        if judged.keys() != {0, 1}:
             raise UserError(
                 f"{where}: with one sentence in a row, this row and the next must be a pair, whose "
                 "good sentence is labelled 1 and whose bad one 0"
             )
         labels = {name: values[number] for number, name in _NUMBERED.items() if number in values}
-        yield where, labels | values | {"good": judged["1"], "bad": judged["0"]}
+        yield where, labels | values | {"good": judged[1], "bad": judged[0]}
 
 
 def _paradigm_column(records: list[Record], repairs: Repairs) -> str | None:

@@ -2,20 +2,28 @@
 
 import dataclasses
 import math
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import regex
+
+from l2tlab.core.cells import stripped
+from l2tlab.core.columns import Spellings
+from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Job
 from l2tlab.core.records import plain_name
 from l2tlab.core.store import Store
-from l2tlab.evaluations.minimal_pairs.pair_files import Columns, Repairs, pair_records
+from l2tlab.evaluations.minimal_pairs.pair_files import ORDER, Columns, Repairs, pair_records
+from l2tlab.objectives.segmenters import UNSPACED
 from l2tlab.statistics.questions import PREFERENCE
 
 LogProbabilities = Sequence[tuple[float, float]]  # those of each pair's good and bad sentence
+FILES = "files"  # the kind of repair by which the names of files become paradigms
 
 # BLiMP's files have a thirteenth term that its paper counts as argument structure, and their
 # `field` labels overlap. These are the twelve phenomena in the L2T paper's three fields.
@@ -62,15 +70,18 @@ def read_pairs(
     repairs: Repairs | None = None,
 ) -> list[Pair]:
     """Read at most `limit` pairs of each paradigm, in order, and note any repair in `repairs`."""
-    pairs, repairs = [], {} if repairs is None else repairs
-    taken: Counter[tuple[str, str]] = Counter()
-    spellings: dict[str, str] = {}
+    columns, repairs, spelt = columns or {}, {} if repairs is None else repairs, Spellings()
+    by_file = {}
     for path in paths:
-        for _, values in pair_records(path, paradigm_from_name(path), columns or {}, repairs):
-            pair = _pair(values, spellings)
-            taken[pair.language, pair.paradigm] += 1
-            if limit is None or taken[pair.language, pair.paradigm] <= limit:
-                pairs.append(pair)
+        records = pair_records(path, paradigm_from_name(path), columns, repairs)
+        by_file[path] = [_pair(values, spelt) for _, values in records]
+    _check_keys_act(by_file, columns, repairs)
+    pairs = []
+    taken: Counter[tuple[str, str]] = Counter()
+    for pair in _with_files_apart(by_file, repairs):
+        taken[pair.language, pair.paradigm] += 1
+        if limit is None or taken[pair.language, pair.paradigm] <= limit:
+            pairs.append(pair)
     if len({pair.language for pair in pairs} - {""}) > 1:
         return [
             replace(p, paradigm=f"{p.language} {p.paradigm}", field=p.language) if p.language else p
@@ -79,10 +90,49 @@ def read_pairs(
     return pairs
 
 
+def _check_keys_act(by_file: dict[Path, list[Pair]], columns: Columns, repairs: Repairs) -> None:
+    column = columns.get("paradigm_column")
+    if column and not any(column in pairs[0].columns for pairs in by_file.values()):
+        path, pairs = next(iter(by_file.items()))
+        raise UserError(f"{path}: {unknown('column', column, pairs[0].columns)}")
+    if columns.get("first") and ORDER not in repairs:
+        raise UserError("`first` goes with a file that has one sentence a line and no header")
+
+
+def _with_files_apart(by_file: dict[Path, list[Pair]], repairs: Repairs) -> Iterator[Pair]:
+    """Where pairs name no paradigm, and their phenomenon does not tell files apart, names do."""
+    shared = Counter(name for own in by_file.values() for name in {p.paradigm for p in own})
+    names = names_of_files(list(by_file))
+    for path, pairs in by_file.items():
+        is_mixed = len({pair.phenomenon for pair in pairs}) > 1
+        for pair in pairs:
+            is_named = stripped(pair.columns.get("paradigm")) or pair.language
+            if is_named or len(by_file) == 1 or (pair.paradigm and shared[pair.paradigm] == 1):
+                yield pair
+                continue
+            repairs.setdefault(FILES, f"files that name no paradigm, such as {path}, are one each")
+            name = f"{names[path]} {pair.phenomenon}" if is_mixed else names[path]
+            yield replace(pair, paradigm=name)
+
+
+def names_of_files(paths: list[Path]) -> dict[Path, str]:
+    """Name each file by its stem and, where two share one, by the folders that differ too."""
+    stems = {path: Path(plain_name(path)).stem for path in paths}
+    if len(set(stems.values())) == len(paths):
+        return stems
+    common = os.path.commonpath([path.absolute().parent for path in paths])
+    return {path: path.absolute().relative_to(common).as_posix().lower() for path in paths}
+
+
 def paradigm_from_name(path: Path) -> str:
     """Give the paradigm that a file's name implies, if any. It must be part of a job's id."""
     name = Path(plain_name(path))
     return name.stem if name.suffix == ".txt" or name.stem in _SUPPLEMENT else ""
+
+
+def note_unspaced_text(pairs: Sequence[Pair], pll: str, repairs: Repairs) -> None:
+    if pll == "within_word" and any(regex.search(UNSPACED, pair.good) for pair in pairs):
+        repairs["words"] = "`within_word` takes each token of a script without spaces for a word"
 
 
 def pairs_of(job: Job, store: Store) -> list[Pair]:
@@ -90,11 +140,10 @@ def pairs_of(job: Job, store: Store) -> list[Pair]:
     return read_pairs(store.source_files(job, "pairs"), settings.get("limit"), settings)
 
 
-def _pair(values: dict[str, Any], spellings: dict[str, str]) -> Pair:
+def _pair(values: dict[str, Any], spelt: Spellings) -> Pair:
     def label(*columns: str) -> str:
         given = (values[name] for name in columns if values.get(name) is not None)
-        name = str(next(given, "")).strip()
-        return spellings.setdefault(name.casefold(), name)  # another case is the same label
+        return spelt(stripped(next(given, "")))
 
     phenomenon = label("phenomenon", "linguistics_term")
     field = label("field")

@@ -70,6 +70,11 @@ class Pairs(OneOf, EvaluateEntry):
     """This names the column of your `files` that groups the pairs into paradigms.
     Example: `construction`
     """
+    first: Annotated[Literal["good", "bad"], AnyCase] | None = None
+    """This says which sentence of a pair comes first in `files` that have one sentence on each line
+    and no header. For a `.txt` file, the default is the bad one, as in Zorro.
+    Example: `good`
+    """
     multiblimp: Annotated[str, AnyCase, Field(pattern="^[a-z]{2,3}$")] | None = None
     """This chooses the pairs of one language from MultiBLiMP, by a two-letter code such as `nl`, or
     by MultiBLiMP's own three letters, such as `fin`.
@@ -109,6 +114,8 @@ class Pairs(OneOf, EvaluateEntry):
     def _columns_have_a_use(self) -> Self:
         if not self.files and (self.good_column or self.bad_column or self.paradigm_column):
             raise ValueError("the names of columns go with `files`")
+        if self.first and not self.files:
+            raise ValueError("`first` goes with `files`")
         if self.good_column and self.good_column == self.bad_column:
             raise ValueError("`good_column` and `bad_column` name the same column")
         return self
@@ -133,6 +140,7 @@ class PairSet(Settings):
     good_column: str | None = None
     bad_column: str | None = None
     paradigm_column: str | None = None
+    first: str | None = None
     limit: int | None = None
     content: Content | None = None
     paradigms: list[list[str]] = []  # the digest and paradigm of each file whose name gives one

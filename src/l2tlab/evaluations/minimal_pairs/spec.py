@@ -14,10 +14,13 @@ from l2tlab.data.schema import Dataset
 from l2tlab.data.stages import GRAMMAR, GrammarSettings
 from l2tlab.data.words import plain_words
 from l2tlab.evaluations.minimal_pairs import schema
-from l2tlab.evaluations.minimal_pairs.pair_files import Repairs
+from l2tlab.evaluations.minimal_pairs.pair_files import ORDER, Repairs
 from l2tlab.evaluations.minimal_pairs.pairs import (
     BLIMP_FIELDS,
+    FILES,
     accuracies,
+    names_of_files,
+    note_unspaced_text,
     paradigm_from_name,
     read_pairs,
 )
@@ -87,22 +90,26 @@ class MinimalPairs(Evaluation):
 
             def read() -> Repairs:
                 repairs: Repairs = {}
-                read_pairs(map(Path, files), None, columns, repairs)
+                found = read_pairs(map(Path, files), None, columns, repairs)
+                note_unspaced_text(found, pairs.pll, repairs)
                 return repairs
 
             # A file that would be refused today is refused even if it has been scored.
-            repairs = self.store.remembered(["repairs of pairs", files, columns, VERSION], read)
+            question = ["repairs of pairs", files, columns, pairs.pll, VERSION]
+            repairs = self.store.remembered(question, read)
 
         def size() -> list[int]:
             found = read_pairs(map(Path, files), pairs.limit, columns)
             return [len(found), sum(len(plain_words(f"{one.good} {one.bad}")) for one in found)]
 
-        self._sizes[name] = self.store.remembered(["size of pairs", files, columns], size)
+        self._sizes[name] = self.store.remembered(["size of pairs", files, columns, repairs], size)
         self._about[name]["content"] = fingerprint(content)
         self.plan.notes += [f"In {name}, {repair}." for repair in repairs.values()]
-        named = ([digest, paradigm_from_name(Path(path))] for path, digest in files.items())
-        paradigms = sorted(pair for pair in named if pair[1])
-        settings = PairSet(**columns, content=content, paradigms=paradigms, repairs=sorted(repairs))
+        names = {path: paradigm_from_name(path) for path in map(Path, files)}
+        names = names_of_files(list(names)) if FILES in repairs else names
+        paradigms = sorted([files[str(path)], name] for path, name in names.items() if name)
+        kinds = sorted(repairs.keys() - {ORDER})
+        settings = PairSet(**columns, content=content, paradigms=paradigms, repairs=kinds)
         return _SetToRead("pairs", settings, {}, files)
 
     def _download(self, name: str, pairs: Pairs) -> _SetToRead:

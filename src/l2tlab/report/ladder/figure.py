@@ -38,8 +38,10 @@ def _figure(name: str, trends: Sequence[Trend]) -> Plot:
     axes.set_xticks(compute, labels)
     axes.minorticks_off()
     axes.set_xlabel("Training compute of one run (operations, on a logarithmic scale)")
-    better = "higher" if trends[0].climb.higher_is_better else "lower"
-    axes.set_title(f"{short(measured_on(measure), 60)}, where {better} is better", loc="left")
+    title = short(measured_on(measure), 60)
+    if trends[0].has_direction:
+        title += f", where {'higher' if trends[0].climb.higher_is_better else 'lower'} is better"
+    axes.set_title(title, loc="left")
     axes.set_ylabel(f"Difference ({unit(measure.metric)})")
     axes.grid(alpha=0.25)
     figure.legend(loc="outside right upper")

@@ -33,6 +33,7 @@ class Trend:
     rungs: list[int]  # those that have results, counted from 1
     rows: list[Any]  # the row of the comparisons for each of them
     climb: Climb
+    has_direction: bool
     p_adjusted: float = np.nan  # of its slope, among all the trends of the study
 
     @property
@@ -97,12 +98,13 @@ def trends(
     for measure, samples in scores.items():
         compared = _comparisons_of(measure, found.comparisons)
         is_higher = found.questions.metric(measure.metric, measure.evaluation).higher_is_better
+        has_direction = found.questions.has_direction(measure.metric, measure.evaluation)
         for name, arms in plan.ladder.items():
             rows = [compared[arm] for arm in arms if arm in compared and arm not in plan.controls]
             if climb := _climb(rows, samples, is_higher, plan, store):
                 rungs = [arms.index(row.arm) + 1 for row in rows]
                 baseline = rows[0].baseline.rpartition(RUNG)[0]
-                every.append(Trend(name, baseline, measure, rungs, rows, climb))
+                every.append(Trend(name, baseline, measure, rungs, rows, climb, has_direction))
     adjusted = holm([trend.climb.slope.p for trend in every])
     return [replace(trend, p_adjusted=p) for trend, p in zip(every, adjusted, strict=True)]
 

@@ -2,6 +2,7 @@
 "use strict";
 widgets.explorer = (root, scores) => {
   const OUTCOMES = { better: "#0072B2", worse: "#D55E00", equivalent: "#009E73" };
+  OUTCOMES.higher = OUTCOMES.lower = "#000000";
   const evaluations = menu("Evaluation", () => (fillSubsets(), choose()));
   const subsets = menu("Score", () => choose());
   const views = element("div");
@@ -10,7 +11,8 @@ widgets.explorer = (root, scores) => {
   const shownIn = (byArm) => study.arms.filter((arm) => Object.hasOwn(byArm, arm) && !hiddenArms.has(arm));
   const labelWidth = () => (root.clientWidth < 600 ? 16 : 30);
   const nameOf = (score) => score.evaluation + (score.level === "overall" ? "" : `, ${score.subset}`);
-  const better = (score) => `${score.rises ? "higher" : "lower"} is better`;
+  const better = (score) =>
+    score.rises === null ? "no direction is stated" : `${score.rises ? "higher" : "lower"} is better`;
 
   function fillSubsets(wanted) {
     const own = [...scores.entries()].filter(([, s]) => s.evaluation === evaluations.select.value);
@@ -38,7 +40,7 @@ widgets.explorer = (root, scores) => {
   function differences(score) {
     const arms = shownIn(score.differences);
     if (!arms.length) return;
-    arms.sort((a, b) => (score.differences[b][0] - score.differences[a][0]) * (score.rises ? 1 : -1));
+    arms.sort((a, b) => (score.differences[b][0] - score.differences[a][0]) * (score.rises === false ? -1 : 1));
     const traces = arms.map((arm, row) => {
       const [middle, low, high, baseline, outcome, text, p] = score.differences[arm];
       const color = OUTCOMES[outcome] ?? GREY;
@@ -134,7 +136,7 @@ widgets.explorer = (root, scores) => {
     const said = (part, arm) => [arm, part.subset, cell(part, arm)[5] ?? ""].map((t) => wrapped(t, 40));
     const trace = {
       ...{ type: "heatmap", z, zmin: -limit, zmax: limit, showscale: false, xgap: 1, ygap: 1 },
-      colorscale: (score.rises ? colours : colours.toReversed()).map((colour, n) => [n / 2, colour]),
+      colorscale: (score.rises === false ? colours.toReversed() : colours).map((colour, n) => [n / 2, colour]),
       text: z.map((row) => row.map((v) => (v === null ? "" : signed(v, limit < 1 ? 3 : 1)))),
       ...{ texttemplate: hasRoom ? "%{text}" : "", hoverinfo: "text" },
       hovertext: grid((part, arm) => said(part, arm).join("<br>")),
@@ -147,7 +149,9 @@ widgets.explorer = (root, scores) => {
     const labels = isWide ? 40 : 7.5 * Math.max(...names(across).map((name) => name.length));
     const caption =
       `Each arm's final score less its baseline's on every ${parts[0].level} of ${score.evaluation}, ` +
-      `in ${score.difference_unit}. Blue is better and red is worse. Click a cell to choose its score.`;
+      `in ${score.difference_unit}. ` +
+      (score.rises === null ? "Blue is higher and red is lower." : "Blue is better and red is worse.") +
+      " Click a cell to choose its score.";
     const drawing = { title: `By ${parts[0].level}`, traces: [trace], layout: { xaxis, yaxis } };
     view("subsets", caption, { ...drawing, height: height + labels }).then((plot) =>
       plot.on("plotly_click", ({ points: [{ x, y }] }) => {

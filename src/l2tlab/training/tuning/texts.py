@@ -7,13 +7,16 @@ from l2tlab.core.job import Job, Summary
 from l2tlab.core.store import Store
 from l2tlab.data.shards import HELD_OUT, read_shard, up_to, write_shard
 from l2tlab.objectives.documents import text_id
-from l2tlab.training.tuning.stages import ValidationSettings
+from l2tlab.training.tuning.stages import VALIDATION, ValidationSettings
 
 
 def make_test_text(job: Job, store: Store) -> Summary:
     """Keep every other held-out document, for the scores that the study reports."""
     documents = read_shard(store.input_folder(job, "shards") / HELD_OUT)
-    write_shard(store.folder(job.id) / HELD_OUT, itertools.islice(documents, 0, None, 2))
+    tuning = (read_shard(store.folder(id) / HELD_OUT) for id in job.inputs.get(VALIDATION, []))
+    taken = {id for own in tuning for id, _ in own}
+    kept = (one for one in itertools.islice(documents, 0, None, 2) if one[0] not in taken)
+    write_shard(store.folder(job.id) / HELD_OUT, kept)
     return {}
 
 

@@ -1,18 +1,17 @@
 """The table of paraphrase pairs, which a stage writes and a user may edit or supply."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
 from l2tlab.core.cells import as_text, from_text
+from l2tlab.core.columns import whole_numbers_in
 from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Job
 from l2tlab.core.records import Record, read_records, text_field
-from l2tlab.core.values import Whole
 from l2tlab.evaluations.finetuning.probe.schema import ProbeSettings
 
 PAIRS_FILE = "pairs.csv"
@@ -79,11 +78,8 @@ def _replacement(record: Record, is_pair: bool) -> Replacement:
         return options[value]
 
     def number(name: str) -> str:
-        given = "" if values.get(name) is None else str(values[name]).strip()
-        try:
-            return given and str(TypeAdapter(Whole).validate_python(given))
-        except ValidationError:
-            raise UserError(f"{where}: '{name}' is a whole number, not '{given[:20]}'") from None
+        (given,) = whole_numbers_in([(where, {name: None} | values)], [name], may_be_empty=True)
+        return "" if math.isnan(given) else f"{given:.0f}"
 
     level = choice("level", {level: level for level in LEVELS})
     category = choice("category", {k.lower(): c for c, tag in CATEGORIES.items() for k in (c, tag)})

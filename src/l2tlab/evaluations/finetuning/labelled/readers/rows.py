@@ -6,7 +6,7 @@ from typing import Any
 
 from l2tlab.core.cells import as_list
 from l2tlab.core.errors import UserError
-from l2tlab.core.records import Record, check_text, column_value, read_lines, read_records
+from l2tlab.core.records import Record, check_text, column_value, find_header, read_records
 from l2tlab.evaluations.finetuning.labelled.items import Item, Sentence, Span
 from l2tlab.evaluations.finetuning.labelled.readers import word_rows
 from l2tlab.evaluations.finetuning.labelled.readers.conll2012 import PREDICATE, VERB_LABELS
@@ -37,9 +37,9 @@ _TACRED = ("subj_start", "subj_end", "obj_start", "obj_end")
 
 def has_header(path: Path) -> bool:
     """Return whether a tab-separated file names its columns, as column CoNLL never does."""
-    first = next(filter(str.strip, read_lines(path)), "")
-    cells = {cell.strip(' "\n').lower() for cell in first.split("\t")}
     answers = {name for names in _ANSWER.values() for name in names}
+    header = find_header(path, {*_TEXT, *answers})
+    cells = {cell.strip().lower() for cell in header.cells} if header else set()
     return bool(cells & set(_TEXT)) and bool(cells & answers)
 
 

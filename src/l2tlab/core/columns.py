@@ -1,0 +1,84 @@
+"""What the cells of a user's table mean: names, numbers and gaps are read alike in every table."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from l2tlab.core.cells import stripped
+from l2tlab.core.errors import UserError
+from l2tlab.core.records import Record, column_value
+
+# Spreadsheets, R, pandas and eye trackers write a missing number in these ways.
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "."}
+_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?")
+_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+
+
+class Spellings:
+    """Gives each name its first spelling. Another case, spacing or accent code is the same name."""
+
+    def __init__(self, *known: str) -> None:
+        self._first = {self._plain(name): name for name in known}
+
+    @staticmethod
+    def _plain(name: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+    def __call__(self, name: str) -> str:
+        return self._first.setdefault(self._plain(name), name)
+
+
+def words_in(record: Record, names: Sequence[str]) -> str:
+    """Give the text in the first of `names` that a row has, which may not be empty."""
+    if not (text := " ".join(stripped(column_value(record, names)).split())):
+        raise UserError(f"{record[0]}: the {names[0]} is empty. Fill it in, or delete the row.")
+    return unicodedata.normalize("NFC", text)  # macOS may save an accent apart from its letter
+
+
+def numbers_in(
+    records: Sequence[Record], names: Sequence[str], may_be_empty: bool = False
+) -> list[float]:
+    """Read one file's column of numbers, with NaN for an empty cell.
+
+    Whether `1,250` is a little or a lot follows from the column's other cells, if any shows it.
+    """
+    written = [stripped(column_value(record, names)) for record in records]
+    written = [unicodedata.normalize("NFKC", cell) for cell in written]
+    cells = [cell.lower().replace("−", "-").removesuffix("%").rstrip() for cell in written]
+    has_commas = any(map(_shows_decimal_comma, cells))
+    numbers = []
+    for (where, _), text, cell in zip(records, written, cells, strict=True):
+        if (doubt := _MAY_BE_THOUSANDS.fullmatch(cell)) and (doubt[1] == ".") == has_commas:
+            raise UserError(
+                f"{where}: the '{doubt[1]}' in the {names[0]} '{text}' could mark decimals or "
+                "thousands. Write decimals with a point, and thousands with no mark."
+            )
+        if cell in _MISSING and not may_be_empty:
+            raise UserError(f"{where}: the {names[0]} is empty. Fill it in, or delete the row.")
+        number = _as_number(cell)
+        if cell not in _MISSING and not math.isfinite(number):
+            raise UserError(f"{where}: the {names[0]} '{text[:40]}' is no finite number")
+        numbers.append(number / 100 if text.endswith("%") else number)
+    return numbers
+
+
+def whole_numbers_in(
+    records: Sequence[Record], names: Sequence[str], may_be_empty: bool = False
+) -> list[float]:
+    numbers = numbers_in(records, names, may_be_empty)
+    for (where, _), number in zip(records, numbers, strict=True):
+        if number % 1 > 0:
+            raise UserError(f"{where}: the {names[0]} '{number:g}' is no whole number")
+    return numbers
+
+
+def _shows_decimal_comma(cell: str) -> bool:
+    return bool(_DECIMAL_COMMA.fullmatch(cell)) and not _MAY_BE_THOUSANDS.fullmatch(cell)
+
+
+def _as_number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan

@@ -1,0 +1,42 @@
+"""Muon updates each expert of a mixture as it would a matrix of its own."""
+
+import torch
+from helpers import STORE, run_stages, write_study
+from transformers import MixtralConfig, MixtralForCausalLM
+
+from l2tlab.core.job import Job
+from l2tlab.study.graph import plan_at
+from l2tlab.training.optimizers import Muon, hidden_matrices
+
+SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
+SHAPE |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+
+
+def test_every_matrix_of_a_layer_goes_to_muon():
+    model = MixtralForCausalLM(MixtralConfig(vocab_size=400, **SHAPE))
+    matrices = {weight for weight in model.model.layers.parameters() if weight.ndim > 1}
+    assert set(hidden_matrices(model)) == matrices and any(one.ndim == 3 for one in matrices)
+
+
+def test_a_stack_of_experts_is_updated_as_each_would_be_alone():
+    torch.manual_seed(0)
+    stack = torch.nn.Parameter(torch.randn(3, 8, 4))
+    apart = [torch.nn.Parameter(one.detach().clone()) for one in stack]
+    stack.grad = torch.randn(3, 8, 4) * torch.tensor([1.0, 100, 0])[:, None, None]
+    for one, gradient in zip(apart, stack.grad, strict=True):
+        one.grad = gradient.clone()
+    for matrices in ([stack], apart):
+        Muon(matrices, [{"params": matrices}], 0.9, 1, lr=0.1).step()
+    torch.testing.assert_close(stack, torch.stack(apart))
+
+
+def test_a_stored_run_is_trained_again_only_if_it_has_experts():
+    for architecture, stands in (("llama", True), ("mixtral", False)):
+        model = {"architecture": architecture, "config": SHAPE}
+        study = write_study(model=model, train={"optimizer": "muon", "tokens": 512})
+        plan = run_stages(study)
+        record = plan.jobs[plan.runs[0].model].record()
+        del record["settings"]["muon_for_experts"]
+        earlier = Job.from_record(record).id
+        STORE.folder(plan.runs[0].model).rename(STORE.folder(earlier))
+        assert (plan_at(study).runs[0].model == earlier) == stands
