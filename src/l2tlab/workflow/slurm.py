@@ -21,20 +21,24 @@ _WILL_PASS = re.compile(r"SubmitJob|temporarily un|Unable to contact slurm contr
 _SECONDS_BETWEEN_SUBMISSIONS = 15
 
 
-def keep_configuration(is_main_process: bool) -> None:
+def keep_configuration() -> None:
     """Both plugins drop Slurm's variables, even those without which no command finds Slurm."""
+    if not (kept := {name: os.environ[name] for name in _CONFIGURATION if name in os.environ}):
+        return
+    import snakemake_executor_plugin_slurm as plugin
     import snakemake_executor_plugin_slurm_jobstep as jobstep
 
-    kept = {name: os.environ[name] for name in _CONFIGURATION if name in os.environ}
+    delete = plugin.delete_slurm_environment  # for a study that itself runs within a job
+
+    def delete_the_others() -> None:
+        delete()
+        os.environ.update(kept)
 
     def start_step(command: str, env: dict[str, str], **options: Any) -> Any:
         return subprocess.Popen(command, env=env | kept, **options)
 
+    plugin.delete_slurm_environment = delete_the_others
     jobstep.subprocess = types.SimpleNamespace(**vars(subprocess) | {"Popen": start_step})
-    if is_main_process and "SLURM_JOB_ID" in os.environ:  # the study itself runs within a job
-        for name in [name for name in os.environ if name.startswith("SLURM_")]:
-            del os.environ[name]
-        os.environ.update(kept)
 
 
 def watch_submissions(tell: Callable[[str], None], on_refusal: Callable[[str, str], None]) -> None:

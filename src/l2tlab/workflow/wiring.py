@@ -96,10 +96,9 @@ class Wiring:
         self._stopped: dict[str, str] = {}  # why each failed job was given up
         # A finished job runs again if its bundle is not, while another study may read its marker.
         session.keep_outputs(lambda output: self._store.is_finished(id_of(output)))
+        slurm.keep_configuration()
         try:
             self._site = load_site()
-            if session.on_cluster:
-                slurm.keep_configuration(session.is_main_process)
             if session.is_main_process:
                 self._prepare(self._checked_plan(config))
         except UserError as error:
@@ -248,7 +247,7 @@ class Wiring:
             job = self._job(rule, artifact)
             asked = requests.slurm_request(job, self._site, attempt, self._retries.failures[job.id])
             if self._session.on_cluster:
-                return asked if self._site.request_memory else asked | {"mem_mb": None}
+                return asked if self._site.request_memory else asked | {"mem_mb": 0}
             size = {name: asked[name] for name in ("mem_mb", "runtime")}
             return size | {"local_gpus": self._placement(job).gpus or None}
 
