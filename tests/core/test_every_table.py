@@ -112,6 +112,8 @@ def test_rows_above_a_header_are_not_taken_for_a_title():
         (["1.250", "3e-4", "−2", "65 %", "#N/A"], [1.25, 3e-4, -2, 0.65, math.nan]),
         (["1,250", "2"], "row 1: the ',' in the x '1,250' could mark decimals or thousands"),
         (["0,5", "1.250"], "row 2: the '.' in the x '1.250' could mark"),
+        (["324", "1.250", "980"], "row 2: the '.' in the x '1.250' could mark"),
+        (["324", "1.250", "980.125"], [324, 1.25, 980.125]),
         (["1.250,5"], "row 1: the x '1.250,5' is no finite number"),
         (["inf"], "is no finite number"),
     ],

@@ -11,6 +11,7 @@ from helpers import RAW, STORE, run_stages, write_file, write_study
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from l2tlab.cli.export.inputs import users_files
 from l2tlab.core.functions import FunctionKind
 from l2tlab.core.planned_functions import Trial, plan_function
 from l2tlab.study.graph import plan_at
@@ -84,6 +85,7 @@ def fingerprint(code, **options):
         "import numpy\nnumpy.memmap('input.py', dtype='uint8')",
         "open('input.py', 'a+')",
         "open('input.py').read()",
+        "import linecache\nlinecache.getline('input.py', 1)",
         "import input\nopen('input.py').read()",
         "text = open('input.py').read()\nopen('input.py', 'w').write(text)",
     ],
@@ -161,3 +163,16 @@ def test_gc_keeps_an_artifact_that_a_study_reads_by_its_path(reader, l2tlab):
     assert STORE.is_finished(id)
     l2tlab("gc", "--delete")
     assert not STORE.folder(id).exists()
+
+
+def test_names_beside_a_function_count_and_are_exported_with_it(quick_trials):
+    Path("code").mkdir()
+    code = "import os\nos.listdir('code')\ndef own(text, rng):\n    return text\n"
+    keys = {"transforms": {"own": {"file": str(write_file("code/own.py", code))}}}
+    study, name = write_study(**keys, corpus={"transforms": "own"}), write_file("code/a.name", "")
+    before = plan_at(study)
+    assert name in users_files(before, STORE)[0]
+    write_file("code/other.py", "")
+    assert plan_at(study).targets == before.targets
+    name.rename("code/b.name")
+    assert plan_at(study).targets != before.targets

@@ -54,4 +54,6 @@ def test_a_gutenberg_book_is_read_without_its_header_and_licence(split):
         return " ".join(read_documents(Path("book.txt"), Sharding(text_split=split))).split()
 
     assert words(BOOK * 2) == ["The", "old", "goat", "climbed."] * 2
-    assert words(BOOK + "More.\n" * 1200).count("More.") == 1200
+    joined = words("Mine.\n" * 3 + BOOK + "Mine.\n" * 150 + BOOK)
+    assert joined.count("Mine.") == 153 and "eBook" not in joined
+    assert words("Gutenberg printed.\nHe died.\n") == ["Gutenberg", "printed.", "He", "died."]

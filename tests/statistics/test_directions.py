@@ -84,3 +84,5 @@ def test_neither_an_existing_model_nor_a_copy_of_the_baseline_counts_as_a_questi
     assert list(rows.index) == ["l2t", "reference"] and pd.isna(rows.p["reference"])
     assert rows.p_adjusted["l2t"] == pytest.approx(rows.p["l2t"]) and rows.p["l2t"] < 0.5
     assert "none" in set(results().arm)
+    arms = {"raw": RAW, "fixed": RAW | {"init_seed": 0}}  # which shares one seed's model alone
+    assert plan_at(write_study(arms=arms, baseline="raw", **keys)).baselines == {"fixed": "raw"}

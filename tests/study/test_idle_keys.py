@@ -25,6 +25,7 @@ def test_the_plan_refuses_a_loss_that_training_would_not_add(l2tlab):
         ("qwen2", {"sliding_window": 16}, "sliding_window"),
         ("qwen2", {"sliding_window": 16, "use_sliding_window": True, "max_window_layers": 0}, None),
         ("qwen2", {"max_window_layers": 0}, "max_window_layers"),
+        ("qwen2", {"sliding_window": 16, "use_sliding_window": True}, "sliding_window"),
         ("llama", {"pretraining_tp": 2}, "pretraining_tp"),
         ("llama", {"pretraining_tp": 1, "head_dim": 8, "tie_word_embeddings": True}, None),
         ("llama", {"bos_token_id": 5}, "bos_token_id"),
@@ -53,11 +54,12 @@ CONTINUED = RAW | {"start_from": "raw"}
         ({"train": {"shared_source": 0.2}}, "train.shared_source"),
         ({"train": {"checkpoint_spacing": "log"}}, "train.checkpoint_spacing"),
         ({"corpus": {"text_split": "line"}}, "corpus.text_split"),
+        ({"corpora": {"b": {"grammar": {}, "text_split": "line"}}}, "corpora.b.text_split"),
         ({"corpus": {"text_column": "body"}}, "corpus.text_column"),
         ({"arms": {"raw": RAW, "b": CONTINUED | {"init_seed": 1}}}, "arms.b.init_seed"),
         (
             {"grids": {"g": {"vary": {"init_seed": [1, 2]}, "arm": CONTINUED}}},
-            "grids.g.vary.init_seed",
+            "grids.g.init_seed",
         ),
     ],
 )
@@ -67,6 +69,10 @@ def test_a_key_of_the_study_that_acts_on_no_arm_is_refused(changes, key):
 
 
 def test_a_key_that_acts_on_some_arm_stays_and_an_unused_objective_is_noted():
-    keys = {"init_seed": 1, "objectives": {"typo": {"rate": 0.1}}}
+    keys = {
+        "init_seed": 1,
+        "train": {"checkpoint_spacing": "even"},
+        "objectives": {"typo": {"rate": 0.1}},
+    }
     (note,) = notes_of(plan_at(write_study(arms={"raw": RAW, "b": CONTINUED}, **keys)))
     assert note.startswith("No arm uses the objective typo")

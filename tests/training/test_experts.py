@@ -1,11 +1,9 @@
 """Muon updates each expert of a mixture as it would a matrix of its own."""
 
 import torch
-from helpers import STORE, run_stages, write_study
+from helpers import run_stages, write_study
 from transformers import MixtralConfig, MixtralForCausalLM
 
-from l2tlab.core.job import Job
-from l2tlab.study.graph import plan_at
 from l2tlab.training.optimizers import Muon, hidden_matrices
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
@@ -30,13 +28,8 @@ def test_a_stack_of_experts_is_updated_as_each_would_be_alone():
     torch.testing.assert_close(stack, torch.stack(apart))
 
 
-def test_a_stored_run_is_trained_again_only_if_it_has_experts():
-    for architecture, stands in (("llama", True), ("mixtral", False)):
+def test_only_a_run_with_experts_is_renamed_by_that_correction():
+    for architecture, is_renamed in (("llama", False), ("mixtral", True)):
         model = {"architecture": architecture, "config": SHAPE}
-        study = write_study(model=model, train={"optimizer": "muon", "tokens": 512})
-        plan = run_stages(study)
-        record = plan.jobs[plan.runs[0].model].record()
-        del record["settings"]["muon_for_experts"]
-        earlier = Job.from_record(record).id
-        STORE.folder(plan.runs[0].model).rename(STORE.folder(earlier))
-        assert (plan_at(study).runs[0].model == earlier) == stands
+        plan = run_stages(write_study(model=model, train={"optimizer": "muon", "tokens": 512}))
+        assert ("muon_for_experts" in plan.jobs[plan.runs[0].model].stored_settings) == is_renamed

@@ -13,6 +13,7 @@ from l2tlab.core.records import Record, column_value
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "."}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_HUNDREDS, _FEW_THOUSANDS = re.compile(r"[1-9]\d\d"), re.compile(r"[1-9]\d?\.\d{3}")
 
 
 class Spellings:
@@ -47,9 +48,13 @@ def numbers_in(
     written = [unicodedata.normalize("NFKC", cell) for cell in written]
     cells = [cell.lower().replace("−", "-").removesuffix("%").rstrip() for cell in written]
     has_commas = any(map(_shows_decimal_comma, cells))
+    # Beside 324 and 980, and no other decimals, 1.250 is hardly one and a quarter.
+    has_hundreds = any(map(_HUNDREDS.fullmatch, cells))
+    has_points = any("." in cell and not _FEW_THOUSANDS.fullmatch(cell) for cell in cells)
+    doubtful = {",": not has_commas, ".": has_commas or (has_hundreds and not has_points)}
     numbers = []
     for (where, _), text, cell in zip(records, written, cells, strict=True):
-        if (doubt := _MAY_BE_THOUSANDS.fullmatch(cell)) and (doubt[1] == ".") == has_commas:
+        if (doubt := _MAY_BE_THOUSANDS.fullmatch(cell)) and doubtful[doubt[1]]:
             raise UserError(
                 f"{where}: the '{doubt[1]}' in the {names[0]} '{text}' could mark decimals or "
                 "thousands. Write decimals with a point, and thousands with no mark."

@@ -83,6 +83,7 @@ def plan_function(
             stands=lambda old: _states(map(Path, old["states"])) == old["states"],
         )
     local = {"options": dict(options), "used": record["used"], "read": list(record["states"])}
+    local["listed"] = FilesUsed(*record["used"]).listed
     return PlannedFunction(Description(**record["description"]), local, record["found"])
 
 

@@ -25,7 +25,7 @@ from l2tlab.project import PACKAGE
 _CALL_SECONDS, _LOADING_FACTOR = 60, 5
 _SYSTEM = ["/dev", "/etc", "/proc", "/sys", "/usr/lib"]
 _EVENTS = ("open", "exec", "sqlite3.connect", "os.scandir", "os.listdir")
-_READERS_OF_CODE = ("importlib._bootstrap_external", "_frozen_importlib_external", "tokenize")
+_IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "pkgutil")
 _NOT_USERS = [str(PACKAGE), sysconfig.get_path("stdlib"), *_SYSTEM]
 
 _plugins: set[Path] = set()  # the installed packages that offer a function
@@ -156,10 +156,16 @@ def watch_files() -> None:
         name = getattr(arguments[0], "co_filename", arguments[0])
         if not isinstance(name, str | bytes | os.PathLike):
             return
-        is_code = sys._getframe(1).f_globals.get("__name__") in _READERS_OF_CODE
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        # A warning shows a line of a module's source, which `tokenize` then opens.
+        is_code = caller.startswith(_IMPORT_SYSTEM) or (
+            caller == "tokenize" and absolute(name) in _loaded
+        )
         if event == "sqlite3.connect":
             _note_database(os.fsdecode(name))
-        elif event == "exec" or (event == "open" and is_code):
+        elif event == "exec" or (
+            event == "open" and is_code and absolute(name).suffix.startswith(".py")
+        ):
             _loaded.add(absolute(name))
         elif event == "open":
             _note_opening(absolute(name), flags=arguments[2])
@@ -202,13 +208,14 @@ def files_used() -> FilesUsed:
     data = [path for path in inputs if path.is_file() and _counts(path)]
     reached = {place for path in [*_opened, *_loaded] for place in (path, *path.parents)}
     entries = (path for folder in filter(_holds_data, _listed) for path in entries_of(folder))
-    listed = [path for path in entries if path not in reached and _counts(path)]
+    unopened = (path for path in entries if path not in reached and path.suffix != ".py")
+    listed = list(filter(_counts, unopened))
     return FilesUsed(sorted(modules), sorted(data), sorted(listed))
 
 
 def _holds_data(folder: Path) -> bool:
     """The project's own folder, its results and its hidden folders gain files all the time."""
-    if not folder.is_dir() or not folder.is_relative_to(Path.cwd()) or str(folder) in sys.path:
+    if not folder.is_dir() or not folder.is_relative_to(Path.cwd()):
         return False
     parts = folder.relative_to(Path.cwd()).parts
     return bool(parts) and not any(map(_is_bookkeeping, parts))

@@ -8,7 +8,10 @@ from pathlib import Path
 from l2tlab.core.records import read_lines
 
 _MARK = re.compile(r"\s*\*\*\*\s*(START|END) OF TH(?:E|IS) PROJECT GUTENBERG", re.IGNORECASE)
-_LONGEST_LICENCE = 1000  # lines; more than that outside the marks is some other text, and stays
+_NAME = re.compile("gutenberg", re.IGNORECASE)
+# A header is shorter than this, and a licence names the project more often. Any longer stretch is
+# some other text, as in a corpus that was joined from several files, and stays.
+_MOST_LINES = 100
 
 
 def _mark(line: str) -> str:
@@ -17,22 +20,26 @@ def _mark(line: str) -> str:
 
 
 def is_from_gutenberg(path: Path) -> bool:
-    return "START" in map(_mark, itertools.islice(read_lines(path), _LONGEST_LICENCE))
+    return "START" in map(_mark, read_lines(path))
 
 
 def without_gutenberg_licence(lines: Iterator[str]) -> Iterator[str]:
-    """Keep what lies between the START and END lines of each book. Other text passes unchanged."""
-    has_ended = False
-    while True:
-        outside = []
-        for line in itertools.islice(lines, _LONGEST_LICENCE):
-            if _mark(line) == "START":
-                break
-            outside.append(line)
+    """Drop the header before each book's START line, and the licence after its END line."""
+    held: list[str] = []
+    follows_a_book = False
+    for line in lines:
+        if _mark(line) == "START":
+            yield from itertools.takewhile(lambda line: _mark(line) != "END", lines)
+            yield "\n"
+            held, follows_a_book = [], True
+        elif follows_a_book and _NAME.search(line):
+            held = []
+        elif follows_a_book or held or _NAME.search(line):
+            held.append(line)
         else:
-            if not has_ended or len(outside) == _LONGEST_LICENCE:
-                yield from itertools.chain(outside, lines)
-            return
-        yield from itertools.takewhile(lambda line: _mark(line) != "END", lines)
-        yield "\n"
-        has_ended = True
+            yield line
+        if len(held) > _MOST_LINES:
+            yield from held
+            held, follows_a_book = [], False
+    if not follows_a_book:
+        yield from held

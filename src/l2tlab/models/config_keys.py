@@ -15,7 +15,8 @@ from l2tlab.core.errors import UserError
 _OF_A_LOSS = re.compile(r"loss|output_router_logits")
 _NO_LOSS = "since training adds no loss of a model's own, such as one that balances its experts"
 _VALUES = (int, float, str, list, tuple, dict, PreTrainedConfig)
-_READ_FOR_ALL = {"tie_word_embeddings", "initializer_range", "is_decoder", "use_cache"}
+_READ_FOR_ALL = {"tie_word_embeddings", "is_decoder", "use_cache"}
+_READ_FOR_ALL |= {"initializer_range", "initializer_factor", "init_std"}
 
 
 def check_keys_act(arguments: dict[str, Any], model: Any) -> None:
@@ -33,6 +34,9 @@ def check_keys_act(arguments: dict[str, Any], model: Any) -> None:
     for key, value in stated.items():
         if _OF_A_LOSS.search(key):
             is_idle, why = bool(value), _NO_LOSS
+        elif key == "sliding_window" and (layers := getattr(config, "layer_types", None)):
+            is_idle = bool(value) and "sliding_attention" not in layers
+            why = "since none of the model's `layer_types` is `sliding_attention`"
         elif key.endswith("_token_id") or key == "dtype":
             is_idle = value != config.to_dict().get(key)
             why = "since the tokenizer or `train.precision` decides it"

@@ -101,7 +101,7 @@ def _describe_users_code(setup: ObjectiveSetup) -> tuple[Description, FileStates
         used = files_of_function(reads)
         used = used._replace(modules=sorted(set(used.modules) - imported))
         description[name]["source"] = source_hash(source, used)
-        files |= {*used.modules, *used.data}
+        files |= {*used.modules, *used.data, *used.listed}
     return description, {path: _state(path) for path in files | places_searched()}
 
 

@@ -14,7 +14,7 @@ from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.statistics.comparisons import compare
 from l2tlab.statistics.looks import USUAL_CAP, looks_of
-from l2tlab.statistics.metrics import guess_metric
+from l2tlab.statistics.metrics import guess_metric, is_conventional
 from l2tlab.statistics.questions import (
     OVERALL,
     SCRAMBLED,
@@ -83,6 +83,7 @@ def compare_table(
         margin=stated.margin,
         metrics=known,
         users_own=set(table["evaluation"]),
+        directed=known.keys(),
     )
     if planned_seeds is not None:
         questions = _with_looks(questions, table, str(planned_seeds).strip().lower())
@@ -160,7 +161,8 @@ def _check_scales(table: pd.DataFrame) -> None:
     for (evaluation, metric), rows in table.groupby(["evaluation", "metric"]):
         highest = rows.groupby(["arm", "seed"], dropna=False)["value"].max()
         shares = highest[(highest > 0) & (highest <= 1)]
-        if guess_metric(metric).is_percent and len(shares) and highest.max() > 1 + 1e-6:
+        is_share = is_conventional(metric) and guess_metric(metric).is_percent
+        if is_share and len(shares) and highest.max() > 1 + 1e-6:
             raise UserError(
                 f"the {metric} of {evaluation} looks like a share in {shares.idxmax()[0]} "
                 f"({shares.max():g}), and like a percentage in {highest.idxmax()[0]} "

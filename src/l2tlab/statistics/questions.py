@@ -187,6 +187,7 @@ class Questions:
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # others are guessed from the name
     directions: Mapping[str, bool] = field(default_factory=dict)  # by evaluation: is higher better?
     users_own: Collection[str] = ()  # the evaluations whose metrics a user has named
+    directed: Collection[str] = ()  # those of such metrics whose direction is known all the same
     tuned: Collection[str] = ()  # those that fine-tune, and so give even one model many scores
     looks: Mapping[str, Sequence[Look]] = field(default_factory=dict)  # or one look, at all seeds
     seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # those that each arm runs
@@ -201,7 +202,7 @@ class Questions:
 
     def has_direction(self, name: str, evaluation: str) -> bool:
         """Whether it is known, and not just guessed, which values of a metric are the better."""
-        is_stated = evaluation in self.directions or name in self.metrics
+        is_stated = evaluation in self.directions or name in self.directed
         return is_stated or evaluation not in self.users_own or is_conventional(name)
 
     def seeds_of_baseline(self, arm: str) -> set[int]:

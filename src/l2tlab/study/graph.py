@@ -59,7 +59,7 @@ def _build(study: Study, store: Store) -> Plan:
         seeds = [seed for seed in study.seeds_of(name) if not only or seed in only[name]]
         for seed in seeds if arm.phases or arm.weights else [None]:
             plan.runs.append(_add_run(planner, evaluations, name, seed))
-    _leave_out_copies_of_baselines(plan)
+    _leave_out_copies_of_baselines(plan, study.file.first_seeds)
     for name, baseline in plan.baselines.items():
         for evaluation in evaluations if {name, baseline} <= plan.runs_by_arm.keys() else []:
             evaluation.add_to_comparison(name, baseline)
@@ -72,13 +72,17 @@ def _build(study: Study, store: Store) -> Plan:
     return plan
 
 
-def _leave_out_copies_of_baselines(plan: Plan) -> None:
+def _leave_out_copies_of_baselines(plan: Plan, seeds: list[int]) -> None:
     """An arm such as a task share of 0 has its baseline's very models, and so asks no question."""
-    models = {arm: {run.model for run in runs} for arm, runs in plan.runs_by_arm.items()}
+
+    def models(arm: str) -> list[str | None]:
+        own = {run.seed: run.model for run in plan.runs_by_arm.get(arm, [])}
+        return [own.get(seed, own.get(None)) for seed in seeds]
+
     copies = {
         arm: baseline
         for arm, baseline in plan.baselines.items()
-        if models.get(arm, set()) & models.get(baseline, set()) and arm not in plan.controls
+        if all(models(arm)) and models(arm) == models(baseline)
     }
     plan.baselines = {arm: base for arm, base in plan.baselines.items() if arm not in copies}
     plan.notes += [

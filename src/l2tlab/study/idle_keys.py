@@ -1,9 +1,9 @@
 """Keys that act only together with others. A study in which one acts on no arm is refused."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from l2tlab.core.errors import UserError
@@ -13,14 +13,15 @@ from l2tlab.data.schema import Corpus
 from l2tlab.study.schema import Arm
 
 
-class _Need(NamedTuple):
+class _Setting(NamedTuple):
     key: str
-    is_met: Callable[[Arm], object]
-    what: str  # ends the sentence "it acts only ..."
+    value: object
+    acts: object  # on this arm
+    where: str  # ends the sentence "it acts only ..."
 
 
-def _formats(corpus: Corpus | None) -> set[str]:
-    if not corpus or corpus.is_generated:
+def _formats(corpus: Corpus) -> set[str]:
+    if corpus.is_generated:
         return set()
     if not (corpus.files or corpus.urls):
         return {"text" if corpus.name else "dataset"}
@@ -30,53 +31,45 @@ def _formats(corpus: Corpus | None) -> set[str]:
     return {"text", "dataset"}  # planning reports such a file, with its line
 
 
-def _draws_weights(arm: Arm) -> bool:
+def _settings(arm: Arm) -> Iterator[_Setting]:
+    """Yield those of an arm's settings that may be idle, and that differ from their defaults."""
     is_new = not (arm.start_from or arm.model.pretrained)
-    return bool(is_new or arm.weights or arm.losses or arm.encoder_objective)
-
-
-_NEEDS = [
-    _Need("train.shared_source", lambda arm: arm.scenario == "shared", "with `scenario: shared`"),
-    _Need(
-        "train.checkpoint_spacing",
-        lambda arm: arm.train and arm.train.most_checkpoints > 1,
-        "with two or more `checkpoints`",
-    ),
-    _Need("init_seed", _draws_weights, "where new weights are drawn"),
-    _Need("order_seed", lambda arm: arm.phases, "on an arm that is trained"),
-    _Need("tune", lambda arm: arm.phases, "on an arm that is trained"),
-    _Need("tokenizer", lambda arm: not arm.model.pretrained, "on a model that is not pretrained"),
-    _Need(
-        "corpus.text_split",
-        lambda arm: _formats(arm.corpus) & {"text", "chat"},
-        "on plain text and CHAT files. Elsewhere, each row is a document",
-    ),
-    _Need(
-        "corpus.text_column",
-        lambda arm: _formats(arm.corpus) - {"text", "chat"},
-        "on a table or a dataset",
-    ),
-]
-
-
-def _is_stated(data: Any, key: Key) -> bool:
-    for part in key:
-        data = (
-            {str(k): v for k, v in data.items()}.get(str(part)) if isinstance(data, dict) else None
-        )
-    return data is not None
+    draws = is_new or arm.weights or arm.losses or arm.encoder_objective
+    if arm.init_seed != "run":
+        yield _Setting("init_seed", arm.init_seed, draws, "where new weights are drawn")
+    if arm.order_seed != "run":
+        yield _Setting("order_seed", arm.order_seed, arm.phases, "on an arm that is trained")
+    if arm.tune:
+        yield _Setting("tune", arm.tune, arm.phases, "on an arm that is trained")
+    if "tokenizer" in arm.model_fields_set and not arm.start_from:
+        yield _Setting("tokenizer", None, not arm.model.pretrained, "on a model that is new")
+    stated = arm.train.changed() if arm.train else {}
+    if share := stated.get("shared_source"):
+        is_shared = arm.scenario == "shared"
+        yield _Setting("train.shared_source", share, is_shared, "with `scenario: shared`")
+    if spacing := stated.get("checkpoint_spacing"):
+        has_several = arm.train and arm.train.most_checkpoints > 1
+        yield _Setting("train.checkpoint_spacing", spacing, has_several, "on several `checkpoints`")
+    corpora = {"corpus": arm.corpus} | {f"corpora.{n}": one for n, one in arm.corpora.items()}
+    for key, corpus in corpora.items():
+        if corpus and corpus.text_split != "file":
+            is_text = _formats(corpus) & {"text", "chat"}
+            yield _Setting(
+                f"{key}.text_split", corpus.text_split, is_text, "on text and CHAT files"
+            )
+        if corpus and corpus.text_column != "text":
+            has_columns = _formats(corpus) - {"text", "chat"}
+            yield _Setting(f"{key}.text_column", corpus.text_column, has_columns, "on a table")
 
 
 def check_keys_act(source: Source, arms: Mapping[str, Arm], places: Mapping[str, Key]) -> None:
-    """A key of the whole study must act on some arm, and one of an arm or a grid on its own."""
-    groups: dict[tuple[str, ...], list[Arm]] = {(): list(arms.values())}
-    for name, place in places.items():
-        if name in arms:
-            groups.setdefault(tuple(map(str, place)), []).append(arms[name])
-    for place, members in groups.items():
-        for need in _NEEDS:
-            parts = need.key.split(".")
-            spellings = [parts, ["arm", *parts], ["vary", need.key]] if place else [parts]
-            for key in ((*place, *one) for one in spellings):
-                if _is_stated(source.data, key) and not any(map(need.is_met, members)):
-                    raise source.error(key, f"this has no effect, since it acts only {need.what}.")
+    """An arm may inherit a setting for which it has no use, as long as another arm has one."""
+    found = [(name, setting) for name, arm in arms.items() for setting in _settings(arm)]
+    acting = {(one.key, repr(one.value)) for _, one in found if one.acts}
+    for name, one in found:
+        if (one.key, repr(one.value)) not in acting:
+            key = one.key.split(".")
+            own = [*places.get(name, []), *key]
+            is_shared = tuple(key) in source.lines and tuple(own) not in source.lines
+            problem = f"this has no effect, since it acts only {one.where}"
+            raise source.error(key if is_shared else own, problem)

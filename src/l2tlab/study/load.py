@@ -197,7 +197,8 @@ def _unused_ideas(study: Study) -> Iterator[str]:
     for arm in study.arms.values():
         for objective in map(objective_of, arm.mix_keys):
             used |= {objective, *(task.name for task in tasks_of(objective, arm.objectives))}
-    for objective in sorted(file.objectives.keys() - used):
+    stated = {name for arm in study.arms.values() for name in arm.objectives}
+    for objective in sorted((stated | file.objectives.keys()) - used):
         yield f"No arm uses the objective {objective}. To use it, give it a share of a `mix`."
     for loss in sorted(file.losses.keys() - {n for arm in study.arms.values() for n in arm.losses}):
         yield f"No arm uses the loss {loss}. To use it, give it a weight in an arm's `losses`."

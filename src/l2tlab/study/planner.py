@@ -147,9 +147,9 @@ class Planner(TextPlanner):
         local[EARLIER] = earlier = list(self._earlier_runs(name, seed))
         if upgrades.reorders(settings.seed_of_order, streams, earlier):
             settings = settings.model_copy(update={"reorders": True})
+        if train.optimizer == "muon" and upgrades.may_have_experts(arm.model):
+            settings = settings.model_copy(update={"muon_for_experts": True})
         settings, former = upgrades.corrected_run(settings, language, streams, self.store)
-        if train.optimizer == "muon" and not arm.model.preset:
-            settings, former = upgrades.with_muon_for_experts(settings, self.store)
         readable = f"{objectives[:36]}-{size}-seed{seed}"
         return RUN.job(readable, settings, inputs, local=local, resources=resources_of(arm)), former
 

@@ -5,6 +5,7 @@ and those get a further setting instead. Where only an artifact can tell whether
 its job keeps its `EarlierSettings` if that artifact stands. Both names then mean the same result.
 """
 
+import importlib.util
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from l2tlab.core.values import Settings
 from l2tlab.data.gutenberg import is_from_gutenberg
 from l2tlab.data.schema import Corpus
 from l2tlab.models.abilities import has_own_decoder
+from l2tlab.models.schema import Model
 from l2tlab.objectives.dialogue import QUOTATION_MARK
 from l2tlab.objectives.language import load_language
 from l2tlab.study.plan import EarlierSettings
@@ -90,13 +92,12 @@ def reorders(order_seed: int, inputs: Inputs, earlier: list[dict[str, Any]]) -> 
     )
 
 
-def with_muon_for_experts(
-    settings: RunSettings, store: Store
-) -> tuple[RunSettings, EarlierSettings]:
-    """A run that was stored under its earlier name stands if its model has no experts."""
-
-    def stands(job: Job) -> bool:
-        configs = store.folder(job.id).glob("checkpoints/*/config.json")
-        return any("expert" not in config.read_text("utf-8") for config in configs)
-
-    return settings.model_copy(update={"muon_for_experts": True}), EarlierSettings(settings, stands)
+def may_have_experts(model: Model) -> bool:
+    """Read an architecture's source, since importing it would load torch."""
+    if not model.architecture:
+        return bool(model.pretrained)
+    library = importlib.util.find_spec("transformers")
+    assert library and library.origin
+    folder = Path(library.origin).with_name("models") / model.architecture.replace("-", "_")
+    sources = [path.read_text("utf-8") for path in folder.glob("configuration_*.py")]
+    return not sources or any("expert" in source for source in sources)

@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import threading
-import time
 import types
 from collections import deque
 from collections.abc import AsyncIterator, Callable
@@ -17,7 +16,7 @@ from l2tlab.workflow.snakemake_internals import first_output
 _CONFIGURATION = ("SLURM_CONF", "SLURM_CONF_SERVER")
 _REASON = re.compile(r"error message was '(.*?)'\.\n\s+sbatch call", re.DOTALL)
 # Such refusals end by themselves. A job that is too long or too large would be refused for ever.
-_WILL_PASS = re.compile(r"SubmitJob|temporarily un|Unable to contact slurm controller")
+_WILL_PASS = re.compile(r"SubmitJob|temporarily un|contact slurm controller|Socket timed out")
 _SECONDS_BETWEEN_SUBMISSIONS = 15
 
 
@@ -45,7 +44,8 @@ def watch_submissions(tell: Callable[[str], None], on_refusal: Callable[[str, st
     """Hold the jobs that meet a limit on submissions, and pass on the reason for other refusals."""
     import snakemake_executor_plugin_slurm as plugin
 
-    report = plugin.Executor.report_job_error
+    report, cancel = plugin.Executor.report_job_error, plugin.Executor.cancel
+    submitting, stopped = threading.Lock(), threading.Event()
     held: deque[tuple[Any, Any]] = deque()
     told: set[str] = set()
 
@@ -63,16 +63,21 @@ def watch_submissions(tell: Callable[[str], None], on_refusal: Callable[[str, st
         report(executor, submitted, msg=msg, **others)
 
     def submit_again() -> None:
-        while True:
-            time.sleep(_SECONDS_BETWEEN_SUBMISSIONS)
+        while not stopped.wait(_SECONDS_BETWEEN_SUBMISSIONS):
             while count := len(held):
                 executor, job = held.popleft()
-                if executor.wait:  # until the study is stopped
-                    executor.run_job(job)
+                with submitting:
+                    if not stopped.is_set():
+                        executor.run_job(job)
                 if len(held) >= count:
                     break  # it was refused again, as the others would be
 
-    plugin.Executor.report_job_error = report_job_error
+    def stop_and_cancel(executor: Any) -> None:
+        with submitting:  # or a job could slip into the places that cancelling sets free
+            stopped.set()
+        cancel(executor)
+
+    plugin.Executor.report_job_error, plugin.Executor.cancel = report_job_error, stop_and_cancel
     threading.Thread(target=submit_again, daemon=True).start()
 
 

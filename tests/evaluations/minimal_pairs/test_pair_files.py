@@ -133,7 +133,14 @@ def test_climps_numbered_files_and_its_file_without_a_header_are_read_together()
         read_pairs(paths[:1], columns={"first": "good"})
 
 
-@pytest.mark.parametrize("rows", ["It is.,It are.\nWe go.,We goes.\n", '"It is.","It are."\n' * 2])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "It is.,It are.\nWe go.,We goes.\n",
+        "Title\nright,wrong\nA.,B.\nC.,D.\n",
+        '"It is.","It are."\n' * 2,
+    ],
+)
 def test_two_columns_without_a_header_are_not_read_as_lines(rows):
     Path("a.csv").write_text(rows)
     with pytest.raises(UserError, match="has no header, add one"):

@@ -38,7 +38,7 @@ def users_files(plan: Plan, store: Store) -> tuple[set[Path], set[Path]]:
     for id, job in plan.jobs.items():
         data |= set(job.paths)
         for function in job.local.get(FUNCTIONS, {}).values():
-            code |= {*map(Path, function["read"])}
+            code |= {*map(Path, function["read"] + function.get("listed", []))}
             if file := function.get("options", {}).get("file"):
                 code.add(user_path(file))
         if job.local.get("language", "").endswith((".yaml", ".yml")):

@@ -27,7 +27,6 @@ from l2tlab.study.downloads import local_files
 from l2tlab.study.evaluation import (
     Evaluation,
     accepting,
-    declared_metrics,
     metric_of,
     trained_length,
 )
@@ -113,7 +112,7 @@ class Functions(Evaluation):
             jobs[arm] = self._job(name, arm, entry, tried[ability], {})
         if metric := next(iter(tried.values())).found:
             self._metrics[name] = metric_of(metric)
-            if not (entry.better or metric in declared_metrics() or is_conventional(metric)):
+            if not (entry.better or is_conventional(metric)):
                 self.plan.notes.append(
                     f"On {name}, nothing says whether more {metric} is better, so an arm will be "
                     "called higher or lower. Say which with `better: higher` or `better: lower`."
@@ -148,11 +147,12 @@ class Functions(Evaluation):
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
         for name, about in plan.sections[SECTION].items():
             is_higher = about["better"] == "higher" if about["better"] else None
+            is_own = not EVALUATIONS.is_built_in(name, about["options"])
             definition = {key: json.dumps(value) for key, value in about["options"].items()}
             definition |= {"better": about["better"], "chance": about["chance"]}
             own = {"definition": definition, "content": about.get("content", "")}
             yield PlannedScore(
-                name, about["arms"], higher_is_better=is_higher, is_users_own=True, **own
+                name, about["arms"], higher_is_better=is_higher, is_users_own=is_own, **own
             )
 
     def subsets(self, name: str) -> list[str] | None:

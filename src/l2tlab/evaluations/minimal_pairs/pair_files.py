@@ -36,6 +36,7 @@ _STATING_ORDER = "with `first: good` in a study or `--first good` in a command"
 _LINES_COMPARED, _CLEARLY_MORE_ALIKE = 100, 0.2
 _NUMBERED = {"0": "phenomenon", "1": "paradigm"}
 _MARK = re.compile(r"(?:\(\*\)|[*＊∗?？]+|[#%](?=\s|[^\W\d_a-z]))\s*(?=\S)")
+_SEPARATOR = re.compile(r"[,;|]\S|\t")
 _ODD_SPACE = re.compile(r"[^\S \n]| {2,}")
 _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
@@ -101,11 +102,12 @@ def _rows(path: Path, columns: Columns, repairs: Repairs) -> list[Record]:
 
 
 def _has_one_column(path: Path) -> bool:
-    """Some sentences hold a comma, but a separator is on every line."""
+    """Some sentences hold a comma, but it has a space after it, and is not on every line."""
     lines = [line.strip() for line in read_lines(path) if line.strip(" \t,;\n")]
-    if any(unquoted(line) != line for line in lines):
-        return True
-    return not any(all(separator in line for line in lines) for separator in ",;\t|")
+    bare = [line for line in lines if unquoted(line) == line]
+    if 2 * sum(bool(_SEPARATOR.search(line)) for line in bare) > len(lines):
+        return False
+    return not any(sum(separator in line for line in bare) == len(lines) for separator in ",;")
 
 
 def _alternating_lines(
@@ -114,8 +116,8 @@ def _alternating_lines(
     """Read one sentence on each line. Zorro has the bad one first, in `phenomenon-paradigm.txt`."""
     numbered = enumerate(read_lines(path), start=1)
     lines = [(number, line.strip()) for number, line in numbered if line.strip()]
-    if format_of(path) == "table":
-        lines = [(number, unquoted(line)) for number, line in lines]
+    if format_of(path) == "table" and (top := find_header(path, [])):
+        lines = [(number, unquoted(line)) for number, line in lines if number >= top.line]
     order = ("good", "bad") if first == "good" else ("bad", "good")
     layout = f"one sentence on each line: a {order[0]} one, then its {order[1]} one"
     for number, line in lines:

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from l2tlab.core.errors import unknown
+from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.job import Inputs, Job, fingerprint
 from l2tlab.core.records import find_files
 from l2tlab.core.values import Settings
@@ -76,6 +76,9 @@ class MinimalPairs(Evaluation):
         for name, pairs in self._pairs.items():
             with self.study.source.blaming(["evaluate", name]):
                 arms = self.arms_that_take(name, pairs.arms)
+                abilities = {self.study.arms[arm].ability(self.study.arms) for arm in arms}
+                if "pll" in pairs.changed() and abilities == {Ability.WRITES}:
+                    raise UserError("`pll` has no effect, since no arm here is a masked model")
             self._about[name] = pairs.model_dump(mode="json") | {"arms": arms}
             prepare = self._local_set if pairs.files else self._download
             self._sets[name] = prepare(name, pairs)
