@@ -102,7 +102,11 @@ def write_study(path="study.yaml", **changes):
     study = merge(copy.deepcopy(SMALL_STUDY), changes)
     study["arms"] = changes.get("arms", study["arms"])
     own = [merge(study, arm or {}) for arm in study["arms"].values()]
-    if "tokenizer" not in changes and own and all(one["model"].get("pretrained") for one in own):
+    if (
+        "tokenizer" not in changes
+        and own
+        and all((one["model"] or {}).get("pretrained") for one in own)
+    ):
         del study["tokenizer"]  # each model brings its own
     Path(path).write_text(yaml.safe_dump(study, sort_keys=False))
     return Path(path)

@@ -120,6 +120,7 @@ def test_the_conda_environment_has_the_pinned_versions():
     assert {pin.replace("[zstd]", "") for pin in conda} <= pins
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     outside_jobs = {"pulp", "snakemake", "snakemake-executor-plugin-slurm"}
+    outside_jobs.add("snakemake-executor-plugin-slurm-jobstep")
     names = {requirement.partition(">")[0] for requirement in needed} - outside_jobs
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"

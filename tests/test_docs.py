@@ -245,6 +245,7 @@ def test_an_example_is_a_valid_study_or_part_of_one(page, block):
     if "alphabet" in example:
         example = {"corpus": {"files": "text.txt", "language": block.file}}
     rest = SMALL_STUDY | {"train": {"tokens": "10M"}} | ({"arms": {}} if "grids" in example else {})
+    del rest["tokenizer"]  # which would be refused beside a pretrained model
     write_file("study.yaml", yaml.safe_dump(example if "study" in example else rest | example))
     assert load_study(Path("study.yaml")).arms
     jsonschema.validate({"study": "example"} | example, reference.json_schema())

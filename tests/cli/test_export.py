@@ -108,7 +108,9 @@ def test_a_hidden_file_is_not_published(l2tlab):
     write_file("edit.py", "open('.env').close()\ndef louder(text, rng):\n    return text.upper()\n")
     keys = {"transforms": {"louder": {"file": "edit.py"}}, "corpus": {"transforms": "louder"}}
     run_stages(study := write_study(**keys))
-    assert ".env, and a hidden file may hold secrets" in l2tlab("export", study, fails=True)
+    assert ".env, and a hidden file or folder may hold secrets" in l2tlab(
+        "export", study, fails=True
+    )
 
 
 def test_nothing_hidden_is_packed_and_an_archive_can_go_into_a_folder(l2tlab):

@@ -30,6 +30,7 @@ def open_study(release, name, monkeypatch):
         archive.extractall(filter="data")
     monkeypatch.chdir(name)
     keys = yaml.safe_load(Path("study.yaml").read_text())
+    keys["corpus"].pop("text_split", None)  # it had no effect on rows, and is now refused
     return write_file(
         "upgraded.yaml", yaml.safe_dump(merge(keys, EARLIER_DEFAULTS), sort_keys=False)
     )

@@ -17,7 +17,6 @@ from l2tlab.study.grids import merge
 
 SHUFFLED = {"mix": {"raw": 0.5, "shuffle": 0.5}}
 EDITS = {
-    "corpus.text_split": ["line", "paragraph"],
     "corpus.citation": ["Someone (2020)"],
     "corpus.held_out": [0.2],
     "corpus.held_out_bytes": [500],
@@ -36,7 +35,6 @@ EDITS = {
     "train.attention": ["within"],
     "train.packing": ["whole"],
     "train.max_passes": [9],
-    "train.shared_source": [0.9],
     "examples.instructions": [True],
     "objectives.typo.rate": [0.5],
     "resources.save_minutes": [1],

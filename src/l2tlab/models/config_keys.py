@@ -56,7 +56,8 @@ def _names_read_by(model: Any) -> Iterator[str]:
     classes = {kind for module in model.modules() for kind in type(module).__mro__}
     own = {inspect.getmodule(k) for k in classes if k.__module__.startswith("transformers.models")}
     used = {kind.__name__ for kind in classes}
-    for module in [*filter(None, own), masking_utils, modeling_rope_utils]:
+    own |= {modeling_rope_utils} if getattr(model.config, "rope_parameters", None) else set()
+    for module in [*filter(None, own), masking_utils]:
         for part in ast.parse(inspect.getsource(module)).body:
             # Some encoder objectives train a head that classifies tokens.
             name = part.name if isinstance(part, ast.ClassDef) else ""

@@ -87,7 +87,7 @@ def _tokens(tokenizer: Any, words: list[str], separator: str) -> tuple[list[int]
     ids, spans = _with_offsets(tokenizer, words, separator)
     if not separator and ids and all(words):
         # Tokens run across words here, so a word may end within one.
-        counts = {0: 0} | {end: number for number, (_, end) in enumerate(spans, start=1)}
+        counts = {0: 0} | {end: number for number, (_, end) in enumerate(spans, start=1) if end}
         return ids, np.interp([0, *ends], list(counts), list(counts.values()))
     # A token that starts at the space before a word is that word's.
     owners = np.searchsorted(ends, [start for start, _ in spans], "right")

@@ -31,7 +31,7 @@ def _formats(corpus: Corpus) -> set[str]:
     return {"text", "dataset"}  # planning reports such a file, with its line
 
 
-def _settings(arm: Arm) -> Iterator[_Setting]:
+def _settings(arm: Arm, has_tokenizer: bool) -> Iterator[_Setting]:
     """Yield those of an arm's settings that may be idle, and that differ from their defaults."""
     is_new = not (arm.start_from or arm.model.pretrained)
     draws = is_new or arm.weights or arm.losses or arm.encoder_objective
@@ -41,7 +41,7 @@ def _settings(arm: Arm) -> Iterator[_Setting]:
         yield _Setting("order_seed", arm.order_seed, arm.phases, "on an arm that is trained")
     if arm.tune:
         yield _Setting("tune", arm.tune, arm.phases, "on an arm that is trained")
-    if "tokenizer" in arm.model_fields_set and not arm.start_from:
+    if has_tokenizer:
         yield _Setting("tokenizer", None, not arm.model.pretrained, "on a model that is new")
     stated = arm.train.changed() if arm.train else {}
     if share := stated.get("shared_source"):
@@ -64,7 +64,8 @@ def _settings(arm: Arm) -> Iterator[_Setting]:
 
 def check_keys_act(source: Source, arms: Mapping[str, Arm], places: Mapping[str, Key]) -> None:
     """An arm may inherit a setting for which it has no use, as long as another arm has one."""
-    found = [(name, setting) for name, arm in arms.items() for setting in _settings(arm)]
+    has_tokenizer = source.data.get("tokenizer") is not None  # a pretrained arm has replaced it
+    found = [(name, one) for name, arm in arms.items() for one in _settings(arm, has_tokenizer)]
     acting = {(one.key, repr(one.value)) for _, one in found if one.acts}
     for name, one in found:
         if (one.key, repr(one.value)) not in acting:

@@ -134,7 +134,8 @@ class TextPlanner:
             settings = settings.with_defaults("spelling")
         kept = settings.with_defaults(*(key for key, has in has_effect.items() if not has))
         job = in_parallel(data.SHARDS.job(name, kept, inputs, files=files), self.plan, whose)
-        return self.plan.add(f"shard {whose}", job, upgrades.renamed_from(settings, self.store))
+        former = upgrades.earlier_shards(job, settings, has_effect["text_split"], self.store)
+        return self.plan.add(f"shard {whose}", job, former)
 
     def _sources(self, arm: str) -> set[str]:
         """What an arm's corpus is made from, however it is limited and sharded."""

@@ -7,6 +7,7 @@ its job keeps its `EarlierSettings` if that artifact stands. Both names then mea
 
 import importlib.util
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,15 @@ def renamed_from(settings: Settings, store: Store) -> EarlierSettings:
     return EarlierSettings(
         settings, lambda j: store.folder(j.id).exists() or store.log_file(j.id).exists()
     )
+
+
+def earlier_shards(job: Job, settings: Settings, is_split: bool, store: Store) -> EarlierSettings:
+    """The first release named shards by a `text_split` even where that key is now refused."""
+    for split in () if is_split else ("book", "paragraph", "line"):
+        stated = settings.model_copy(update={"text_split": split})
+        if store.folder(replace(job, stored_settings=stated.changed()).id).exists():
+            return renamed_from(stated, store)
+    return renamed_from(settings, store)
 
 
 def format_as_read(path: Path, digest: str, store: Store) -> str:

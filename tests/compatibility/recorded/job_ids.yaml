@@ -317,7 +317,7 @@ paper/laptop/single-tasks.yaml:
   tokenizer: 1 f4f24561369d
   urls: 1 6ab4e4e59763
 paper/main.yaml:
-  benchmark: 88 a69f4e8b1632
+  benchmark: 88 9ff8eb6b914d
   contamination: 3 8eedd4ad7070
   contexts: 1 d5a718708463
   cut: 1 1f13b9108bad
@@ -326,10 +326,10 @@ paper/main.yaml:
   floors: 1 24ba60505001
   harness: 11 837219ff1cd9
   held_out: 8 e66dbc8c3bcc
-  mean: 8 7d27a07ec374
+  mean: 8 1a9d73a6ea45
   model: 1 e3bcded0c3ad
   pairs: 16 27e30bed79b6
-  part: 648 40fa6028b983
+  part: 648 b75af8e045e8
   partition: 200 77ea3d55f30c
   passages: 1 7f98f49d1c3e
   preference: 16 81f30847ba8b

@@ -246,7 +246,7 @@ def test_raven_picks_the_likeliest_candidate_and_shares_a_tie(small, layout):
 @pytest.mark.parametrize(
     ("function", "text", "message"),
     [
-        ("typicality", "category;member;rating\nbird;owl;3,5\n", "line 2: .*with a point"),
+        ("typicality", "category;member;rating\nbird;owl;3,500\n", "line 2: .*with a point"),
         ("typicality", "category,member,rating\nbird,owl,1\nBird,owl,2\n", "line 3: 'owl' has a"),
         ("typicality", "category,member,rating\na,é,1\na,e\u0301,2\n", "line 3: 'é' has a"),
         ("typicality", "category,member,rating\nbird,owl,1\n", "needs 3 members or more"),

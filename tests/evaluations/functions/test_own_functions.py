@@ -47,7 +47,7 @@ def test_it_gets_checkpoints_statistics_curves_items_and_mlflow(l2tlab):
     keys = {"arms": {"raw": RAW, "slow": slow}, "baseline": "raw", "seeds": [0, 1, 2]}
     keys["train"] = {"checkpoints": 2, "tokens": 5120}
     guessed = plan_at(write_study(**keys, evaluate={"mine": own}))
-    assert "a higher effort is taken to be better" in notes_of(guessed)[0]
+    assert "nothing says whether more effort is better" in notes_of(guessed)[0]
     plan = run_stages(write_study(**keys, evaluate={"mine": own | {"better": "Lower"}}))
     assert plan.jobs.keys() == guessed.jobs.keys() and not notes_of(plan)
     page = Path(l2tlab("report", "study.yaml").strip()).read_text()

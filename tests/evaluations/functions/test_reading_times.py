@@ -102,3 +102,9 @@ def test_chinese_is_read_without_spaces_and_its_full_stop_ends_a_sentence(small)
     assert found.surprisal["goat:4"] == pytest.approx(bits[3], abs=1e-3)
     assert {"goat:9", "goat:12"} <= set(found.index)
     assert not {"goat:10", "goat:11"} & set(found.index)
+
+
+@pytest.mark.parametrize(("language", "word"), [("ja", "学校"), ("ko", "학교"), ("hr", "škola")])
+def test_a_language_that_the_plan_accepts_has_its_frequencies(language, word):
+    assert not list(reading_times.check([], {"language": language}))
+    assert reading_times._frequency(word, language) > 4

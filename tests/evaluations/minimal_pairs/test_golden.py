@@ -76,4 +76,4 @@ def test_the_tables():
 
 
 def test_defaults_are_as_recorded():
-    assert defaults(Pairs(files="a")) == ["b03fab8735ce"]
+    assert defaults(Pairs(files="a")) == ["5bee28cc78be"]

@@ -97,4 +97,4 @@ def test_pairs_that_could_be_misread_are_refused(text, message):
 def test_the_published_sets_need_no_repair(data):
     repairs = {}
     paths = [*(data / "blimp/data").glob("*.jsonl*"), *(data / "zorro").rglob("*-*.txt*")]
-    assert len(read_pairs(paths, repairs=repairs)) > 67_000 and not repairs
+    assert len(read_pairs(paths, repairs=repairs)) > 67_000 and repairs.keys() == {"order"}

@@ -33,8 +33,8 @@ class Trend:
     rungs: list[int]  # those that have results, counted from 1
     rows: list[Any]  # the row of the comparisons for each of them
     climb: Climb
-    has_direction: bool
     p_adjusted: float = np.nan  # of its slope, among all the trends of the study
+    has_direction: bool = True
 
     @property
     def course(self) -> str:
@@ -104,7 +104,9 @@ def trends(
             if climb := _climb(rows, samples, is_higher, plan, store):
                 rungs = [arms.index(row.arm) + 1 for row in rows]
                 baseline = rows[0].baseline.rpartition(RUNG)[0]
-                every.append(Trend(name, baseline, measure, rungs, rows, climb, has_direction))
+                every.append(
+                    Trend(name, baseline, measure, rungs, rows, climb, np.nan, has_direction)
+                )
     adjusted = holm([trend.climb.slope.p for trend in every])
     return [replace(trend, p_adjusted=p) for trend, p in zip(every, adjusted, strict=True)]
 

@@ -22,7 +22,7 @@ result:
   - scores:
     - {items: 8, level: overall, metric: accuracy, subset: overall, tokens: 2560, value: 0.125}
   reading_times:
-  - evaluate/reading_times-raw-qwen2-2.56k-seed0-4750d3bf0370
+  - evaluate/reading_times-raw-qwen2-2.56k-seed0-fad1135286bc
   - scores:
     - {items: 93, level: overall, metric: likelihood_gain, subset: overall, tokens: 2560, value: -7.891121}
   syntaxgym:
