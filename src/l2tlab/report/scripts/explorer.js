@@ -56,7 +56,8 @@ widgets.explorer = (root, scores) => {
     const caption =
       `Each arm's final score on ${nameOf(score)} less its baseline's, with its 95% interval over ` +
       "seeds. A filled point has a verdict that stands after the correction for all questions: " +
-      "blue is better, orange is worse, and green is equivalent. A hollow point has none.";
+      (score.rises === null ? "black is higher or lower" : "blue is better, orange is worse") +
+      ", and green is equivalent. A hollow point has none.";
     const layout = { yaxis, xaxis: { rangemode: "tozero" }, shapes: [rule("x", 0)] };
     const x = `Difference (${score.difference_unit}; ${better(score)})`;
     view("differences", caption, { title: "Difference from the baseline", x, height, traces, layout });
