@@ -40,6 +40,7 @@ MODEL = Stage(
     f"{__name__}:download_model",
     _model_cost,
     resumes=True,
+    check="l2tlab.models.abilities:check_start_token",
     try_source=f"{__name__}:try_repository",
 )
 

@@ -223,7 +223,8 @@ def find_header(path: Path, wanted: Collection[str]) -> Header | None:
     found, most_known = None, -1
     for place, (number, line) in enumerate(top):
         separator = max(separators, key=line.count)
-        *above, cells = (_cells(text, separator) for _, text in top[: place + 1])
+        cells = _cells(line, separator)
+        above = (_cells(text, separator) for _, text in top[:place])
         known = sum(cell.strip().lower() in wanted for cell in cells)
         # Lines above a header are a title only if they could not be rows of the table.
         if known > most_known and all(_width(row) < max(2, _width(cells)) for row in above):

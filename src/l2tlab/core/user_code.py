@@ -156,21 +156,18 @@ def watch_files() -> None:
         name = getattr(arguments[0], "co_filename", arguments[0])
         if not isinstance(name, str | bytes | os.PathLike):
             return
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        # A warning shows a line of a module's source, which `tokenize` then opens.
-        is_code = caller.startswith(_IMPORT_SYSTEM) or (
-            caller == "tokenize" and absolute(name) in _loaded
-        )
         if event == "sqlite3.connect":
             _note_database(os.fsdecode(name))
-        elif event == "exec" or (
-            event == "open" and is_code and absolute(name).suffix.startswith(".py")
-        ):
-            _loaded.add(absolute(name))
+            return
+        path, caller = absolute(name), sys._getframe(1).f_globals.get("__name__", "")
+        # A warning shows a line of a module's source, which `tokenize` then opens.
+        is_code = caller.startswith(_IMPORT_SYSTEM) or (caller == "tokenize" and path in _loaded)
+        if event == "exec" or (event == "open" and is_code and path.suffix.startswith(".py")):
+            _loaded.add(path)
         elif event == "open":
-            _note_opening(absolute(name), flags=arguments[2])
+            _note_opening(path, flags=arguments[2])
         elif not is_code:
-            _listed.add(absolute(name))
+            _listed.add(path)
 
     sys.addaudithook(note)
 
@@ -202,15 +199,20 @@ def _counts(path: Path) -> bool:
     return is_users(path) and not is_cache
 
 
-def files_used() -> FilesUsed:
-    modules = {path.resolve() for path in _loaded if path.is_file() and _counts(path)}
+def _modules() -> set[Path]:
+    return {path.resolve() for path in _loaded if path.is_file() and _counts(path)}
+
+
+def _data() -> set[Path]:
     inputs = (path for path, is_input in _opened.items() if is_input)
-    data = [path for path in inputs if path.is_file() and _counts(path)]
+    return {path for path in inputs if path.is_file() and _counts(path)}
+
+
+def files_used() -> FilesUsed:
     reached = {place for path in [*_opened, *_loaded] for place in (path, *path.parents)}
     entries = (path for folder in filter(_holds_data, _listed) for path in entries_of(folder))
     unopened = (path for path in entries if path not in reached and path.suffix != ".py")
-    listed = list(filter(_counts, unopened))
-    return FilesUsed(sorted(modules), sorted(data), sorted(listed))
+    return FilesUsed(sorted(_modules()), sorted(_data()), sorted(filter(_counts, unopened)))
 
 
 def _holds_data(folder: Path) -> bool:
@@ -230,8 +232,7 @@ def entries_of(folder: Path) -> list[Path]:
 
 
 def files_read() -> set[Path]:
-    used = files_used()
-    return {*used.modules, *used.data}
+    return _modules() | _data()
 
 
 def places_searched() -> set[Path]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from l2tlab.core.errors import UserError
 from l2tlab.core.files import read_json
+from l2tlab.core.job import Job
 from l2tlab.core.store import Store
 from l2tlab.models.schema import Model
 
@@ -61,10 +62,11 @@ def lacks_token(token: str, id: int, size: int) -> str:
     )
 
 
-def check_start_token(folder: Path) -> None:
+def check_start_token(job: Job) -> None:
     """Refuse a saved model that lacks the token with which every text would start."""
+    folder = job.paths[0].parent
     paths = [folder / name for name in ("config.json", "tokenizer_config.json", "tokenizer.json")]
-    if not all(map(Path.exists, paths)):
+    if not job.settings.weights or not all(map(Path.exists, paths)):
         return
     config, special, tokenizer = map(read_json, paths)
     start, size = special.get("bos_token") or special.get("eos_token"), config.get("vocab_size")

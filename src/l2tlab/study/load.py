@@ -193,15 +193,20 @@ def _unused_ideas(study: Study) -> Iterator[str]:
         used |= read
     for transform in sorted(file.transforms.keys() - used):
         yield f"No arm uses the transform {transform}. To use it, list it in `corpus.transforms`."
-    used = set()
-    for arm in study.arms.values():
-        for objective in map(objective_of, arm.mix_keys):
-            used |= {objective, *(task.name for task in tasks_of(objective, arm.objectives))}
-    stated = {name for arm in study.arms.values() for name in arm.objectives}
-    for objective in sorted((stated | file.objectives.keys()) - used):
+    for objective in _unused_objectives(study):
         yield f"No arm uses the objective {objective}. To use it, give it a share of a `mix`."
     for loss in sorted(file.losses.keys() - {n for arm in study.arms.values() for n in arm.losses}):
         yield f"No arm uses the loss {loss}. To use it, give it a weight in an arm's `losses`."
+
+
+def _unused_objectives(study: Study) -> list[str]:
+    unused = set(study.file.objectives).union(*(arm.objectives for arm in study.arms.values()))
+    for arm in study.arms.values():
+        if not unused:
+            break
+        for objective in map(objective_of, arm.mix_keys):
+            unused -= {objective, *(task.name for task in tasks_of(objective, arm.objectives))}
+    return sorted(unused)
 
 
 def _check_shared_objectives(study: Study) -> None:

@@ -10,7 +10,7 @@ from l2tlab.core.planned_functions import FUNCTIONS, UNLISTED
 from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import Store
 from l2tlab.data.stages import STREAM
-from l2tlab.models.abilities import check_start_token, has_own_decoder, saved_ability
+from l2tlab.models.abilities import has_own_decoder, saved_ability
 from l2tlab.models.presets import is_resized_preset
 from l2tlab.study.evaluation import ACCEPTS
 from l2tlab.study.plan import Plan
@@ -24,8 +24,6 @@ def check_data(plan: Plan, store: Store) -> None:
     for job in map(plan.jobs.__getitem__, plan.to_run(store)):
         if job.stage.check and job.files:
             pkgutil.resolve_name(job.stage.check)(job)
-        if job.stage is MODEL and job.settings.weights and job.files:
-            check_start_token(job.paths[0].parent)
         if ACCEPTS in job.local:
             _check_ability(job, plan, store)
     check_runs(plan.jobs, store)

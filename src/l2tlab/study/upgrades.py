@@ -5,6 +5,7 @@ and those get a further setting instead. Where only an artifact can tell whether
 its job keeps its `EarlierSettings` if that artifact stands. Both names then mean the same result.
 """
 
+import functools
 import importlib.util
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -103,11 +104,14 @@ def reorders(order_seed: int, inputs: Inputs, earlier: list[dict[str, Any]]) -> 
 
 
 def may_have_experts(model: Model) -> bool:
+    return _names_experts(model.architecture) if model.architecture else bool(model.pretrained)
+
+
+@functools.cache
+def _names_experts(architecture: str) -> bool:
     """Read an architecture's source, since importing it would load torch."""
-    if not model.architecture:
-        return bool(model.pretrained)
     library = importlib.util.find_spec("transformers")
     assert library and library.origin
-    folder = Path(library.origin).with_name("models") / model.architecture.replace("-", "_")
+    folder = Path(library.origin).with_name("models") / architecture.replace("-", "_")
     sources = [path.read_text("utf-8") for path in folder.glob("configuration_*.py")]
     return not sources or any("expert" in source for source in sources)

@@ -48,9 +48,9 @@ def connect(store: Store) -> Iterator[Any]:
 
         try:
             uri = os.environ.get("MLFLOW_TRACKING_URI")
-            if not uri and not database(store).exists():
-                _create(database(store))
             if not uri:
+                if not database(store).exists():
+                    _create(database(store))
                 _follow_the_project(store)
             yield MlflowClient(uri or _address(database(store)))
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:

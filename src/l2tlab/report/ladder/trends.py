@@ -105,7 +105,7 @@ def trends(
                 rungs = [arms.index(row.arm) + 1 for row in rows]
                 baseline = rows[0].baseline.rpartition(RUNG)[0]
                 every.append(
-                    Trend(name, baseline, measure, rungs, rows, climb, np.nan, has_direction)
+                    Trend(name, baseline, measure, rungs, rows, climb, has_direction=has_direction)
                 )
     adjusted = holm([trend.climb.slope.p for trend in every])
     return [replace(trend, p_adjusted=p) for trend, p in zip(every, adjusted, strict=True)]
