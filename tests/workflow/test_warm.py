@@ -118,7 +118,16 @@ def test_a_signal_to_the_command_reaches_its_job(long_run, number):
     assert bool(saved_step(long_run)) == (number != signal.SIGKILL)
 
 
-@pytest.mark.parametrize("option", [["--threads", "2"], ["--gpus", "1"], ["--device", "cuda"]])
+@pytest.mark.parametrize("has_started", [False, True])
+def test_a_job_on_a_gpu_is_forked_unless_an_import_has_started_cuda(has_started, monkeypatch):
+    folder = STORE.folder(run_stages(write_study(), "pretrain").runs[0].model)
+    monkeypatch.setattr(warm, "has_started_cuda", lambda: has_started)
+    command = ["l2tlab", "stage", str(folder), *ONE_CORE]
+    assert warm._takes("models", command)
+    assert warm._takes("models", [*command, "--gpus", "1", "--device", "cuda"]) != has_started
+
+
+@pytest.mark.parametrize("option", [["--threads", "2"], ["--processes", "2"]])
 def test_a_job_that_needs_more_than_a_core_is_not_forked(long_run, option):
     with pytest.raises(ConnectionError):
         forks.Forked(

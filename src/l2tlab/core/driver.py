@@ -1,5 +1,6 @@
 """What a process settles before it imports torch: its threads, and the GPUs that it can use."""
 
+import ctypes
 import gc
 import importlib.util
 import itertools
@@ -16,6 +17,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
 ONE_THREAD = dict.fromkeys([*THREAD_VARIABLES, "OPENBLAS_NUM_THREADS"], "1")
 # The newest build of torch for each generation of CUDA that its default build has left behind.
 _OLDER_BUILDS = {12: "https://download.pytorch.org/whl/cu126"}
+_NOT_INITIALISED = 3  # the driver's answer to any question before `cuInit`
 
 
 def tune_interpreter() -> None:
@@ -29,6 +31,15 @@ def driver_cuda() -> str | None:
         return None
     answer = subprocess.run(["nvidia-smi"], capture_output=True, text=True).stdout
     return found[1] if (found := re.search(r"CUDA (?:UMD )?Version: *(\d+\.\d+)", answer)) else None
+
+
+def has_started_cuda() -> bool:
+    """Whether this process has initialised the driver, after which its forks cannot use a GPU."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _NOT_INITIALISED)
 
 
 def torch_build() -> tuple[str, str | None]:

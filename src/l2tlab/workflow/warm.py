@@ -22,12 +22,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from l2tlab.core import forks
-from l2tlab.core.driver import ONE_THREAD, tune_interpreter
+from l2tlab.core.driver import ONE_THREAD, has_started_cuda, tune_interpreter
 from l2tlab.core.job import Job, kind_of_job
 from l2tlab.core.store import job_in
 
 _TEXT, _MODELS = "text", "models"
-_ON_ONE_CORE = {"--threads": "1", "--processes": "1", "--gpus": "0"}
+_ON_ONE_CORE = {"--threads": "1", "--processes": "1"}
+# With this, a library that looks for a GPU while it is imported does not start CUDA.
+_WITHOUT_CUDA = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 # The libraries import these only when a model is first used.
 _FOR_MODELS = (
     *("l2tlab.training.pretraining", "torch._dynamo"),
@@ -57,7 +59,7 @@ def _server(kind: str) -> Iterator[str]:
         with theirs, socket.create_server(address, family=socket.AF_UNIX) as listener:
             server = subprocess.Popen(
                 [sys.executable, "-m", __name__, kind],
-                env=os.environ | ONE_THREAD,
+                env=os.environ | ONE_THREAD | _WITHOUT_CUDA,
                 stdin=listener.fileno(),
                 stdout=theirs.fileno(),
             )
@@ -70,14 +72,14 @@ def _takes(kind: str, command: forks.Command) -> bool:
     if command[1:2] != ["stage"]:  # the report uses scipy, which transformers has imported
         return command[1:2] == ["report" if kind == _MODELS else "sync"]
     options = dict(zip(command[3::2], command[4::2], strict=False))
-    if not options.items() >= _ON_ONE_CORE.items() or options.get("--device") == "cuda":
+    if not options.items() >= _ON_ONE_CORE.items():
         return False
     with contextlib.suppress(Exception):  # the job will meet the same error, and report it
         job, store = job_in(Path(command[2]))
         if bool(job.resources.parameters) == (kind == _MODELS):
             for one in [*map(store.job, job.bundled), job]:
                 _import_what_it_runs(one.kind)
-            return True
+            return options.get("--device") != "cuda" or not has_started_cuda()
     return False
 
 
