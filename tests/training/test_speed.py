@@ -7,25 +7,13 @@ import pytest
 import torch
 from helpers import MIXED, STORE, final_weights, run_stages, write_study
 
+from l2tlab.core.job import JobResources
+from l2tlab.models.batches import IGNORE
 from l2tlab.models.families import new_model
-from l2tlab.models.inference import align_heads
 from l2tlab.models.schema import Model, model_config
+from l2tlab.study.graph import plan_at
 from l2tlab.training import speed
-from l2tlab.training.cross_entropy import _errors
-
-
-def test_aligned_heads_change_neither_logits_nor_gradients():
-    config = {"hidden_size": 168, "num_attention_heads": 4, "num_key_value_heads": 2}
-    arguments, found = model_config(Model(preset="tiny", config=config)), []
-    positions = torch.tensor([[0, 1, 2, 0, 1, 2, 3, 4]])
-    for prepare in (lambda model: None, align_heads):
-        prepare(model := new_model(arguments, {"size": 50, "start_id": 0}, 0))
-        ids = torch.arange(8)[None]
-        logits = [model(ids, position_ids=p, use_cache=False).logits for p in (None, positions)]
-        sum(logits).square().sum().backward()
-        found.append([*logits, *(p.grad for p in model.parameters())])
-    assert model.config._attn_implementation == "aligned_sdpa"
-    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+from l2tlab.training.cross_entropy import CrossEntropy, _errors
 
 
 def test_a_pass_shrinks_to_fit_a_smaller_gpu():
@@ -39,7 +27,20 @@ def test_a_pass_shrinks_to_fit_a_smaller_gpu():
 def test_a_long_run_goes_uncompiled_where_compiling_fails(monkeypatch):
     monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "cache")
-    assert not speed.is_worth_compiling(1e20, torch.device("cpu"))
+    assert not speed.is_worth_compiling(1e20, torch.device("cpu"), JobResources())
+
+
+def test_a_study_repays_compiling_only_where_no_bits_are_promised(monkeypatch):
+    monkeypatch.setattr(speed, "can_compile", lambda device: True)
+
+    def compiles(device, seeds, **resources):
+        keys = {"train": {"tokens": "20M", "max_passes": 1e6}, "seeds": list(range(seeds))}
+        plan = plan_at(write_study(resources={"gpus": 1, **resources}, **keys))
+        asked = plan.jobs[plan.runs[0].model].resources
+        return speed.is_worth_compiling(1e12, torch.device(device), asked)
+
+    assert compiles("cuda", 64) and not compiles("cuda", 2)
+    assert not compiles("cpu", 64) and not compiles("cuda", 64, deterministic=True)
 
 
 def test_reading_ahead_keeps_the_steps_in_order():
@@ -65,7 +66,7 @@ def test_a_compiled_run_learns_the_same(tmp_path, monkeypatch):
 @pytest.mark.parametrize("rows", [0, 3])
 def test_the_loss_is_exact_for_no_token_and_for_one_whose_probability_underflows(rows):
     logits, targets = torch.tensor([[0.0, 200], [1, 2], [0, 95]])[:rows], torch.zeros(rows).long()
-    losses, _ = _errors(logits, targets)
+    losses, *_ = _errors(logits.clone(), targets)
     expected = torch.nn.functional.cross_entropy(logits, targets, reduction="none")
     assert losses.tolist() == pytest.approx(expected.tolist())
 
@@ -83,3 +84,19 @@ def test_all_layers_are_compiled_as_one_graph(is_checkpointed):
         gradients.append([parameter.grad for parameter in model.parameters()])
     assert compiler.graphs == 1
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("on_device", [False, True])
+def test_the_fused_loss_has_the_gradients_of_torchs_own(has_bias, on_device):
+    torch.manual_seed(0)
+    loss = CrossEntropy.__new__(CrossEntropy)
+    loss.head, loss._errors = torch.nn.Linear(16, 3000, bias=has_bias), _errors
+    hidden = (5 * torch.randn(3, 200, 16)).requires_grad_()  # in three chunks
+    targets = torch.randint(3000, (3, 200)).masked_fill(torch.rand(3, 200) < 0.1, IGNORE)
+    inputs = [hidden, *loss.head.parameters()]
+    each = torch.nn.functional.cross_entropy(loss.head(hidden).mT, targets, reduction="none")
+    total, by_row = loss.of_output(hidden, targets if on_device else targets.numpy())
+    torch.testing.assert_close(by_row, each.sum(dim=1))
+    found, expected = (torch.autograd.grad(one / 7, inputs) for one in (total, each.sum()))
+    torch.testing.assert_close(found, expected)

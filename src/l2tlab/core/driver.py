@@ -1,5 +1,6 @@
-"""What a process settles before it imports torch: its threads, and the GPUs that it can use."""
+"""What a process settles before it imports torch: its threads, signals and GPUs."""
 
+import contextlib
 import ctypes
 import gc
 import importlib.util
@@ -8,8 +9,10 @@ import os
 import re
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
@@ -23,6 +26,18 @@ _NOT_INITIALISED = 3  # the driver's answer to any question before `cuInit`
 def tune_interpreter() -> None:
     gc.set_threshold(100_000)  # at its usual pace, the collector adds seconds to importing torch
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large CPU tensors
+
+
+@contextlib.contextmanager
+def on_stop_signals(action: Callable[[], None]) -> Iterator[None]:
+    """Slurm's SIGTERM and the user's Ctrl-C both ask a run to save and stop."""
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    previous = [signal.signal(number, lambda *_: action()) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
 
 
 def driver_cuda() -> str | None:

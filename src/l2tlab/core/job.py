@@ -77,10 +77,12 @@ class JobResources:
     parameters: int = 0  # of the model that it runs, if it runs one
     text_bytes: int = 0  # this and the hours are estimates
     hours: float = 0
+    hours_of_shape: float = 0  # of all the study's runs that could use its compiled code
     processes: int = 1  # on each node
     # The rest are the study's key `resources`.
     device: str = "cpu"
     gpus: int = 0
+    runs_per_gpu: int | str = "auto"
     nodes: int = 1
     threads: int | None = None
     gpu_model: str | None = None
@@ -89,6 +91,8 @@ class JobResources:
     activation_checkpointing: bool = False
     fsdp: bool = False
     compile: bool | str = "auto"
+    cuda_graphs: bool = True
+    deterministic: bool = False
     save_minutes: float = 30
     tflops: float | None = None
 
@@ -168,7 +172,9 @@ class Job:
     # Jobs that do work which this one would otherwise do itself, to the same result. They are no
     # part of the fingerprint, so sharing that work renames nothing.
     shared_work: Annotated[list[str], Role(_SHARED_WORK)] = field(default_factory=list)
-    bundled: list[str] = field(default_factory=list)  # jobs that run first, in the same process
+    bundled: list[str] = field(default_factory=list)  # jobs that Snakemake runs as part of this
+    # In a pack, what each process runs in turn. Else one runs the bundled jobs, and then this one.
+    workers: list[list[str]] = field(default_factory=list)
     # A job that was read from a file keeps the id and the version with which it was planned.
     stored_id: str = ""
     stored_version: int = 0
@@ -280,6 +286,11 @@ class Job:
         inputs.pop(_SHARED_WORK, None)
         digest = fingerprint([self.kind, self.version, self.stored_settings, inputs])
         return f"{self.rule}/{self.name}-{digest}"
+
+    @property
+    def chains(self) -> list[list[str]]:
+        """The jobs of each process that its command starts."""
+        return self.workers or [[*self.bundled, self.id]]
 
     @property
     def has_items(self) -> bool:

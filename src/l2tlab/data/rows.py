@@ -1,7 +1,10 @@
 """Packs tokens into rows, and stores them: `tokens.bin` has the ids, and `flags.bin` the flags."""
 
 import bisect
+import functools
 import itertools
+import os
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +21,7 @@ LEAD_IN = 8  # stands between an input and its answer, as "Answer:" does
 KEYS = "keys.npy"  # the file of what documents, or the rows of a stream, are sorted by
 
 _POOL = 1000  # This many examples are sorted and packed together.
+_OPEN_FILES = 8  # of each stream
 
 
 class Tokens(NamedTuple):
@@ -43,32 +47,36 @@ class Stream:
 
     def __init__(self, shards: list[tuple[Path, Summary]]) -> None:
         self._shards = [(folder, summary) for folder, summary in shards if summary["rows"]]
-        self._starts = np.cumsum([0, *(summary["rows"] for _, summary in self._shards)])
+        self._starts = [0, *itertools.accumulate(summary["rows"] for _, summary in self._shards)]
+        # Memory maps would need a descriptor for each of thousands of shards.
+        self._opened = functools.lru_cache(_OPEN_FILES)(_OpenFile)
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return self._starts[-1]
 
     def keys(self) -> np.ndarray:
         """Two numbers for each row of a stream that has an order, by which the rows are sorted."""
         return np.concatenate([np.load(folder / KEYS) for folder, _ in self._shards])
 
     def __getitem__(self, number: int) -> Tokens:
-        shard = int(np.searchsorted(self._starts, number, side="right")) - 1
+        shard = bisect.bisect_right(self._starts, number) - 1
         folder, summary = self._shards[shard]
         length = summary["positions"] // summary["rows"]
-        first = (number - int(self._starts[shard])) * length
+        first = (number - self._starts[shard]) * length
         return Tokens(
-            _read(folder / "tokens.bin", summary["dtype"], first, length),
-            _read(folder / "flags.bin", "u1", first, length),
+            self._opened(folder, "tokens.bin").read(summary["dtype"], first, length),
+            self._opened(folder, "flags.bin").read("u1", first, length),
         )
 
 
-def _read(path: Path, dtype: str, first: int, count: int) -> np.ndarray:
-    # Memory maps are avoided, since they would need a descriptor for each of thousands of shards.
-    size = np.dtype(dtype).itemsize
-    with path.open("rb", buffering=0) as file:
-        file.seek(first * size)
-        return np.frombuffer(file.read(count * size), dtype, count)
+class _OpenFile:
+    def __init__(self, folder: Path, name: str) -> None:
+        self._descriptor = os.open(folder / name, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def read(self, dtype: str, first: int, count: int) -> np.ndarray:
+        size = np.dtype(dtype).itemsize
+        return np.frombuffer(os.pread(self._descriptor, count * size, first * size), dtype, count)
 
 
 def cut_into_rows(documents: Iterable[Tokens], length: int, pad_id: int) -> Iterator[Tokens]:

@@ -1,14 +1,17 @@
 """Chooses the device that a model runs on, and the precision that it computes in."""
 
+import contextlib
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 from l2tlab.core.driver import driver_problem
 from l2tlab.core.errors import UserError
+from l2tlab.core.gpus import GPU_MEMORY
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
@@ -31,6 +34,9 @@ def choose_device(wanted: str = "auto") -> torch.device:
                 "`resources: {device: cpu}`."
             )
         torch.cuda.set_device(number)
+        if allowed := os.environ.get(GPU_MEMORY):  # so that it cannot take what others count on
+            total = torch.cuda.get_device_properties(number).total_memory
+            torch.cuda.set_per_process_memory_fraction(min(1.0, float(allowed) / total), number)
         # cuDNN's attention plans anew for each shape, and most work here has ever new shapes.
         torch.backends.cuda.enable_cudnn_sdp(False)
         return torch.device("cuda", number)
@@ -41,6 +47,16 @@ def choose_device(wanted: str = "auto") -> torch.device:
     return torch.device(wanted)
 
 
+@contextlib.contextmanager
+def deterministic_kernels(are_wanted: bool) -> Iterator[None]:
+    """Have CUDA add numbers in one order, or raise for an operation that has no such kernel."""
+    with contextlib.ExitStack() as afterwards:
+        if are_wanted:
+            torch.use_deterministic_algorithms(True)
+            afterwards.callback(torch.use_deterministic_algorithms, False)
+        yield
+
+
 def _keep_freed_memory() -> None:
     """Stop glibc from returning freed tensors to the system, which slows a small model by 40%."""
     if platform.libc_ver()[0] == "glibc":
@@ -49,7 +65,9 @@ def _keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
-def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+def to_device(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
+    if isinstance(array, torch.Tensor):
+        return array
     # Unlike a plain copy, one from pinned memory does not wait for the GPU's queue of work.
     tensor, is_cuda = torch.from_numpy(array), device.type == "cuda"
     return (tensor.pin_memory() if is_cuda else tensor).to(device, non_blocking=is_cuda)

@@ -7,13 +7,14 @@ from l2tlab.core.hub import existing_model
 from l2tlab.core.job import Cost, Job, JobResources, first_model
 from l2tlab.core.pieces import has_parts, part_of
 from l2tlab.core.store import Store
+from l2tlab.core.values import grouped
 from l2tlab.data.stages import StreamJob
 from l2tlab.models.schema import estimate_parameters, measured_size
 from l2tlab.study.plan import Plan
 from l2tlab.study.schema import Arm
-from l2tlab.study.speeds import USUAL_RATE, cpu_seconds, measured_rate, timings
+from l2tlab.study.speeds import USUAL_RATE, cpu_seconds, measured_rate, shape_of, timings
 from l2tlab.training.schedule import stream_sizes
-from l2tlab.training.stages import OWN_MODEL, RunJob
+from l2tlab.training.stages import OWN_MODEL, PretrainingJob, RunJob
 
 _GPU_TFLOPS = 150.0  # in bf16, about half of an A100's peak
 _OF_FLOAT32 = 1 / 15  # scoring is in float32, of which an A100 does 19.5 TFLOPS at best
@@ -56,6 +57,11 @@ def add_sizes(plan: Plan, store: Store) -> None:
             gathering = replace(job.resources.on_one_core(), hours=0, text_bytes=0)
             job = replace(job, shared_work=ids, resources=gathering)
         plan.jobs[id] = job
+    on_gpus = (run for run in PretrainingJob.among(plan.jobs) if run.resources.uses_gpu)
+    for runs in grouped((shape_of(run, plan.jobs), run) for run in on_gpus).values():
+        hours = sum(run.resources.hours for run in runs)
+        for run in runs:
+            plan.jobs[run.id] = replace(run, resources=replace(run.resources, hours_of_shape=hours))
 
 
 def _with_size(job: Job, plan: Plan, store: Store) -> tuple[Job, Cost]:

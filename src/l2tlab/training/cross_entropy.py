@@ -1,5 +1,6 @@
 """Computes a cross-entropy that skips unscored positions and never holds all logits at once."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,23 @@ from l2tlab.models.loading import plain_head
 
 # These bound the logits that are held at once. On a CPU, a small chunk stays in the cache.
 _CHUNK_LOGITS = {"cpu": 2**19, "mps": 2**26, "cuda": 2**28}
-_FEWEST_ROWS = 512
-_MOST_NATS = 80
+_FEWEST_ROWS = 256
+_BITS_PER_NAT = 1 / math.log(2)
 
 
-def _errors(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's loss, and its gradient with respect to the logits."""
-    right = torch.arange(len(targets), device=logits.device), targets
-    errors = logits.softmax(dim=-1, dtype=torch.float32)
-    losses = -errors[right].log()
-    # On a CPU a second exponential costs more than asking whether a probability has underflowed.
-    if logits.device.type != "cpu" or torch.compiler.is_compiling() or (losses > _MOST_NATS).any():
-        losses = cross_entropy(logits.float(), targets, reduction="none")
-    errors[right] -= 1
-    return losses, errors.to(logits.dtype)
+def _errors(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's loss, and its gradient by the logits as a matrix and a factor for each row.
+
+    This overwrites the logits with one exponential, to the base that is quickest. The factor spares
+    a pass that would divide the whole matrix, and is 0 for a row to `IGNORE`.
+    """
+    right, is_scored = targets.clamp(min=0)[:, None], targets[:, None] != IGNORE
+    bits = logits.float().sub_(logits.amax(dim=1, keepdim=True)).mul_(_BITS_PER_NAT)
+    of_target, odds = bits.gather(1, right), bits.exp2_()
+    total = odds.sum(dim=1, keepdim=True)
+    losses = torch.where(is_scored, (total.log2() - of_target) / _BITS_PER_NAT, 0)
+    odds.scatter_(1, right, of_target.exp2() - total)
+    return losses[:, 0], odds.to(logits.dtype), is_scored / total
 
 
 class _LinearLoss(torch.autograd.Function):
@@ -42,19 +46,24 @@ class _LinearLoss(torch.autograd.Function):
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
         states, matrix = hidden.to(dtype), weight.to(dtype)
         losses = hidden.new_empty(len(targets), dtype=torch.float32)
-        hidden_grad, weight_grad = torch.empty_like(hidden), None
-        bias_grad = None if bias is None else torch.zeros_like(bias)
+        hidden_grad = torch.empty_like(hidden)
+        # It is summed as its transpose, which is the quicker product on a CPU.
+        weight_grad = weight.new_zeros(weight.T.shape, dtype=torch.float32)
+        bias_grad = None if bias is None else torch.zeros_like(bias, dtype=torch.float32)
         size = max(_FEWEST_ROWS, _CHUNK_LOGITS[kind] // len(weight))
-        for first in range(0, max(1, len(targets)), size):
+        for first in range(0, len(targets), size):
             rows = slice(first, first + size)
             logits = torch.nn.functional.linear(states[rows], matrix, bias)
-            losses[rows], errors = find_errors(logits, targets[rows])
+            losses[rows], errors, factors = find_errors(logits, targets[rows])
             if bias_grad is not None:
-                bias_grad += errors.sum(dim=0, dtype=torch.float32)
-            hidden_grad[rows] = errors @ matrix
-            part = errors.T @ states[rows]
-            weight_grad = part.float() if weight_grad is None else weight_grad.add_(part)
-        context.gradients = hidden_grad, weight_grad, bias_grad
+                bias_grad += (factors.to(dtype).T @ errors)[0]
+            hidden_grad[rows] = errors @ matrix * factors
+            scaled = (states[rows] * factors).to(dtype).T
+            if dtype == weight_grad.dtype:
+                weight_grad.addmm_(scaled, errors)
+            else:
+                weight_grad += scaled @ errors
+        context.gradients = hidden_grad, weight_grad.T, bias_grad
         context.mark_non_differentiable(losses)
         return losses.sum(), losses
 
@@ -83,7 +92,8 @@ class CrossEntropy:
 
     def __init__(self, model: Any, is_compiled: bool = False) -> None:
         self.model, self.head = model, plain_output_layer(model)
-        self._errors = torch.compile(_errors, dynamic=True) if is_compiled else _errors
+        is_fused = is_compiled and model.device.type != "cpu"  # there, torch's own is faster
+        self._errors = torch.compile(_errors, dynamic=True) if is_fused else _errors
 
     def __call__(
         self, distributed: Any, micro_batch: MicroBatch, device: torch.device
@@ -102,17 +112,23 @@ class CrossEntropy:
         with computing_instead(self.head, in_place_of_logits):
             return distributed(**inputs, use_cache=False).logits, by_row[0]
 
-    def of_output(self, output: Tensor, targets: np.ndarray) -> tuple[Tensor, Tensor]:
-        """`output` is what the `head` would read or, if there is none, the logits."""
-        # NumPy finds the scored places, since choosing by a mask on a GPU makes the CPU wait.
-        scored, device, head = np.flatnonzero(targets != IGNORE), output.device, self.head
-        places, wanted = to_device(scored, device), to_device(targets.flat[scored], device)
-        chosen = output.flatten(0, 1).index_select(0, places)
-        if head is None:
-            each = cross_entropy(chosen.float(), wanted, reduction="none")
+    def of_output(self, output: Tensor, targets: Any) -> tuple[Tensor, Tensor]:
+        """`output` is what the `head` would read or, if there is none, the logits.
+
+        Targets that are on the device already are all computed, so that no shape depends on them.
+        """
+        chosen, wanted, places = output.flatten(0, 1), targets.flatten(), None
+        if isinstance(targets, np.ndarray):
+            # NumPy finds the scored places, since choosing by a mask on a GPU makes the CPU wait.
+            scored = np.flatnonzero(wanted != IGNORE)
+            places, wanted = (to_device(one, output.device) for one in (scored, wanted[scored]))
+            chosen = chosen.index_select(0, places)
+        if (head := self.head) is None:
+            each = cross_entropy(chosen.float(), wanted, reduction="none", ignore_index=IGNORE)
             total = each.sum()
         else:
             total, each = _LinearLoss.apply(chosen, head.weight, head.bias, wanted, self._errors)
-        losses = torch.zeros(targets.shape, device=device)
-        losses.view(-1)[places] = each.detach()
-        return total, losses.sum(dim=1)
+        losses = each.detach()
+        if places is not None:
+            losses = losses.new_zeros(targets.size).index_copy_(0, places, losses)
+        return total, losses.view(targets.shape).sum(dim=1)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections import defaultdict
 from random import Random
 from typing import Any
 
@@ -12,6 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from l2tlab.core.errors import as_permanent
 from l2tlab.core.plugins.functions import NamedFunction
+from l2tlab.core.values import grouped
 from l2tlab.training.parallel import gathered, placed_like
 from l2tlab.training.schema import Optimisation
 
@@ -34,7 +34,9 @@ def learning_rate(settings: Optimisation, step: int, total: int) -> float:
     return settings.learning_rate * min(1, (total - step) / falling)
 
 
-def new_optimizer(model: Any, settings: Optimisation, device: torch.device) -> torch.optim.AdamW:
+def new_optimizer(
+    model: Any, settings: Optimisation, precision: str, is_graphed: bool = False
+) -> torch.optim.AdamW:
     """Biases and normalisation gains are not decayed."""
     groups = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},
@@ -42,9 +44,13 @@ def new_optimizer(model: Any, settings: Optimisation, device: torch.device) -> t
     ]
     kind: Any = torch.optim.AdamW
     if settings.optimizer == "muon":
-        kind = functools.partial(Muon, hidden_matrices(model), settings)
-    decay, fused = settings.weight_decay, device.type != "mps"
-    return kind(groups, betas=settings.betas, eps=settings.epsilon, weight_decay=decay, fused=fused)
+        kind = functools.partial(
+            Muon, hidden_matrices(model), settings, is_bf16=precision == "bf16"
+        )
+    device = next(model.parameters()).device
+    kernels = {"fused": device.type != "mps", "capturable": is_graphed and device.type == "cuda"}
+    decay = settings.weight_decay
+    return kind(groups, betas=settings.betas, eps=settings.epsilon, weight_decay=decay, **kernels)
 
 
 def hidden_matrices(model: torch.nn.Module) -> list[torch.Tensor]:
@@ -68,24 +74,30 @@ class Muon(torch.optim.AdamW):
     """
 
     def __init__(
-        self, matrices: list[torch.Tensor], settings: Optimisation, groups: Any, **options: Any
+        self,
+        matrices: list[torch.Tensor],
+        settings: Optimisation,
+        groups: Any,
+        is_bf16: bool = False,
+        **options: Any,
     ) -> None:
         super().__init__(groups, **options)
         self._matrices, self._settings = matrices, settings
+        self._dtype = torch.bfloat16 if is_bf16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """The rate may be a tensor, whose value is then never read."""
         rate, weight_decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
-        by_shape = defaultdict(list)
-        for matrix in self._matrices:
-            if matrix.grad is not None:
-                by_shape[matrix.shape].append(matrix)
+        by_shape = grouped((one.shape, one) for one in self._matrices if one.grad is not None)
         for shape, matrices in by_shape.items():
-            directions = torch.stack([self._nesterov(matrix) for matrix in matrices])
-            updates = _orthogonalised(directions.flatten(end_dim=-3)).view_as(directions)
-            size = rate * _UPDATE_RMS * math.sqrt(max(shape[-2:]))
-            for matrix, update in zip(matrices, updates, strict=True):
-                matrix.mul_(1 - rate * weight_decay).sub_(placed_like(update, matrix), alpha=size)
+            directions = self._nesterov(matrices)
+            updates = _orthogonalised(directions.flatten(end_dim=-3), self._dtype)
+            updates *= rate * (_UPDATE_RMS * math.sqrt(max(shape[-2:])))
+            placed = list(map(placed_like, updates.view_as(directions), matrices))
+            torch._foreach_mul_(matrices, 1 - rate * weight_decay)
+            torch._foreach_sub_(matrices, placed)
+            for matrix in matrices:
                 matrix.grad = None  # so that AdamW passes over it
         for group in self.param_groups:
             group["lr"] = rate * self._settings.adamw_factor
@@ -94,22 +106,23 @@ class Muon(torch.optim.AdamW):
             group["lr"] = rate
         return loss
 
-    def _nesterov(self, matrix: Any) -> torch.Tensor:
-        """Update a matrix's momentum, and return Nesterov's direction."""
-        state = self.state[matrix]
-        if "momentum" not in state:
-            state["momentum"] = torch.zeros_like(matrix)
-        state["momentum"].lerp_(matrix.grad, 1 - self._settings.momentum)
-        return gathered(matrix.grad.lerp(state["momentum"], self._settings.momentum))
+    def _nesterov(self, matrices: list[Any]) -> torch.Tensor:
+        """Update the matrices' momenta, and stack Nesterov's directions."""
+        for matrix in matrices:
+            if "momentum" not in self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        gradients = [matrix.grad for matrix in matrices]
+        torch._foreach_lerp_(momenta, gradients, 1 - self._settings.momentum)
+        torch._foreach_lerp_(gradients, momenta, self._settings.momentum)
+        return torch.stack(list(map(gathered, gradients)))
 
 
-def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
+def _orthogonalised(matrices: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Move the singular values of a stack of matrices near 1, by Newton-Schulz iteration."""
     is_tall = matrices.shape[1] > matrices.shape[2]
     wide = matrices.mT if is_tall else matrices
-    wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    if wide.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
-        wide = wide.bfloat16()
+    wide = (wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(_ITERATIONS):
         gram = wide @ wide.mT

@@ -48,21 +48,26 @@ class ProcessGroup:
             dist.destroy_process_group()
 
 
-def distribute(model: Any, group: ProcessGroup, fsdp: bool) -> torch.nn.Module:
+def distribute(model: Any, group: ProcessGroup, fsdp: bool, precision: str) -> torch.nn.Module:
     if group.size == 1:
         return model
     if not fsdp:
         return DistributedDataParallel(model, broadcast_buffers=False)
     from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
     mesh = init_device_mesh(group.device.type, (group.size,))
     embeddings = model.get_input_embeddings()  # tied to the output layer, so sliced along with it
+    policy = MixedPrecisionPolicy()
+    if precision == "bf16":
+        # Weights travel in bf16, while gradients and the residual stream stay in float32.
+        policy = MixedPrecisionPolicy(torch.bfloat16, torch.float32, cast_forward_inputs=False)
+        embeddings.register_forward_hook(lambda _, __, vectors: vectors.float())
     for module in model.modules():
         is_block = type(module).__name__ in (model._no_split_modules or ())
         if is_block and embeddings not in module.modules():
-            fully_shard(module, mesh=mesh)
-    fully_shard(model, mesh=mesh)
+            fully_shard(module, mesh=mesh, mp_policy=policy)
+    fully_shard(model, mesh=mesh, mp_policy=policy)
     return model
 
 

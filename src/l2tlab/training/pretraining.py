@@ -14,11 +14,10 @@ from l2tlab.core.job import Summary
 from l2tlab.core.plugins.planning import load_planned, unlisted_files
 from l2tlab.core.plugins.user_code import start_watching
 from l2tlab.core.store import Store
-from l2tlab.models import loading
+from l2tlab.models import attention, loading
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import choose_precision
 from l2tlab.models.families import as_hybrid, family_of, family_to_build, load_model, saved_family
-from l2tlab.models.inference import align_heads
 from l2tlab.models.schema import Ability, measured_size, saved_ability
 from l2tlab.training import speed
 from l2tlab.training.checkpoints import is_intact, save_model
@@ -68,12 +67,11 @@ class Pretraining:
         self.token_operations = speed.operations_per_token(self.model, self.train.sequence_length)
         if own := job.functions.get(OWN_MODEL):
             self.token_operations = measured_size(own).operations
+        self.precision = choose_precision(self.train.precision, group.device)
         self.rows_per_pass = job.resources.micro_batch or self._fitting_rows()
 
     def run(self, stop: threading.Event) -> Summary:
-        if self.group.device.type == "cuda":
-            align_heads(self.model)
-            torch.backends.cuda.enable_cudnn_sdp(self.family.continues_text)  # rows of one shape
+        self._choose_attention()
         is_one_stack = self.family.reader(self.model) is self.model
         training = TrainingRun(
             label=self.job.label,
@@ -89,6 +87,7 @@ class Pretraining:
             at_checkpoint=self._save,
             token_operations=self.token_operations if is_one_stack else 0,
             is_compiled=self.is_compiled(),
+            is_graphed=self._suits_graphs(),
             added_losses=self.added_losses,
             own_optimizer=self.own_optimizer,
             keeps_state=self.job.keeps_state,
@@ -96,7 +95,39 @@ class Pretraining:
         return self._summary(Trainer(training, self.job, self.store, self.group).run(stop))
 
     def _micro_batches(self, step: int) -> list[MicroBatch]:
-        return self.loader.micro_batches(step, self.rows_per_pass, self.group.rank, self.group.size)
+        group = self.group
+        passes = self.loader.micro_batches(step, self.rows_per_pass, group.rank, group.size)
+        if self._marks_documents:
+            for inputs in (one.inputs for one in passes):
+                inputs[attention.DOCUMENT_EDGES] = attention.document_edges(inputs["position_ids"])
+        return passes
+
+    def _choose_attention(self) -> None:
+        device, is_within = self.group.device, self.train.attention == "within"
+        has_kernel = (
+            is_within
+            and self.precision == "bf16"
+            and not self.job.teachers
+            and not getattr(self.model.config, "attention_dropout", 0)
+            and attention.can_attend_within_documents(device)
+        )
+        needs_masks = is_within and not has_kernel
+        self._marks_documents = attention.use_fast_attention(self.model, needs_masks) and has_kernel
+        if device.type == "cuda":  # cuDNN suits rows of one shape, and adds in no fixed order
+            is_allowed = self.family.continues_text and not self.job.resources.deterministic
+            torch.backends.cuda.enable_cudnn_sdp(is_allowed)
+
+    def _suits_graphs(self) -> bool:
+        """Only packed rows have few shapes, and a user's code may do anything between kernels."""
+        job, group = self.job, self.group
+        if group.device.type != "cuda" or group.size > 1 or not self.family.continues_text:
+            return False
+        if job.functions or self.added_losses or job.resources.activation_checkpointing:
+            return False
+        # A graph holds memory of its own, beside that of the updates that are launched as usual.
+        tokens = min(self.rows_per_pass, self.train.batch_size) * self.train.sequence_length
+        is_small = self.token_operations < speed.MOST_OPERATIONS_IN_GRAPH
+        return job.resources.cuda_graphs and is_small and 2 * tokens <= self._tokens_in_memory()
 
     def _initial_model(self) -> Any:
         """A new model or an earlier one, with the head that the run's objectives need."""
@@ -141,22 +172,26 @@ class Pretraining:
             )
 
     def _fitting_rows(self) -> int:
-        group, resources = self.group, self.job.resources
-        tokens = _PASS_TOKENS[group.device.type]
-        if group.device.type == "cuda" and not resources.activation_checkpointing:
-            memory = float(torch.cuda.get_device_properties(group.device).total_memory)
-            memory = group.total(torch.tensor([memory])).item() / group.size  # alike in all
-            precision = choose_precision(self.train.precision, group.device)
-            slices = group.size if resources.fsdp else 1
-            tokens = min(tokens, speed.tokens_per_pass(self.model, memory, slices, precision))
+        tokens = _PASS_TOKENS[self.group.device.type]
+        if self.group.device.type == "cuda" and not self.job.resources.activation_checkpointing:
+            tokens = min(tokens, self._tokens_in_memory())
         return max(1, tokens // self.train.sequence_length)
 
+    def _tokens_in_memory(self) -> int:
+        """It counts the whole GPU, so that a run has the same passes alone and beside others."""
+        group = self.group
+        memory = float(torch.cuda.get_device_properties(group.device).total_memory)
+        memory = group.total(torch.tensor([memory])).item() / group.size  # alike in all
+        slices = group.size if self.job.resources.fsdp else 1
+        return speed.tokens_per_pass(self.model, memory, slices, self.precision)
+
     def is_compiled(self) -> bool:
-        if (chosen := self.job.resources.compile) != "auto":
-            return bool(chosen)
+        resources, device = self.job.resources, self.group.device
+        if resources.compile != "auto":
+            return bool(resources.compile)
         work = self.token_operations * self.steps_for_compiling * self.train.step_tokens
         # Only packed rows keep one shape. Each other shape would be compiled anew.
-        return self.family.continues_text and speed.is_worth_compiling(work, self.group.device)
+        return self.family.continues_text and speed.is_worth_compiling(work, device, resources)
 
     def _save(self, step: int) -> dict[str, float]:
         save_model(model_folder(self.folder, step), self.model, self._save_beside_model, self.group)

@@ -392,6 +392,11 @@ def _gpu_model(name: str) -> str:
 
 
 GpuModel = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_gpu_model)]
+_RunsPerGpu = Annotated[
+    Annotated[Literal["auto"], AnyCase, Tag("[auto]")]
+    | Annotated[Count, Field(le=30), Tag("[count]")],
+    Discriminator(lambda value: "[auto]" if str(value).strip().isalpha() else "[count]"),
+]
 
 
 class Resources(Settings):
@@ -405,14 +410,20 @@ class Resources(Settings):
     Example: `cpu`
     """
     threads: Count | None = None
-    """The CPU cores of each job. The default is the site's `cpus_per_gpu` for each GPU. On the CPU,
-    a process takes one below 5M parameters, and otherwise up to eight.
+    """The CPU cores of each job. The default is the site's `cpus_per_gpu` for each GPU, and one for
+    a job that shares its GPU. On the CPU, a process takes one below 5M parameters, and otherwise
+    up to eight.
     Example: `4`
     """
     gpus: Whole = 1
     """The GPUs of each run on each node. With 0, or with none present, the run uses the CPU. With
     `device: cpu`, it counts training processes.
     Example: `4`
+    """
+    runs_per_gpu: _RunsPerGpu = "auto"
+    """How many jobs may [share a GPU](../how-to/cluster.md#many-small-runs-on-one-gpu). `auto`
+    goes by their measured memory and the cores at hand, for models below 50M parameters.
+    Example: `1`
     """
     gpu_model: GpuModel | None = None
     """The kind of GPU to ask Slurm for.
@@ -440,8 +451,17 @@ class Resources(Settings):
     Example: `true`
     """
     compile: Annotated[Literal["auto"], AnyCase] | bool = "auto"
-    """Whether to use `torch.compile`. `auto` compiles only runs that are long enough to gain.
+    """Whether to use `torch.compile`. `auto` compiles where the run, or on a GPU the study, is
+    long enough to gain.
     Example: `false`
+    """
+    cuda_graphs: bool = True
+    """Whether a small causal model replays each update on a GPU as one CUDA graph.
+    Example: `false`
+    """
+    deterministic: bool = False
+    """Has a GPU give the same bits each time, as a CPU always does. Training is then slower.
+    Example: `true`
     """
     save_minutes: Positive = 30.0
     """The minutes between saves of the state from which a run resumes.

@@ -7,13 +7,18 @@ from typing import Any
 
 import torch
 
+from l2tlab.core.job import JobResources
 from l2tlab.models.batches import MicroBatch
 from l2tlab.models.devices import device_name
 
 log = logging.getLogger(__name__)
 
-# Compiling pays from this many operations in a run, about a quarter of an hour's work.
-_WORTH_COMPILING = {"cpu": 3e13, "cuda": 2e17}
+# Compiling pays from this many operations in a run: a minute or two on a CPU, where a study's
+# runs share the compiled code, and a quarter of an hour on a GPU.
+_WORTH_COMPILING = {"cpu": 6e12, "cuda": 2e17}
+_STUDY_HOURS, _LOADING_HOURS = 0.25, 15 / 3600  # that repay compiling, and loading compiled code
+MOST_OPERATIONS_IN_GRAPH = 4e8  # for each token; a larger model keeps a GPU busy without a graph
+_MOST_SHAPES = 64
 _PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # in bf16
 # These are per token, layer and unit of width. On a CPU, `1b` keeps 55 in bf16, and `500m` 72.
 _ACTIVATION_BYTES = {"bf16": 80, "fp32": 140}
@@ -32,10 +37,16 @@ def peak_operations(device: torch.device) -> float | None:
     return next((1e12 * peak for model, peak in _PEAK_TFLOPS.items() if model in name), None)
 
 
-def is_worth_compiling(operations: float, device: torch.device) -> bool:
-    """Decide by the run's size and not by a clock, so that a resumed run computes as before."""
+def is_worth_compiling(operations: float, device: torch.device, resources: JobResources) -> bool:
+    """Decide by sizes and not by a clock, so that a resumed run computes as before.
+
+    Compiled code rounds differently, so other runs count only where no bits are promised.
+    """
+    if device.type == "cuda" and resources.deterministic:
+        return False  # the compiler would choose among its kernels by their timings
     is_long = operations > _WORTH_COMPILING.get(device.type, float("inf"))
-    return is_long and can_compile(device)
+    is_repeated = resources.hours_of_shape > _STUDY_HOURS and resources.hours > _LOADING_HOURS
+    return (is_long or (is_repeated and device.type == "cuda")) and can_compile(device)
 
 
 def can_compile(device: torch.device) -> bool:
@@ -71,6 +82,8 @@ class LayerCompiler:
         # transformers notes on each layer that it was called, which need not happen again when
         # activations are recomputed. Without this, Dynamo gives up on every checkpointed layer.
         torch._dynamo.config.skip_fwd_side_effects_in_bwd_under_checkpoint = True
+        # Past this limit, a shape would go uncompiled, but not in a run that had been resumed.
+        torch._dynamo.config.recompile_limit = _MOST_SHAPES
         for module in model.modules():
             if type(module).__name__ in (model._no_split_modules or ()):
                 module.compile(dynamic=False, backend=counting)

@@ -14,18 +14,20 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from l2tlab.core.attempts import LOG_EVERY, append_metrics
+from l2tlab.core.attempts import LOG_EVERY, Metrics, append_metrics
 from l2tlab.core.errors import Interrupted, NotFinite, as_permanent
+from l2tlab.core.gpus import jobs_on_this_gpu
 from l2tlab.core.job import Job, Summary
 from l2tlab.core.plugins.functions import NamedFunction
 from l2tlab.core.store import Store
 from l2tlab.models.batches import IGNORE, MicroBatch
-from l2tlab.models.devices import choose_precision, device_name
+from l2tlab.models.devices import choose_precision, deterministic_kernels, device_name
 from l2tlab.training.checkpoints import Progress, resume, save_state
 from l2tlab.training.cross_entropy import CrossEntropy
+from l2tlab.training.graphs import GraphedUpdate
 from l2tlab.training.losses.terms import AddedLosses
 from l2tlab.training.optimizers import OwnOptimizer, learning_rate, new_optimizer
-from l2tlab.training.parallel import ProcessGroup, accumulating, distribute, whole
+from l2tlab.training.parallel import ProcessGroup, accumulating, distribute, gathered
 from l2tlab.training.schema import Optimisation
 from l2tlab.training.speed import LayerCompiler, peak_operations, read_ahead
 
@@ -49,28 +51,29 @@ class TrainingRun:
     at_checkpoint: Callable[[int], dict[str, float]]  # gives further metrics to log
     token_operations: float = 0  # operations per token, for the MFU; 0 if unknown
     is_compiled: bool = False
+    is_graphed: bool = False  # whether to try CUDA graphs, which need steps of a few shapes
     added_losses: AddedLosses | None = None
     own_optimizer: NamedFunction | None = None
     keeps_state: bool = False  # whether other runs go on from its last state
 
 
 class StepResult(NamedTuple):
-    losses: np.ndarray  # each stream's summed cross-entropy, over all processes
-    supervised: np.ndarray  # each stream's count of positions that carry loss
-    terms: dict[str, float]  # the mean of each added loss
-    gradient_norm: float
-    rate: float
+    """What an update leaves. Its `outcome` stays on the device until it is logged or saved."""
 
-    @property
-    def loss(self) -> float:
-        return float(self.losses.sum() / max(1, self.supervised.sum()))
+    step: int  # counted from 1
+    outcome: (
+        torch.Tensor
+    )  # each row's cross-entropy, each added loss's sum, and the gradient's norm
+    streams: np.ndarray  # that of each row
+    supervised: np.ndarray  # each stream's count of positions that carry loss, over all processes
+    rate: float
 
 
 class Trainer:
     """Trains one model in one process of its process group, resuming from a saved state if any."""
 
     def __init__(self, training: TrainingRun, job: Job, store: Store, group: ProcessGroup) -> None:
-        self.training, self.job, self.group = training, job, group
+        self.training, self.job, self.store, self.group = training, job, store, group
         self.folder = store.folder(job.id)
         self.precision = choose_precision(training.optimisation.precision, group.device)
         self.cross_entropy = CrossEntropy(training.model.eval(), training.is_compiled)
@@ -85,9 +88,15 @@ class Trainer:
         if training.own_optimizer:  # it may freeze parameters, which must be known to `distribute`
             with as_permanent():
                 own = OwnOptimizer(training.own_optimizer, self.model, rate, training.seed)
-        self.distributed = distribute(self.model, group, job.resources.fsdp)
-        self.optimizer = own or new_optimizer(self.model, training.optimisation, group.device)
+        self.distributed = distribute(self.model, group, job.resources.fsdp, self.precision)
+        self.optimizer = own or new_optimizer(
+            self.model, training.optimisation, self.precision, training.is_graphed
+        )
+        self.graphed = (
+            GraphedUpdate(self._replayable, self.optimizer) if training.is_graphed else None
+        )
         self.progress = Progress()
+        self._unread: list[StepResult] = []
 
     def run(self, stop: threading.Event) -> Summary:
         """Train to the end. If `stop` is set first, save and raise `Interrupted`."""
@@ -100,82 +109,91 @@ class Trainer:
         logged_step = progress.step
         read = map if group.device.type == "cpu" else read_ahead
         batches = read(training.micro_batches, range(progress.step, training.steps))
-        with self._progress_bar() as bar:
+        with self._progress_bar() as bar, deterministic_kernels(self.job.resources.deterministic):
             while progress.step < training.steps:
-                started = time.monotonic()
-                result = self.step(next(batches))
-                progress.seconds += time.monotonic() - started
-                progress.device_seconds += (time.monotonic() - started) * group.size
+                self.step(next(batches))
                 bar.update(training.step_tokens)
-
-                at_checkpoint = progress.step in training.checkpoint_steps
-                if progress.step % LOG_EVERY == 0 or at_checkpoint:
-                    tokens = (progress.step - logged_step) * training.step_tokens
-                    speed = tokens / (time.monotonic() - logged)
-                    extra_metrics = training.at_checkpoint(progress.step) if at_checkpoint else {}
-                    if group.is_main:
-                        self._log(result, speed, extra_metrics)
-                    bar.set_postfix_str(f"loss {result.loss:.3f}", refresh=False)
-                    logged, logged_step = time.monotonic(), progress.step
-
                 # Signals and clocks differ between processes, which must act as one.
                 due = time.monotonic() - saved > 60 * self.job.resources.save_minutes
                 stopping, due = group.total(torch.tensor([stop.is_set(), due]).float()).tolist()
-                if (stopping or due) and progress.step < training.steps:
+                saves = (stopping or due) and progress.step < training.steps
+                at_checkpoint = progress.step in training.checkpoint_steps
+                logs = progress.step % LOG_EVERY == 0 or at_checkpoint
+                if not (logs or saves or progress.step == training.steps):
+                    continue
+
+                metrics, seconds = self._read_results(), time.monotonic() - logged
+                progress.seconds += seconds
+                progress.device_seconds += seconds * group.size / jobs_on_this_gpu(self.store)
+                if logs:
+                    speed = (progress.step - logged_step) * training.step_tokens / seconds
+                    extra_metrics = training.at_checkpoint(progress.step) if at_checkpoint else {}
+                    if group.is_main:
+                        self._log(metrics, speed, extra_metrics)
+                    bar.set_postfix_str(f"loss {metrics['loss']:.3f}", refresh=False)
+                if saves:
                     save_state(self.folder, self.model, self.optimizer, progress, group)
                     saved = time.monotonic()
                     if stopping:
                         group.wait()
                         raise Interrupted(f"saved and stopped at step {progress.step}")
+                logged, logged_step = time.monotonic(), progress.step
         if training.keeps_state:
             save_state(self.folder, self.model, self.optimizer, progress, group)
         return self._summary()
 
     def step(self, micro_batches: list[MicroBatch]) -> StepResult:
-        """Make one update from this process's share of a batch. Every process must call this."""
+        """Start one update from this process's share of a batch. Every process must call this."""
         training, progress, group = self.training, self.progress, self.group
         # Dropout, where a model has it, must not depend on where the run was resumed.
         seed = Random(f"{training.seed} {progress.step} {group.rank}").getrandbits(63)
         # Seeding every kind of device takes as long as a fifth of a tiny model's step.
-        (torch.default_generator if group.device.type == "cpu" else torch).manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if group.device.type != "cpu":
+            torch.get_device_module(group.device).manual_seed(seed)
         streams = np.concatenate([batch.streams for batch in micro_batches])
+        scored = [(batch.targets != IGNORE).sum(axis=1) for batch in micro_batches]
+        supervised = self._by_stream(streams, np.concatenate(scored))
+        # The loss is a mean over the supervised positions of all passes and processes. Gradients
+        # are averaged over processes, so the group's size turns that into a sum.
+        scale = group.size / max(1, supervised.sum())
+        rate = learning_rate(training.optimisation, progress.step, training.schedule_steps)
+        if self.graphed:
+            outcome = self.graphed(micro_batches, np.array([scale, rate], np.float32))
+        else:
+            outcome = self._gradients(micro_batches, scale)
+        result = StepResult(progress.step + 1, outcome, streams, supervised, rate)
+        self._unread.append(result)
+        if self.job.functions:  # a user's code must not be blamed for numbers that are not finite
+            self._metrics(result, outcome.cpu())
+        if not self.graphed:
+            self._update(rate)
 
-        def by_stream(per_row: list[np.ndarray]) -> np.ndarray:
-            sums = np.bincount(streams, np.concatenate(per_row), len(training.names))
-            return group.total(torch.from_numpy(sums)).numpy()
+        progress.step += 1
+        tokens = self._by_stream(streams, np.concatenate([one.tokens for one in micro_batches]))
+        for name, seen, taught in zip(training.names, tokens, supervised, strict=True):
+            progress.tokens[name] = progress.tokens.get(name, 0) + int(seen)
+            progress.supervised[name] = progress.supervised.get(name, 0) + int(taught)
+        return result
 
-        # The loss is a mean over the supervised positions of all passes and processes.
-        supervised = by_stream([(batch.targets != IGNORE).sum(axis=1) for batch in micro_batches])
-        count = max(1, supervised.sum())
+    def _by_stream(self, streams: np.ndarray, per_row: np.ndarray) -> np.ndarray:
+        sums = np.bincount(streams, per_row, len(self.training.names))
+        return self.group.total(torch.from_numpy(sums)).numpy()
+
+    def _gradients(self, micro_batches: list[MicroBatch], scale: Any) -> torch.Tensor:
+        """Leave the clipped gradient in the parameters, and give the step's `outcome`."""
         row_losses, term_sums = [], []
         for batch in micro_batches:
             with accumulating(self.distributed, more=batch is not micro_batches[-1]):
                 total, by_row, by_term = self._loss(batch)
-                # Gradients are averaged over processes, so the group's size turns that into a sum.
-                (total * (group.size / count)).backward()
+                (total * scale).backward()
             row_losses.append(by_row)
             term_sums.append(by_term)
-        losses = by_stream([by_row.cpu().numpy() for by_row in row_losses])
-        terms = self._mean_terms(term_sums, count)
+        clip = self.training.optimisation.clip or math.inf
+        norm = gathered(torch.nn.utils.clip_grad_norm_(self.model.parameters(), clip))
+        return torch.cat([*row_losses, torch.stack(term_sums).sum(dim=0), norm[None]])
 
-        clip = training.optimisation.clip or math.inf
-        gradient_norm = float(whole(torch.nn.utils.clip_grad_norm_(self.model.parameters(), clip)))
-        if not math.isfinite(float(losses.sum()) + gradient_norm):
-            raise NotFinite(
-                f"the loss or its gradient is not finite at step {progress.step + 1} of "
-                f"{training.steps}. Lower the learning_rate, or lengthen the warmup."
-            )
-        rate = learning_rate(training.optimisation, progress.step, training.schedule_steps)
-        self._update(rate)
-
-        progress.step += 1
-        tokens = by_stream([batch.tokens for batch in micro_batches])
-        for name, seen, taught in zip(training.names, tokens, supervised, strict=True):
-            progress.tokens[name] = progress.tokens.get(name, 0) + int(seen)
-            progress.supervised[name] = progress.supervised.get(name, 0) + int(taught)
-        return StepResult(losses, supervised, terms, gradient_norm, rate)
-
-    def _update(self, rate: float) -> None:
+    def _update(self, rate: Any) -> None:
         if isinstance(self.optimizer, OwnOptimizer):
             self.optimizer.update(rate, self.progress.step)
             return
@@ -183,6 +201,13 @@ class Trainer:
             parameters["lr"] = rate
         self.optimizer.step()
         self.optimizer.zero_grad()
+
+    def _replayable(self, micro_batches: list[MicroBatch], numbers: torch.Tensor) -> torch.Tensor:
+        """A whole update, which takes all that differs between steps from tensors."""
+        scale, rate = numbers
+        outcome = self._gradients(micro_batches, scale)
+        self._update(rate)
+        return outcome
 
     def _loss(self, batch: MicroBatch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The summed loss of one pass, each row's cross-entropy, and each added loss's sum."""
@@ -192,18 +217,34 @@ class Trainer:
                 with as_permanent():
                     return added(self.cross_entropy, self.distributed, batch, self.progress.step)
             total, by_row = self.cross_entropy(self.distributed, batch, self.group.device)
-            return total, by_row, torch.zeros(0)
+            return total, by_row, by_row[:0]
 
-    def _mean_terms(self, sums: list[torch.Tensor], supervised: float) -> dict[str, float]:
-        if not (added := self.training.added_losses):
-            return {}
-        means, totals = {}, self.group.total(torch.stack(sums).sum(dim=0)).tolist()
-        for term, total in zip(added.terms, totals, strict=True):
-            if not math.isfinite(total):
-                problem = f"is not finite at step {self.progress.step + 1}"
-                raise NotFinite(str(term.function.error(problem)))
-            means[f"term_{term.function.name}"] = total / supervised
-        return means
+    def _read_results(self) -> Metrics:
+        """Wait for the device, check each update since the last call, and describe the newest."""
+        results, self._unread = self._unread, []
+        outcomes = torch.cat([one.outcome for one in results]).cpu()
+        each = outcomes.split([len(one.outcome) for one in results])
+        return list(map(self._metrics, results, each))[-1]
+
+    def _metrics(self, result: StepResult, outcome: torch.Tensor) -> Metrics:
+        training, rows, count = self.training, len(result.streams), max(1, result.supervised.sum())
+        losses, norm = self._by_stream(result.streams, outcome[:rows].numpy()), float(outcome[-1])
+        each = zip(training.names, losses, result.supervised, strict=True)
+        metrics = {"loss": float(losses.sum() / count)}
+        metrics |= {f"loss_{name}": total / scored for name, total, scored in each if scored}
+        if added := training.added_losses:
+            totals = self.group.total(outcome[rows:-1].clone()).tolist()
+            for term, total in zip(added.terms, totals, strict=True):
+                if not math.isfinite(total):
+                    problem = f"is not finite at step {result.step}"
+                    raise NotFinite(str(term.function.error(problem)))
+                metrics[f"term_{term.function.name}"] = total / count
+        if not math.isfinite(metrics["loss"] + norm):
+            raise NotFinite(
+                f"the loss or its gradient is not finite at step {result.step} of "
+                f"{training.steps}. Lower the learning_rate, or lengthen the warmup."
+            )
+        return metrics | {"learning_rate": result.rate, "gradient_norm": norm}
 
     def _progress_bar(self) -> "tqdm[Any]":
         return tqdm(
@@ -218,17 +259,12 @@ class Trainer:
             disable=not self.group.is_main,
         )
 
-    def _log(self, result: StepResult, speed: float, extra_metrics: dict[str, float]) -> None:
+    def _log(self, metrics: Metrics, speed: float, extra_metrics: dict[str, float]) -> None:
         training, step = self.training, self.progress.step
-        each = zip(training.names, result.losses, result.supervised, strict=True)
         record = {
             "step": step,
             "tokens": step * training.step_tokens,
-            "loss": result.loss,
-            **{f"loss_{name}": total / count for name, total, count in each if count},
-            **result.terms,
-            "learning_rate": result.rate,
-            "gradient_norm": result.gradient_norm,
+            **metrics,
             "tokens_per_second": round(speed, 1),
             "time": round(time.time(), 3),
             **extra_metrics,
@@ -239,7 +275,8 @@ class Trainer:
 
     def _summary(self) -> Summary:
         training, progress = self.training, self.progress
-        return {
+        of_graphs = {"replayed_steps": self.graphed.replays} if self.graphed else {}
+        return of_graphs | {
             "steps": training.steps,
             "tokens": training.steps * training.step_tokens,
             "parameters": self.parameters,
