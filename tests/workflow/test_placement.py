@@ -1,54 +1,14 @@
-"""What jobs ask for, and which GPUs they get. test_slurm.py has a real Slurm."""
+"""What jobs ask for. test_sharing.py deals out GPUs, and test_slurm.py has a real Slurm."""
 
-import json
-import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, jobs_of, needs_kinds_of, run_stages, snakemake, write_study
+from helpers import ROOT, jobs_of, needs_kinds_of, write_study
 
 from l2tlab.core.errors import UserError
 from l2tlab.study.graph import plan_at
 from l2tlab.workflow.requests import Placement, on_this_machine, slurm_request
 from l2tlab.workflow.site import Site, load_site
-
-# Runs the real stage command, with a stage that notes its GPUs in place of training.
-NOTE_GPUS = """
-import json, os, time
-from l2tlab import cli
-from l2tlab.training import launch
-
-def note(job, store):
-    started = time.time()
-    time.sleep(2)
-    with open("gpus.jsonl", "a") as file:
-        seen = [os.environ["CUDA_VISIBLE_DEVICES"], job.resources.device]
-        print(json.dumps([*seen, started, time.time()]), file=file)
-    return {}
-
-launch.pretrain = note
-del cli.sys.argv[1:3]
-cli.main()
-"""
-
-
-def test_local_jobs_get_gpus_of_their_own(monkeypatch):
-    profile = ["--profile", ROOT / "local-gpu", "--cores", "8", "--until", "pretrain"]
-    resources = {"gpus": 1, "threads": 1}
-    run_stages(write_study(seeds=[0, 1, 2, 3], resources=resources), until="pretrain")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert "finds no GPU" in snakemake(*profile, check=False)
-    Path("note.py").write_text(NOTE_GPUS)
-    monkeypatch.setenv("L2TLAB_PYTHON", f"{sys.executable} note.py")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
-    snakemake(*profile)
-    jobs = [json.loads(line) for line in Path("gpus.jsonl").read_text().splitlines()]
-    assert len(jobs) == 4 and {(gpu, kind) for gpu, kind, *_ in jobs} == {
-        ("5", "cuda"),
-        ("7", "cuda"),
-    }
-    for gpu, _, started, _ in jobs:
-        assert not any(gpu == other and begin < started < end for other, _, begin, end in jobs)
 
 
 def test_requests_grow_with_the_job_and_stay_within_the_site():

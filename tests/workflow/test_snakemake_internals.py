@@ -40,9 +40,9 @@ def test_snakemake_still_tells_how_it_was_called(workflow):
     }
     assert {name: getattr(session, name) for name in told} == told
     assert [path.name for path in session.config_files] == ["study.yaml"]
-    assert not session.has_resource("local_gpus")
-    session.add_resource("local_gpus", 2)
-    assert session.has_resource("local_gpus")
+    assert not session.has_resource("gpu_share")
+    session.add_resource("gpu_share", 2)
+    assert session.has_resource("gpu_share")
 
 
 def test_snakemake_still_asks_each_failed_job_how_often_it_may_restart(workflow, monkeypatch):

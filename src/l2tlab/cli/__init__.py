@@ -251,12 +251,20 @@ def stage(
     nodes: Annotated[int, Option(help="The nodes that Slurm has granted.")] = 1,
     gpus: Annotated[int, Option(help="Wait for this many GPUs that no other job holds.")] = 0,
     log: Annotated[Path | None, Option(help="A further log, of this attempt alone.")] = None,
+    worker: Annotated[int | None, Option(help="Run only this worker's jobs of a pack.")] = None,
 ) -> None:
     """Run one job by hand, as Snakemake does."""
+    from l2tlab.core.store import job_in
+    from l2tlab.workflow.packs import run_pack
     from l2tlab.workflow.requests import Placement
     from l2tlab.workflow.stage import run_stage
 
-    run_stage(folder, Placement(device, gpus, processes, nodes), threads, *filter(None, [log]))
+    job, store = job_in(folder)
+    if job.workers and worker is None:
+        run_pack(job, store, threads, log)
+    else:
+        place = Placement(device, gpus, processes, nodes)
+        run_stage(folder, place, threads, *filter(None, [log]), worker=worker or 0)
 
 
 for package in kind_packages():

@@ -112,7 +112,7 @@ def _short_arm(study: Study, name: str) -> Overrides:
     train |= {"tokens": _STEPS * arm.train.step_tokens, "max_passes": 1e9, "learning_rate": 1e-5}
     mix = {"mlm" if arm.encoder_objective else "raw": 1}
     keys = {"model": model, "tokenizer": tokenizer, "train": train, "mix": mix}
-    return keys | {"resources": arm.resources.changed()}
+    return keys | {"resources": arm.resources.changed() | {"runs_per_gpu": 1}}  # to time it
 
 
 def _disk(plan: Plan, store: Store) -> Finding:

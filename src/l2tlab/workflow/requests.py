@@ -8,7 +8,8 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
-from l2tlab.core.job import Job
+from l2tlab.core.gpus import WHOLE, least_share
+from l2tlab.core.job import Job, Jobs
 from l2tlab.core.values import grouped
 from l2tlab.study.plan import Plan
 from l2tlab.workflow.site import Site
@@ -72,11 +73,16 @@ def _wanted(job: Job) -> Placement:
     return Placement(device, gpus, max(1, gpus), job.resources.nodes)
 
 
+def gpu_share(job: Job, place: Placement) -> int:
+    """The least that a job claims of a machine's GPUs, where one of them is `WHOLE`."""
+    return least_share(job) if place.gpus == place.nodes == 1 else WHOLE * place.gpus
+
+
 def threads(job: Job, place: Placement, per_gpu: int = 4) -> int:
     if job.resources.threads:
         return job.resources.threads
     if place.gpus:
-        return per_gpu * place.gpus
+        return 1 if gpu_share(job, place) < WHOLE else per_gpu * place.gpus
     if job.resources.parameters:
         return place.processes * (1 if job.resources.parameters < SMALL_MODEL else 8)
     return 8 if job.is_parallel and job.resources.text_bytes > _LARGE_TEXT else 1
@@ -86,8 +92,8 @@ def slurm_request(job: Job, site: Site, attempt: int, failures: int = 0) -> Slur
     place = on_slurm(job)
     model = job.resources.gpu_model or site.gpu_model
     # A job that may have run out of memory gets more; one that only met its time limit does not.
-    memory = _memory_mb(job, place) * min(1 + failures, 3)
-    extra = [f"--signal=TERM@{site.signal_seconds}"] if job.trains else []
+    memory = memory_mb(job, place) * min(1 + failures, 3)
+    extra = [f"--signal=TERM@{site.signal_seconds}"] if job.trains or job.workers else []
     minutes = math.ceil(15 + site.signal_seconds / 60 + 2 * 60 * job.resources.hours)
     request: SlurmRequest = {
         "slurm_account": site.account,
@@ -112,7 +118,7 @@ def slurm_request(job: Job, site: Site, attempt: int, failures: int = 0) -> Slur
     return request | {"gpu": place.gpus, "gpu_model": model}
 
 
-def _memory_mb(job: Job, place: Placement) -> int:
+def memory_mb(job: Job, place: Placement) -> int:
     if job.resources.memory:
         return math.ceil(job.resources.memory / 10**6)
     if job.resources.parameters:
@@ -121,6 +127,13 @@ def _memory_mb(job: Job, place: Placement) -> int:
         return place.processes * (4000 + job.resources.parameters * bytes_each // 10**6)
     held = job.memory_per_byte * job.resources.text_bytes
     return 1500 + 500 * threads(job, place) + int(held / 1e6)
+
+
+def needed(job: Job, jobs: Jobs) -> list[str]:
+    """The inputs of a job and of those that are bundled with it, except one another."""
+    members = dict.fromkeys([*job.bundled, job.id])
+    inputs = dict.fromkeys(one for id in members for one in jobs[id].input_ids)
+    return [id for id in inputs if id not in members]
 
 
 def bundle(plan: Plan, to_run: set[str]) -> None:

@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from l2tlab.core.attempts import read_failure, saved_steps
 from l2tlab.core.errors import NotFinite, PermanentError
+from l2tlab.core.job import Jobs
 from l2tlab.core.store import Store
 from l2tlab.core.values import counted, grouped
 from l2tlab.study.plan import Plan
@@ -20,6 +22,11 @@ _ADVICE = {
 }
 
 
+def has_failed_for_good(folder: Path) -> bool:
+    failure = read_failure(folder)
+    return bool(failure and failure["kind"] in _PERMANENT)
+
+
 @dataclass
 class Retries:
     """Counts only the failures in a row that saved no progress, so a long run can always end."""
@@ -29,10 +36,33 @@ class Retries:
     steps: dict[str, set[int]] = field(default_factory=dict)  # what each job had saved
     last_progress: dict[str, int] = field(default_factory=dict)  # the attempt that saved it
     failures: Counter[str] = field(default_factory=Counter)  # all that made no progress
-    preempted: set[str] = field(default_factory=set)  # which is no fault of the job's
+    excused: set[str] = field(default_factory=set)  # whose last failure was no fault of their own
+    finished: Counter[str] = field(default_factory=Counter)  # of each pack, at its last failure
 
     def watch(self, id: str) -> None:
         self.steps[id] = saved_steps(self.store.folder(id))
+
+    def suspects(self, last: str, jobs: Jobs) -> list[str]:
+        """The job at which each process of a bundle or pack stopped, if its inputs were made."""
+        found, store = [], self.store
+        for chain in jobs[last].chains if last in jobs else []:
+            left = [id for id in chain if not store.is_finished(id)]
+            inputs = {one for id in left for one in jobs[id].input_ids} - set(chain)
+            if left and all(map(store.is_finished, inputs)):
+                found.append(next((id for id in left if read_failure(store.folder(id))), left[0]))
+        return found
+
+    def refusals(self, last: str, jobs: Jobs, attempt: int) -> dict[str, str]:
+        """Why each of those is given up. It is empty while any is worth another attempt."""
+        suspects = self.suspects(last, jobs) or [last]
+        finished = sum(all(map(self.store.is_finished, chain)) for chain in jobs[last].workers)
+        # A worker may not have had its turn, so one that has finished is progress for them all.
+        if last in self.excused or finished > self.finished[last]:
+            self.excused.discard(last)
+            self.excused.update(suspects)
+        self.finished[last] = finished
+        reasons = {id: reason for id in suspects if (reason := self.refusal(id, attempt))}
+        return reasons if len(reasons) == len(suspects) else {}
 
     def refusal(self, id: str, attempt: int) -> str | None:
         """Why not to try again after this failed attempt, counted from 1, or None."""
@@ -41,9 +71,9 @@ class Retries:
         if failure and (failure["kind"] in _PERMANENT or not self.allowed):
             return str(failure["reason"])
         # A lower step counts too: after falling back to an earlier state, a run goes on from there.
-        if (steps := saved_steps(folder)) != self.steps.get(id, set()) or id in self.preempted:
+        if (steps := saved_steps(folder)) != self.steps.get(id, set()) or id in self.excused:
             self.steps[id], self.last_progress[id] = steps, attempt
-            self.preempted.discard(id)
+            self.excused.discard(id)
         else:
             self.failures[id] += 1
         fruitless = attempt - self.last_progress.get(id, 0)

@@ -51,6 +51,7 @@ class Session:
         self.is_module = not workflow.modifier.is_main_snakefile()
         self.cores: int = workflow.resource_settings.cores or 1
         self.config_files: list[Path] = workflow.config_settings.configfiles
+        self._is_cancelled = False
 
     @property
     def on_cluster(self) -> bool:
@@ -65,6 +66,11 @@ class Session:
         """The number of retries that the user allows, or None if Snakemake will run no jobs."""
         settings = self._workflow.execution_settings
         return settings.retries if settings else None
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether the user has stopped the jobs, which Snakemake reports as any other error."""
+        return self._is_cancelled or bool(self._workflow.scheduler._user_kill)
 
     def has_resource(self, name: str) -> bool:
         return name in self._workflow.global_resources
@@ -124,6 +130,17 @@ class Session:
             if rest := [job for job in jobs if job not in done]:
                 run(scheduler, rest, executor)
 
+        def schedule_and_watch(scheduler: Any) -> Any:
+            cancel = scheduler._executor.cancel
+
+            def note_and_cancel() -> None:
+                self._is_cancelled = True
+                cancel()
+
+            scheduler._executor.cancel = note_and_cancel
+            return schedule(scheduler)
+
+        schedule, JobScheduler.schedule = JobScheduler.schedule, schedule_and_watch
         JobScheduler.job_selector, JobScheduler.run = job_selector, run_unless_done
 
 
@@ -190,7 +207,9 @@ def watch_slurm_submissions(
     threading.Thread(target=submit_again, daemon=True).start()
 
 
-def correct_slurm_states(on_preemption: Callable[[str], None]) -> None:
+def correct_slurm_states(
+    on_preemption: Callable[[str], None], is_done: Callable[[str], bool]
+) -> None:
     """Correct the states of jobs for which Slurm's executor would wait for ever."""
     import snakemake_executor_plugin_slurm as plugin
 
@@ -220,6 +239,7 @@ def correct_slurm_states(on_preemption: Callable[[str], None]) -> None:
             if is_preempted or is_forgotten:
                 subprocess.run(["scancel", id], capture_output=True)  # lest it ever run twice
                 is_whole = all(Path(output).exists() for output in job.output)
+                is_whole &= is_done(_id_of(job))
                 states[id] = "COMPLETED" if is_whole else "FAILED"
         return states, seconds
 

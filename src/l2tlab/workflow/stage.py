@@ -4,13 +4,11 @@ import contextlib
 import errno
 import logging
 import os
-import socket
-import time
-from collections.abc import Iterator
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from urllib.parse import quote
 
+from l2tlab.core import gpus
 from l2tlab.core.attempts import record_failure
 from l2tlab.core.completion import complete, log_to_file
 from l2tlab.core.driver import THREAD_VARIABLES, visible_gpus
@@ -23,30 +21,60 @@ log = logging.getLogger(__name__)
 
 # The system's message is all that libraries' errors keep of a full disk.
 _FULL_DISK = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)]
+_ALONE = "L2TLAB_WHOLE_GPU"  # set for a job that has run out of memory on a share
 
 
-def run_stage(folder: Path, place: Placement, threads: int, *logs: Path) -> None:
-    """Run a job and its bundle on `place.gpus` claimed GPUs. That is 0 where Slurm grants them."""
+def run_stage(folder: Path, place: Placement, threads: int, *logs: Path, worker: int = 0) -> None:
+    """Run a job and its bundle, or one worker's jobs of a pack, on `place.gpus` claimed GPUs.
+
+    That count is 0 where Slurm has granted a job its own.
+    """
     job, store = job_in(folder)
-    for variable in THREAD_VARIABLES:
+    jobs = [job if id == job.id else store.job(id) for id in job.chains[worker]]
+    for variable in [*THREAD_VARIABLES, "TORCHINDUCTOR_COMPILE_THREADS"]:
         os.environ[variable] = str(threads)
-    with contextlib.ExitStack() as stack:
-        if place.gpus:
-            gpus = stack.enter_context(_claimed_gpus(place.gpus, store))
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-        failures: dict[str, Exception] = {}
-        for one in [*map(store.job, job.bundled), job]:
-            if failures.keys() & set(one.input_ids):
-                continue
-            granted = replace(one.resources, **asdict(place), threads=threads)
-            try:
-                _run(replace(one, resources=granted), store, logs)
-            except (Busy, Interrupted):
+    if any(one.resources.deterministic for one in jobs):
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # read at cuBLAS's first use
+    if not place.gpus:
+        _run_in_turn(jobs, store, place, threads, logs)
+        return
+    visible = ",".join(visible_gpus())
+    with gpus.claimed_gpus(place.gpus, jobs, store, alone=_ALONE in os.environ) as is_shared:
+        try:
+            _run_in_turn(jobs, store, place, threads, logs)
+        except Exception as error:
+            if not (is_shared and _is_caused_by(error, ["out of memory", "ALLOC_FAILED"])):
                 raise
-            except Exception as error:  # the rest of a bundle may not need this one
-                failures[one.id] = error
-        if failures:
-            raise next(iter(failures.values()))
+            gpus.record_peak(jobs, store, is_exhausted=True)
+        else:
+            gpus.record_peak(jobs, store)
+            return
+    log.info("its share of the GPU's memory was too small, so it starts again on a whole GPU")
+    # Only a new process gives back all of that memory while it waits.
+    variables = os.environ | {_ALONE: "1", "CUDA_VISIBLE_DEVICES": visible}
+    os.execve(sys.executable, [sys.executable, "-m", "l2tlab", *sys.argv[1:]], variables)
+
+
+def _run_in_turn(
+    jobs: list[Job], store: Store, place: Placement, threads: int, logs: tuple[Path, ...]
+) -> None:
+    failures: dict[str, Exception] = {}
+    for job in jobs:
+        if failures.keys() & set(job.input_ids):
+            continue
+        granted = replace(job.resources, **asdict(place), threads=threads)
+        try:
+            _run(replace(job, resources=granted), store, logs)
+        except (Busy, Interrupted):
+            raise
+        except Exception as error:  # the rest of a bundle may not need this one
+            failures[job.id] = error
+    if failures:
+        raise next(iter(failures.values()))
+
+
+def _is_caused_by(error: Exception, messages: list[str]) -> bool:
+    return any(message in str(one) for one in causes(error) for message in messages)
 
 
 def _run(job: Job, store: Store, logs: tuple[Path, ...]) -> None:
@@ -58,7 +86,7 @@ def _run(job: Job, store: Store, logs: tuple[Path, ...]) -> None:
         raise  # the folder is the other writer's, and so is its record of failure
     except Exception as error:
         cause = error
-        if any(message in str(one) for one in causes(error) for message in _FULL_DISK):
+        if _is_caused_by(error, _FULL_DISK):
             cause = UserError(
                 f"the disk is full, or its quota is used up, at {folder}. Free some space "
                 "(`l2tlab gc` lists what no study uses), and run the study again."
@@ -67,26 +95,3 @@ def _run(job: Job, store: Store, logs: tuple[Path, ...]) -> None:
             log.debug("failed: %s", cause, exc_info=not isinstance(cause, UserError))
             record_failure(folder, cause)
         raise cause from error.__cause__
-
-
-@contextlib.contextmanager
-def _claimed_gpus(count: int, store: Store) -> Iterator[list[str]]:
-    """Wait until `count` GPUs are free of this store's other jobs, and hold them."""
-    names = visible_gpus()
-    if count > len(names):
-        raise UserError(f"this job needs {count} GPU(s), and {len(names)} are visible")
-    machine = f"gpus/{socket.gethostname()}"
-    claimed: list[str] = []
-    with contextlib.ExitStack() as held:
-        # One claimant at a time, or two jobs could each hold half of what both need.
-        with store.lock(machine, wait=-1):
-            while True:
-                for name in names:
-                    if name not in claimed and len(claimed) < count:
-                        with contextlib.suppress(Busy):
-                            held.enter_context(store.lock(f"{machine}-{quote(name, '')}"))
-                            claimed.append(name)
-                if len(claimed) == count:
-                    break
-                time.sleep(0.5)
-        yield claimed

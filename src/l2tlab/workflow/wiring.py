@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 from l2tlab.core.attempts import read_failure, record_failure
 from l2tlab.core.driver import unusable_gpus, visible_gpus
 from l2tlab.core.errors import PermanentError, UserError
+from l2tlab.core.gpus import WHOLE
 from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.store import DONE, Busy, Store
 from l2tlab.core.yaml_source import Source, read_source
@@ -34,7 +35,7 @@ from l2tlab.study.load import Study, check_study
 from l2tlab.study.plan import PLAN_FILE, READY_PLAN, Plan, read_plan
 from l2tlab.study.questions import has_diverged
 from l2tlab.study.schema import Overrides
-from l2tlab.workflow import events, requests
+from l2tlab.workflow import events, packs, requests
 from l2tlab.workflow import snakemake_internals as internals
 from l2tlab.workflow.claims import Claims
 from l2tlab.workflow.retries import Retries, explain
@@ -68,6 +69,11 @@ def _note(text: str) -> None:
 def _refuse(problem: object) -> NoReturn:
     events.tell(events.REFUSED, f"Error: {problem}")
     sys.exit(f"Error: {problem}")
+
+
+def _is_command() -> bool:
+    """Whether this process is Snakemake's own, and no program that calls it."""
+    return "snakemake" in Path(sys.argv[0]).parts[-2:]
 
 
 class Wiring:
@@ -134,6 +140,8 @@ class Wiring:
                 "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
             )
         requests.bundle(plan, self._to_run)
+        if self._session.on_cluster:
+            packs.pack(plan.jobs, self._to_run, self._site, self._store)
         self._runs_with = {member: id for id in self._to_run for member in plan.jobs[id].bundled}
         if not os.environ.pop(_LATER_WAVE, None):
             for note in [*retraining_notices(plan, self._store), *plan.notes]:
@@ -149,7 +157,7 @@ class Wiring:
         if self._site.max_jobs:
             self._session.add_resource("submitted_jobs", self._site.max_jobs)
         if self._gpus:
-            self._session.add_resource("local_gpus", self._gpus)
+            self._session.add_resource("gpu_share", WHOLE * self._gpus)
 
     @property
     def _runs_elsewhere(self) -> bool:
@@ -167,9 +175,10 @@ class Wiring:
 
     def _last_jobs(self, plan: Plan) -> list[str]:
         """The report's inputs, except those that another job to be run already waits for."""
-        jobs = [plan.jobs[id] for id in self._to_run]
-        awaited = {id for job in jobs for id in [*job.input_ids, *job.bundled]}
-        return [id for id in plan.targets if id not in awaited]
+        heads, runs_with = self._to_run - self._runs_with.keys(), self._runs_with
+        inputs = (id for head in heads for id in requests.needed(plan.jobs[head], plan.jobs))
+        awaited = {runs_with.get(id, id) for id in inputs}
+        return [id for id in plan.targets if runs_with.get(id, id) not in awaited]
 
     # What the rules call
 
@@ -209,9 +218,8 @@ class Wiring:
 
     def _listed_inputs(self, job: Job) -> list[str]:
         """The inputs to show Snakemake. A large dry run lists shards once, to halve its time."""
-        if others := [self._plan.jobs[id] for id in job.bundled]:
-            needed = dict.fromkeys(id for one in [*others, job] for id in one.input_ids)
-            return [id for id in needed if id not in job.bundled]
+        if job.bundled:
+            return requests.needed(job, self._plan.jobs)
         if not self._is_large_dry_run:
             return job.input_ids
         listed: list[str] = []
@@ -239,13 +247,13 @@ class Wiring:
             asked = requests.slurm_request(job, self._site, attempt, self._retries.failures[job.id])
             if self._session.on_cluster:
                 return asked if self._site.request_memory else asked | {"mem_mb": 0}
-            gpus = self._placement(job).gpus or None
-            return {"mem_mb": asked["mem_mb"], "runtime": asked["runtime"], "local_gpus": gpus}
+            share = requests.gpu_share(job, self._placement(job)) or None
+            return {"mem_mb": asked["mem_mb"], "runtime": asked["runtime"], "gpu_share": share}
 
         def resource(name: str) -> Callable[..., Any]:
             return lambda wildcards, attempt: request(wildcards.artifact, attempt).get(name)
 
-        names = [*requests.SlurmRequest.__annotations__, "local_gpus"]
+        names = [*requests.SlurmRequest.__annotations__, "gpu_share"]
         return {name: resource(name) for name in names}
 
     def command(self, rule: str) -> Callable[[Any], str]:
@@ -308,13 +316,11 @@ class Wiring:
         self._session.decide_retries(self._tries_again)
         self._session.gate_jobs(claims)
         if self._session.on_cluster:
-            internals.correct_slurm_states(self._retries.preempted.add)
+            internals.correct_slurm_states(self._retries.excused.add, claims.is_done)
             internals.watch_slurm_submissions(_note, self._record_refusal)
         # On macOS, the system's own libraries do not survive a fork.
         if sys.platform == "linux" and not self._runs_elsewhere:
-            jobs = (self._plan.jobs[id] for id in self._to_run)
-            on_cpu = (job for job in jobs if not self._placement(job).gpus)
-            has_models = any(job.resources.parameters for job in on_cpu)
+            has_models = any(self._plan.jobs[id].resources.parameters for id in self._to_run)
             with contextlib.suppress(OSError):  # as where the socket's path would be too long
                 self._warm.enter_context(warm_processes(has_models))
         if self._session.uses_conda:
@@ -322,26 +328,23 @@ class Wiring:
             (_IMPORT_PATH / "l2tlab").unlink(missing_ok=True)
             (_IMPORT_PATH / "l2tlab").symlink_to(PACKAGE)
 
-    def _record_refusal(self, id: str, reason: str) -> None:
-        if id in self._plan.jobs:
-            record_failure(self._store.folder(id), PermanentError(f"Slurm refused it: {reason}"))
+    def _record_refusal(self, last: str, reason: str) -> None:
+        refusal = PermanentError(f"Slurm refused it: {reason}")
+        for id in self._retries.suspects(last, self._plan.jobs):
+            record_failure(self._store.folder(id), refusal)
 
     def _tries_again(self, last: str, attempt: int) -> bool | None:
         if last not in self._plan.jobs:
             return None
-        members = self._plan.jobs[last].bundled
-        left = [id for id in [*members, last] if not self._store.is_finished(id)] or [last]
-        id = next((one for one in left if read_failure(self._store.folder(one))), left[0])
-        if last in self._retries.preempted:
-            self._retries.preempted.remove(last)
-            self._retries.preempted.add(id)
-        if reason := self._retries.refusal(id, attempt):
-            self._stopped[id] = reason
+        reasons = self._retries.refusals(last, self._plan.jobs, attempt)
+        for id, reason in reasons.items():
             if not read_failure(self._store.folder(id)):  # so that `status` and `sync` know it too
                 with contextlib.suppress(OSError):
                     record_failure(self._store.folder(id), UserError(reason))
+        if reasons:
+            self._stopped |= reasons
             self._claims.give_up(last)
-        return not reason
+        return not reasons
 
     def succeed(self) -> None:
         if Path(self.report_marker).exists():
@@ -356,15 +359,18 @@ class Wiring:
         if self._stopped and (has_models or (self.folder / "report.html").exists()):
             subprocess.run([*l2tlab, "report", self.folder])
         # A diverged run ends its own arm's waves. Any other failure is to be mended first.
-        if self._stopped and all(has_diverged(id, self._store) for id in self._stopped):
+        goes_on = self._stopped and not self._session.was_interrupted
+        if goes_on and all(has_diverged(id, self._store) for id in self._stopped):
             self._plan_next_wave()
         if self._stopped and has_models:
             subprocess.run([*l2tlab, "sync", self.folder])
+        if goes_on and _is_command():
+            jobs, stopped = self._plan.jobs, self._stopped.keys()
+            self._has_next_wave |= packs.held_up_others(jobs, self._to_run, stopped, self._store)
         self._warm.close()
 
     def _plan_next_wave(self) -> None:
-        is_command = "snakemake" in Path(sys.argv[0]).parts[-2:]  # and no program that calls it
-        if not (self._plan.is_auto and is_command):
+        if not (self._plan.is_auto and _is_command()):
             return
         try:
             following = plan_study(self._study, self._store)
