@@ -15,6 +15,7 @@ from l2tlab.workflow.requests import Placement
 from l2tlab.workflow.stage import run_stage
 
 STORE = Store()
+GPU = os.environ.get("L2TLAB_TEST_DEVICE", "cuda")  # with `cpu`, its benchmarks run at toy size
 
 
 def data_folder():
@@ -22,6 +23,15 @@ def data_folder():
     if not (folder / "corpus").is_dir():
         sys.exit("Set L2TLAB_TEST_DATA to a folder of real data: see docs/development.md.")
     return folder
+
+
+def invented_text(preset, vocabulary, **config):
+    """The keys of a study that needs no data. Its few words fill only part of the vocabulary."""
+    return {
+        "corpus": {"grammar": {"documents": 1500}},
+        "tokenizer": {"train": {"vocab_size": min(600, vocabulary)}},
+        "model": {"preset": preset, "config": {"vocab_size": vocabulary, **config}},
+    }
 
 
 @contextlib.contextmanager

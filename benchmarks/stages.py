@@ -1,6 +1,6 @@
 """Each stage beside the tool that it replaces, on one core: python benchmarks/stages.py [NAME...]
 
-The names are those of BENCHMARKS. `500m` and `1b` run by default where there is a GPU.
+The names are those of BENCHMARKS. Those of ON_A_GPU run by default where there is one.
 """
 
 import os
@@ -12,7 +12,8 @@ import gc
 from concurrent.futures import ProcessPoolExecutor
 
 import torch
-from common import STORE, data_folder, planned, prepared, scratch_project, timed
+from common import GPU, STORE, data_folder, planned, prepared, scratch_project, timed
+from grids import eight_seeds, gpu_grid, stacked_seeds
 from studies import BOOKS, budgets, demo, recipe
 from trainers import finetune, pretrain
 
@@ -23,7 +24,6 @@ from l2tlab.models.devices import choose_device
 from l2tlab.models.families import load_scorer
 from l2tlab.models.loading import final_model
 
-DATA = data_folder()
 BLIMP_PARADIGMS = int(os.environ.get("BENCH_PARADIGMS", 3))
 
 
@@ -34,7 +34,7 @@ def text_to_tokens():
     ]:
         job = prepared(
             "stream",
-            corpus={"files": f"{DATA}/corpus/*.jsonl.gz", "max_bytes": size},
+            corpus={"files": f"{data_folder()}/corpus/*.jsonl.gz", "max_bytes": size},
             tokenizer={"pretrained": tokenizer},
             train={"tokens": "1M", "sequence_length": 2048, "packing": "run_on"},
             arms={"l2t": {"mix": {"l2t": 1}}},
@@ -52,7 +52,7 @@ def blimp():
     """All of BLiMP with a `tiny` model, and a few paradigms with the far slower distilgpt2."""
     train = {"tokens": "20k"}
     plan, _ = planned(**BOOKS, train=train, arms={"raw": {"mix": {"raw": 1}}}, until="evaluate")
-    files = sorted(DATA.glob("blimp/data/*"))
+    files = sorted(data_folder().glob("blimp/data/*"))
     yield minimal_pairs("`tiny`", str(final_model(plan.runs[0].model, STORE)), files)
     # Whole paradigms, evenly spaced. A sample within each would have fewer prefixes to share.
     step = len(files) / BLIMP_PARADIGMS
@@ -94,16 +94,22 @@ def minimal_pairs(label, name, files):
 BENCHMARKS = {
     "generate": text_to_tokens,
     "blimp": blimp,
-    "tiny": lambda: pretrain(DATA, "tiny", "cpu", steps=40),
-    "small": lambda: pretrain(DATA, "small", "cpu", steps=6),
-    "finetune": lambda: finetune(DATA),
+    "tiny": lambda: pretrain("tiny", "cpu", steps=40),
+    "small": lambda: pretrain("small", "cpu", steps=6),
+    "finetune": lambda: finetune(data_folder()),
     "recipe": recipe,
     "budgets": budgets,
     "demo": demo,
-    "500m": lambda: pretrain(DATA, "500m", "cuda", steps=10),
-    "1b": lambda: pretrain(DATA, "1b", "cuda", steps=10),
+    "seeds": eight_seeds,
+    "stacked": lambda: stacked_seeds("cpu"),
 }
-ON_A_GPU = ("500m", "1b")
+ON_A_GPU = {  # these need no data
+    "grid": gpu_grid,
+    "500m": lambda: pretrain("500m" if GPU == "cuda" else "tiny", GPU, steps=10),
+    "1b": lambda: pretrain("1b" if GPU == "cuda" else "tiny", GPU, steps=10),
+    "stacked-gpu": lambda: stacked_seeds(GPU),
+}
+BENCHMARKS |= ON_A_GPU
 
 
 def measure(name):

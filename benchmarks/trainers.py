@@ -10,7 +10,7 @@ from unittest import mock
 
 import torch
 import transformers
-from common import STORE, prepared, timed
+from common import STORE, invented_text, prepared, timed
 
 from l2tlab.evaluations.finetuning.labelled.sets import read_items
 from l2tlab.evaluations.finetuning.training import FinetuningRun
@@ -55,17 +55,15 @@ class Stopwatch(transformers.TrainerCallback):
         return self
 
 
-def pretrain(data, preset, device_name, steps):
+def pretrain(preset, device_name, steps):
     device = torch.device(device_name)
     on_gpu, precision = device.type == "cuda", choose_precision("auto", device)
     length, batch, vocabulary = (2048, 32, 32768) if on_gpu else (256, 8, 4096)
-    train = {"sequence_length": length, "batch_size": batch, "max_passes": 100}
+    train = {"sequence_length": length, "batch_size": batch, "max_passes": 1000}
     train |= {"optimizer": "adamw", "learning_rate": 3e-4, "packing": "run_on"}  # as the peer has
     job = prepared(
         "run",
-        corpus={"files": f"{data}/corpus/*.jsonl.gz", "max_bytes": "5MB"},
-        tokenizer={"train": {"vocab_size": vocabulary}},
-        model={"preset": preset},
+        **invented_text(preset, vocabulary),
         train=train | {"tokens": (WARM_STEPS + steps) * length * batch},
         arms={"raw": {"mix": {"raw": 1}}},
     )
