@@ -5,9 +5,10 @@ import re
 
 import pytest
 import yaml
-from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_jsonl, write_study
+from helpers import MIXED, PAIRS, RAW, STORE, run_stages, write_file, write_jsonl, write_study
 
 from l2tlab.cli.plan import choose_runs
+from l2tlab.study import cost, speeds
 from l2tlab.study.graph import plan_at
 
 ARMS = {"raw": RAW, "typo": {"mix": {"raw": 1, "typo": 1}}}
@@ -53,6 +54,42 @@ def test_gpu_hours_follow_from_the_speed(l2tlab):
     )
     hours = 6 * 445_919_808 * 10e9 / 100e12 / 3600
     assert f"about {hours:.1f} GPU-hours" in l2tlab("plan", study)
+
+
+def test_runs_that_share_a_gpu_take_less_of_it(l2tlab, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    train = {"tokens": "3.6B", "precision": "auto", "max_passes": 1e9}
+
+    def planned(**resources):
+        study = write_study(train=train, seeds=list(range(8)), resources={"gpus": 1, **resources})
+        return l2tlab("plan", study)
+
+    assert "about 8 GPU-hours" in (alone := planned(runs_per_gpu=1)) and "share a" not in alone
+    assert "about 2 GPU-hours" in (shared := planned()) and "Up to 4 runs share a GPU" in shared
+    write_file("site.yaml", "cpus_per_gpu: 32")
+    assert "about 1 GPU-hours" in planned()
+
+
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_a_cpu_is_timed_in_the_precision_that_a_run_will_use(has_bf16, monkeypatch):
+    flags = "flags: avx2 avx512_bf16" if has_bf16 else "flags: avx2 f16c"
+    monkeypatch.setattr(speeds, "_CPU_INFO", write_file("cpuinfo", flags))
+    monkeypatch.setattr(
+        speeds, "_measured_rate", lambda _, code: 4e11 if "bfloat16" in code else 1e11
+    )
+
+    def hours(precision):
+        plan = plan_at(write_study(train={"precision": precision}))
+        return cost.device_hours(plan, STORE)[0][plan.runs[0].model]
+
+    assert hours("fp32") / 4 < hours("bf16") < hours("fp32")
+    assert hours("auto") == hours("bf16" if has_bf16 else "fp32")
+
+
+def test_the_rate_in_bf16_is_really_measured():
+    (job,) = plan_at(write_study(train={"precision": "bf16"})).trained.values()
+    rates = speeds.measured_rates(STORE, [job])
+    assert 1e7 < rates.bf16 != rates.fp32
 
 
 @pytest.fixture

@@ -164,7 +164,7 @@ def test_a_bundle_that_fails_leaves_the_marker_of_a_job_that_another_study_finis
 def test_a_preempted_job_is_not_at_fault():
     id, retries = "pretrain/run", Retries(STORE, allowed=1)
     for attempt in range(1, 6):
-        retries.preempted.add(id)
+        retries.excused.add(id)
         assert retries.refusal(id, attempt) is None
     assert not retries.failures and retries.refusal(id, 6) is None and retries.refusal(id, 7)
 

@@ -20,6 +20,7 @@ from helpers import (
     STORE,
     as_bytes,
     final_weights,
+    needs,
     results,
     run_stages,
     wait_for,
@@ -124,12 +125,13 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, monkeypatch):
         assert STORE.summary(runs[arm])["processes"] == gpus * nodes
     submitted = plan_at(plan.folder).jobs
     bundled = {id for job in submitted.values() for id in job.bundled}
-    # Each run's pairs are scored in four ways, and in two of them counted again without the seen.
-    assert len(bundled) == 5 * len(runs)
     for id, job in plan.jobs.items():
         if job.rule != "pretrain":
             expected = [] if job.rule == "download" or id in bundled else [("cpu", False)]
             assert [(j["Partition"], "TresPerJob" in j) for j in jobs_for(id)] == expected
+    # Each run's pairs are scored in four ways, and in two of them counted again without the seen.
+    (scoring,) = (job for job in submitted.values() if job.resources.parameters and job.bundled)
+    assert list(map(len, scoring.workers)) == [6] * len(runs)
 
     weights = {arm: final_weights(STORE.folder(id)) for arm, id in runs.items()}
     scores = results()
@@ -143,6 +145,43 @@ def test_a_grid_on_slurm_matches_a_local_run(tmp_path, monkeypatch):
     is_accuracy = scores["metric"] == "accuracy"
     assert results()[is_accuracy].equals(scores[is_accuracy])
     np.testing.assert_allclose(results()["value"], scores["value"], atol=1e-4)
+
+
+def test_small_runs_share_one_allocation_and_one_that_diverges_costs_no_other(
+    tmp_path, monkeypatch
+):
+    needs("held_out")
+    wild = RAW | {"train": {"learning_rate": 1e30, "clip": None}}
+    keys = {"arms": {"raw": RAW, "wild": wild}, "seeds": [0, 1, 2], "corpus": {"held_out": 0.05}}
+    keys |= {"train": {"tokens": 51_200, "max_passes": 10}}
+    resources = {"device": "cpu", "gpus": 1, "runs_per_gpu": 2}
+    study = write_study("config/demo.yaml", resources=resources, **keys).absolute()
+    plan = run_stages(study, until="pretrain")
+    runs, before = plan.runs_by_arm["raw"], len(cluster.jobs())
+
+    def with_gpus():
+        return [job for job in cluster.jobs()[before:] if "TresPerJob" in job]
+
+    with subprocess.Popen(["snakemake", "--profile", "slurm"]) as snakemake:
+        try:
+            (id,) = wait_for(
+                lambda: [r.model for r in runs if read_metrics(STORE.folder(r.model))][:1]
+            )
+            processes_of(id)[0].suspend()
+            (first,) = with_gpus()
+            cluster.output_of("scontrol", "update", f"JobId={first['JobId']}", "TimeLimit=5")
+            assert snakemake.wait(900) != 0
+        finally:
+            snakemake.kill()
+    assert (first["NumCPUs"], first["TresPerJob"][-10:]) == ("2", "gpu:a100:1")
+    # The pack, its sequel after the time limit, and what failed, apart from the others' scores.
+    assert len(with_gpus()) == 3
+    assert "resuming at step" in STORE.log_file(id).read_text()
+    assert set(results()["arm"]) == {"raw"} and set(results()["seed"]) == {0, 1, 2}
+    weights = [as_bytes(final_weights(STORE.folder(run.model))) for run in runs]
+    monkeypatch.chdir(tmp_path)
+    run_stages(write_study(**keys | {"arms": {"raw": RAW}}))
+    assert weights == [as_bytes(final_weights(STORE.folder(run.model))) for run in runs]
 
 
 def test_doctor_tries_the_cluster(l2tlab):
@@ -162,7 +201,12 @@ def test_seeds_auto_runs_its_waves_on_slurm():
     assert len(plan_at(study).runs) == 12
     subprocess.run(["snakemake", "--profile", "slurm"], check=True, timeout=900)
     last = plan_at(study).runs[-1]
-    assert last.seed == 6 and jobs_for(last.model)[-1]["JobState"] == "COMPLETED"
+    (pack,) = (
+        job
+        for job in plan_at(Path("results/test")).jobs.values()
+        if last.model in [job.id, *job.bundled]
+    )
+    assert last.seed == 6 and jobs_for(pack.id)[-1]["JobState"] == "COMPLETED"
     assert set(results(name="comparisons")["seeds"]) == {7}
 
 
@@ -184,7 +228,8 @@ def test_a_strict_site_is_obeyed_and_its_limit_waited_out(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "999")  # as when the study itself runs within a job
 
     def run(site, seeds, works=True):
-        keys = {"arms": {"one": ARMS["one"]}, "resources": {"device": "cpu"}, "seeds": seeds}
+        resources = {"device": "cpu", "runs_per_gpu": 1}  # so that each run is a submission
+        keys = {"arms": {"one": ARMS["one"]}, "resources": resources, "seeds": seeds}
         plan = run_stages(write_study("config/demo.yaml", **keys), until="pretrain")
         Path("site.yaml").write_text(SITE + site)
         Path("refusals").write_text("")

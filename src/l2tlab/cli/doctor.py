@@ -28,7 +28,7 @@ from l2tlab.study.load import Study, check_study, load_study
 from l2tlab.study.plan import PLAN_FILE, READY_PLAN, Plan, Run
 from l2tlab.study.planner import Planner
 from l2tlab.study.schema import Overrides
-from l2tlab.study.speeds import Timing, cpu_seconds, measured_rate, save_timing, shape_of
+from l2tlab.study.speeds import Timing, cpu_seconds, measured_rates, save_timing, shape_of
 from l2tlab.training.stages import CheckupJob, RunJob, tokens_of
 
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
@@ -142,7 +142,7 @@ def _downloads(plan: Plan, store: Store) -> list[Finding]:
 def _leave_out_slow_runs(checkups: Plan, store: Store) -> Iterator[Finding]:
     for run in list(checkups.runs):
         job = checkups.jobs[run.model]
-        seconds = cpu_seconds(job, cost.cost_of(job, checkups, store), measured_rate(store))
+        seconds = cpu_seconds(job, cost.cost_of(job, checkups, store), measured_rates(store, [job]))
         if seconds > _LONGEST_ON_A_CPU:
             checkups.runs.remove(run)
             text = (

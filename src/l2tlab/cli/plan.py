@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import joblib
 import pulp
 import yaml
 
@@ -28,6 +29,7 @@ from l2tlab.training.repetition import tokens_needed
 from l2tlab.training.schedule import stream_sizes
 from l2tlab.training.stages import OWN_MODEL, PretrainingJob, is_counted, tokens_of
 from l2tlab.workflow import requests
+from l2tlab.workflow.site import load_site
 
 _LISTED = 40
 _LARGE_DISK = 10**10  # bytes
@@ -55,7 +57,8 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         if len(shown) < len(to_run):
             print(f"... and {len(to_run) - len(shown)} more, which --all lists\n")
 
-    hours, timed_on = cost.device_hours(plan, store)
+    cores = _cores_per_gpu()
+    hours, timed_on = cost.device_hours(plan, store, cores)
     _show_recipes(plan)
     _show_own_models(plan)
     _show_arms(plan, store, hours)
@@ -77,9 +80,12 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         f"To do: {abbreviate(tokens)} tokens of training, about {abbreviate_bytes(disk)} of disk, "
         f"and about {_hours(total)} {unit} ({basis})."
     )
+    sharing = max((cost.jobs_on_gpu(run, len(runs), cores) for run in runs), default=1)
+    if unit == "GPU-hours" and sharing > 1:
+        print(f"Up to {sharing} runs share a GPU, which is taken to have {cores} cores.")
     if plan.is_auto and to_run and study.is_file():
         whole = plan_to_the_cap(load_study(study), plan, store)
-        left, its_hours = whole.to_run(store), cost.device_hours(whole, store)[0]
+        left, its_hours = whole.to_run(store), cost.device_hours(whole, store, cores)[0]
         most = sum(its_hours[id] for id in left)
         if unit == "CPU-hours":
             its_costs = {id: cost.cost_of(whole.jobs[id], whole, store) for id in left}
@@ -102,6 +108,12 @@ def show_plan(study: Path, budget: float | None, everything: bool) -> None:
         print("Some sizes are guesses until `l2tlab fetch` has downloaded the corpus or model.")
     if budget is not None:
         _show_choice(plan, store, hours, budget)
+
+
+def _cores_per_gpu() -> int:
+    """Those of this machine or, if it has no GPU, those that a job on Slurm gets."""
+    gpus = len(visible_gpus())
+    return max(1, joblib.cpu_count() // gpus) if gpus else load_site().cpus_per_gpu
 
 
 def _hours(hours: float) -> str:

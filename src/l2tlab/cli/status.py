@@ -17,7 +17,7 @@ from l2tlab.core.values import counted
 from l2tlab.study.cost import cost_of
 from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
-from l2tlab.study.speeds import USUAL_RATE, cpu_seconds
+from l2tlab.study.speeds import CpuRates, cpu_seconds
 from l2tlab.training.stages import PretrainingJob, tokens_of
 
 _HOURS_TO_START = 1 / 3600  # what even the smallest job takes
@@ -109,5 +109,5 @@ class Progress:
 def _hours(job: Job, plan: Plan, store: Store, on_cpus: bool) -> float:
     hours = job.resources.hours + _HOURS_TO_START
     if on_cpus and job.resources.uses_gpu:  # its own estimate is for the GPU that it asks for
-        hours += cpu_seconds(job, cost_of(job, plan, store), USUAL_RATE) / 3600
+        hours += cpu_seconds(job, cost_of(job, plan, store), CpuRates()) / 3600
     return hours

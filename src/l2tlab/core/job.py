@@ -243,9 +243,9 @@ class Job:
         return []
 
     @property
-    def is_float32(self) -> bool:
-        """Whether its model computes at a GPU's lower rate, as scoring does."""
-        return not self.trains
+    def precision(self) -> str:
+        """The number format in which its model computes, as a study names it."""
+        return "auto" if self.trains else "fp32"
 
     @property
     def step_name(self) -> str:

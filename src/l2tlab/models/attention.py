@@ -23,7 +23,7 @@ def use_fast_attention(model: Any, needs_masks: bool = True) -> bool:
     config = model.config
     if config._attn_implementation != "sdpa" or config.model_type not in _KNOWN_MODELS:
         return False
-    if getattr(config, "sliding_window", None):
+    if getattr(config, "sliding_window", None) or not getattr(config, "is_causal", True):
         return False
     # transformers makes no mask for a name without a mask function. To make one, it reads the
     # positions, and so waits for the GPU.

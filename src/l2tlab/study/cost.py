@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from l2tlab.core.gpus import WHOLE, least_share
 from l2tlab.core.hub import existing_model
 from l2tlab.core.job import Cost, Job, JobResources, first_model
 from l2tlab.core.pieces import has_parts, part_of
@@ -12,7 +13,7 @@ from l2tlab.data.stages import StreamJob
 from l2tlab.models.schema import estimate_parameters, measured_size
 from l2tlab.study.plan import Plan
 from l2tlab.study.schema import Arm
-from l2tlab.study.speeds import USUAL_RATE, cpu_seconds, measured_rate, shape_of, timings
+from l2tlab.study.speeds import USUAL_RATE, CpuRates, cpu_seconds, measured_rates, shape_of, timings
 from l2tlab.training.schedule import stream_sizes
 from l2tlab.training.stages import OWN_MODEL, PretrainingJob, RunJob
 
@@ -22,7 +23,7 @@ _OF_FLOAT32 = 1 / 15  # scoring is in float32, of which an A100 does 19.5 TFLOPS
 _PART_HOURS = {"model": 0.5, "text": 0.1}
 _SECONDS_A_STUDY, _SECONDS_A_JOB = 30, 0.5
 _OF_TIME_LIMIT = 0.6  # the stages state their hours generously, since time limits follow from them
-_MOST_TOKENS_PER_SECOND = 1e6  # a small model cannot keep a GPU busy
+_MOST_TOKENS_PER_SECOND = 1e6  # of one job, since a small model cannot keep a GPU busy
 _USUAL_VOCABULARY = 32_768  # assumed for a tokenizer that is not trained here
 _BUILT_IN_VOCABULARIES = {"bytes": 257, "characters": 400}
 
@@ -72,7 +73,8 @@ def _with_size(job: Job, plan: Plan, store: Store) -> tuple[Job, Cost]:
         parameters = measured_size(own).parameters
         job = replace(job, resources=replace(job.resources, parameters=parameters))
     cost = cost_of(job, plan, store)
-    hours = max(cost.hours, cost.most_hours) + guessed_device_hours(job, cost) / devices_of(job)
+    hours = max(cost.hours, cost.most_hours)
+    hours += guessed_device_hours(job, cost, CpuRates()) / devices_of(job)
     resources = replace(job.resources, text_bytes=round(cost.text_bytes), hours=hours)
     return replace(job, resources=resources), cost
 
@@ -96,41 +98,53 @@ def expected_stream_sizes(run: RunJob, plan: Plan, store: Store) -> dict[str, fl
     return guessed | stream_sizes(run, store)
 
 
-def guessed_device_hours(job: Job, cost: Cost, cpu_rate: float = USUAL_RATE) -> float:
+def guessed_device_hours(job: Job, cost: Cost, rates: CpuRates, jobs_on_gpu: int = 1) -> float:
     resources = job.resources
     if not cost.tokens:
         return 0.0
     if not (resources.uses_gpu or resources.tflops):
-        return cpu_seconds(job, cost, cpu_rate) / 3600
+        return cpu_seconds(job, cost, rates) / 3600
     flops = 1e12 * (resources.tflops or _GPU_TFLOPS)
-    if resources.uses_gpu and job.is_float32:
+    if resources.uses_gpu and job.precision == "fp32" and not (job.trains and resources.tflops):
         flops *= _OF_FLOAT32
     speed = flops / (cost.operations * resources.parameters)
-    return cost.tokens / min(speed, _MOST_TOKENS_PER_SECOND) / 3600
+    return cost.tokens / min(speed, jobs_on_gpu * _MOST_TOKENS_PER_SECOND) / 3600
+
+
+def jobs_on_gpu(job: Job, runs: int, cores: int) -> int:
+    """How many jobs like this one should share a GPU that has so many cores, memory permitting."""
+    if not job.resources.uses_gpu or devices_of(job) > 1:
+        return 1
+    return max(1, min(WHOLE // least_share(job), runs, cores // (job.resources.threads or 1)))
 
 
 def hours_on_this_cpu(plan: Plan, store: Store, costs: dict[str, Cost]) -> float:
     """The core-hours of these jobs' models, whichever device the study asks for."""
-    rate = measured_rate(store)
-    return sum(cpu_seconds(plan.jobs[id], c, rate) for id, c in costs.items() if c.tokens) / 3600
+    rates = measured_rates(store, plan.jobs.values())
+    return sum(cpu_seconds(plan.jobs[id], c, rates) for id, c in costs.items() if c.tokens) / 3600
 
 
 def hours_beside_models(store: Store, costs: dict[str, Cost]) -> float:
     """The core-hours of preparing text, of starting each job, and of the report."""
     of_text = sum(map(text_hours, costs.values()))
     seconds = _SECONDS_A_STUDY + _SECONDS_A_JOB * len(costs) if costs else 0
-    return (of_text + seconds / 3600) * USUAL_RATE / measured_rate(store)
+    return (of_text + seconds / 3600) * USUAL_RATE / measured_rates(store).fp32
 
 
 def text_hours(cost: Cost) -> float:
     return cost.hours * _OF_TIME_LIMIT
 
 
-def device_hours(plan: Plan, store: Store) -> tuple[dict[str, float], set[str]]:
+def device_hours(
+    plan: Plan, store: Store, cores_per_gpu: int = 1
+) -> tuple[dict[str, float], set[str]]:
     """Hours for each job, and the devices on which runs of the same shape were timed."""
-    rate, devices = measured_rate(store), set()
+    on_cpus = (job for job in plan.jobs.values() if not job.resources.uses_gpu)
+    rates, hours, devices = measured_rates(store, on_cpus), {}, set()
     costs = {id: cost_of(job, plan, store) for id, job in plan.jobs.items()}
-    hours = {id: guessed_device_hours(job, costs[id], rate) for id, job in plan.jobs.items()}
+    for id, job in plan.jobs.items():
+        at_once = jobs_on_gpu(job, len(plan.runs), cores_per_gpu)
+        hours[id] = guessed_device_hours(job, costs[id], rates, at_once)
     for id, timing in timings(plan, store).items():
         if not plan.jobs[id].resources.tflops:
             hours[id] = timing.seconds_per_token * costs[id].tokens / 3600

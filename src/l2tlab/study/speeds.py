@@ -3,8 +3,10 @@
 import math
 import os
 import platform
+import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,10 +25,12 @@ USUAL_RATE = 6e10  # operations a second, where nothing has been measured
 # All that is no matrix product grows with a model's width, and so costs as much as this many more
 # parameters for each root of their number. It is fitted to `tiny` and `small`.
 _ELEMENTWISE = 700
+_CPU_INFO = Path("/proc/cpuinfo")
+_IN_FLOAT32 = "import numpy; matrix = numpy.ones((512, 512), numpy.float32)"
+_IN_BF16 = "import torch; matrix = torch.ones((512, 512), dtype=torch.bfloat16)"
 # Prints the operations a second of the repeat that other work disturbed least.
 _MATRIX_PRODUCTS = """
-import numpy, time, timeit
-matrix = numpy.ones((512, 512), numpy.float32)
+import time, timeit
 seconds = timeit.repeat(lambda: matrix @ matrix, timer=time.process_time, repeat=20, number=1)
 print(2 * 512**3 / min(seconds))
 """
@@ -68,18 +72,39 @@ def timings(plan: Plan, store: Store) -> dict[str, Timing]:
     return {id: found[shape] for id, shape in shapes.items() if shape in found}
 
 
-def cpu_seconds(job: Job, cost: Cost, rate: float) -> float:
+class CpuRates(NamedTuple):
+    """The operations a second of one core's matrix products, for each value of `precision`."""
+
+    fp32: float = USUAL_RATE
+    bf16: float = USUAL_RATE
+    auto: float = USUAL_RATE
+
+
+def cpu_seconds(job: Job, cost: Cost, rates: CpuRates) -> float:
     """The core-seconds of the tokens that go through a job's model."""
     parameters = job.resources.parameters
-    per_token = cost.operations * (parameters + _ELEMENTWISE * math.sqrt(parameters))
-    return cost.tokens * (per_token + cost.operations_beside) / rate
+    products = cost.operations * parameters + cost.operations_beside
+    rest = cost.operations * _ELEMENTWISE * math.sqrt(parameters)  # which bf16 hardly speeds up
+    return cost.tokens * (products / float(getattr(rates, job.precision)) + rest / rates.fp32)
 
 
-def measured_rate(store: Store) -> float:
-    """Measure this machine once, in a new process, which can be held to one core."""
+def measured_rates(store: Store, jobs: Iterable[Job] = ()) -> CpuRates:
+    """Measure this machine once. In bf16 that takes seconds, so only if a job needs it."""
+    precisions, has_bf16 = {job.precision for job in jobs}, _has_bf16()
+    fp32 = bf16 = _measured_rate(store, _IN_FLOAT32)
+    if "bf16" in precisions or ("auto" in precisions and has_bf16):
+        bf16 = _measured_rate(store, _IN_BF16)
+    return CpuRates(fp32, bf16, bf16 if has_bf16 else fp32)
 
-    def measure() -> float:
-        command = [sys.executable, "-c", _MATRIX_PRODUCTS]
+
+def _has_bf16() -> bool:
+    """As `choose_precision` finds out, but without torch."""
+    return _CPU_INFO.exists() and bool(re.search(r"(avx512|amx)_bf16", _CPU_INFO.read_text()))
+
+
+def _measured_rate(store: Store, matrix: str) -> float:
+    def measure() -> float:  # in a new process, which can be held to one core
+        command = [sys.executable, "-c", matrix + _MATRIX_PRODUCTS]
         return float(subprocess.check_output(command, env=os.environ | ONE_THREAD))
 
-    return float(store.cached(["rate of matrix products", platform.node()], measure))
+    return float(store.cached(["rate of matrix products", platform.node(), matrix], measure))

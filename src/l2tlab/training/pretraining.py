@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForTokenClassification
+from transformers import AutoModelForTokenClassification, PreTrainedModel
 
 from l2tlab.core.attempts import model_folder
 from l2tlab.core.errors import UserError, as_permanent
@@ -113,6 +113,8 @@ class Pretraining:
         )
         needs_masks = is_within and not has_kernel
         self._marks_documents = attention.use_fast_attention(self.model, needs_masks) and has_kernel
+        if isinstance(inner := getattr(self.model, "module", None), PreTrainedModel):
+            attention.use_fast_attention(inner)  # a user's function has built it
         if device.type == "cuda":  # cuDNN suits rows of one shape, and adds in no fixed order
             is_allowed = self.family.continues_text and not self.job.resources.deterministic
             torch.backends.cuda.enable_cudnn_sdp(is_allowed)

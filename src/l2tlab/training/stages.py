@@ -167,8 +167,8 @@ class PretrainingJob(Job):
         return attention + _MUON_PRODUCTS * 8 * layers * width**3 / train.step_tokens
 
     @property
-    def is_float32(self) -> bool:
-        return self.settings.train.precision == "fp32" and not self.resources.tflops
+    def precision(self) -> str:
+        return self.settings.train.precision
 
     def first_config(self, jobs: Jobs) -> Json | None:
         """The configuration with which its model was built, unless that is an existing one."""
