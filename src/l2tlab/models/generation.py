@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-from transformers import GenerationConfig
+from transformers import Cache, GenerationConfig
 
 from l2tlab.models.batches import Ids, with_mask
 from l2tlab.models.devices import tensors
@@ -61,7 +61,8 @@ class TextGenerator:
     ) -> torch.Tensor:
         """Decode greedily as `generate` does, but drop each finished row from the batch."""
         written = input_ids.new_full((len(input_ids), most), self.end)
-        rows, mask, cache = torch.arange(len(written), device=written.device), attention_mask, None
+        rows, mask = torch.arange(len(written), device=written.device), attention_mask
+        caches: dict[str, Cache] = {}  # a model takes its cache back by the name that it gave it
         last = input_ids
         if not self.continues_text:
             encoded = self.model.get_encoder()(input_ids, attention_mask=mask).last_hidden_state
@@ -72,16 +73,17 @@ class TextGenerator:
                 inputs = {"input_ids": last, "position_ids": positions, "logits_to_keep": 1}
             else:
                 inputs = {"decoder_input_ids": last, "encoder_outputs": (encoded,)}
-            output = self.model(**inputs, attention_mask=mask, cache=cache, use_cache=True)
-            cache, chosen = output.cache, output.logits[:, -1:].argmax(dim=-1)
+            output = self.model(**inputs, attention_mask=mask, use_cache=True, **caches)
+            caches = {name: part for name, part in output.items() if isinstance(part, Cache)}
+            chosen = output.logits[:, -1:].argmax(dim=-1)
             # A model without a cache reads all its text again.
-            last = torch.cat([last, chosen], dim=1) if cache is None else chosen
+            last = chosen if caches else torch.cat([last, chosen], dim=1)
             written[rows, step] = chosen[:, 0]
             unfinished = (chosen[:, 0] != self.end).nonzero()[:, 0]
             if not len(unfinished):
                 break
             if len(unfinished) < len(rows):
-                if cache is not None:
+                for cache in caches.values():
                     cache.reorder_cache(unfinished)
                 rows, mask, last = rows[unfinished], mask[unfinished], last[unfinished]
                 encoded = None if self.continues_text else encoded[unfinished]

@@ -30,7 +30,8 @@ from l2tlab.training.stages import PretrainingJob, chosen_settings
 log = logging.getLogger("l2tlab.training.launch")  # `__name__` is "__main__" under torchrun
 
 SUMMARY = "summary.json"
-_SECONDS_TO_SAVE = 3600  # torchrun would kill its workers 30 s after a signal
+# torchrun would kill its workers 30 s after a signal. That of torch 2.11 does so regardless.
+_TIME_TO_SAVE = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": "3600"}
 
 
 def pretrain(job: PretrainingJob, store: Store) -> Summary:
@@ -147,7 +148,7 @@ def _run_workers(job: Job, store: Store) -> None:
     folder = store.folder(job.id)
     nodes, processes = job.resources.nodes, job.resources.processes
     command = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}"]
-    command += [f"--nproc-per-node={processes}", f"--shutdown-timeout={_SECONDS_TO_SAVE}"]
+    command += [f"--nproc-per-node={processes}"]
     host = "localhost" if nodes == 1 else socket.gethostname()
     command += [f"--master-addr={host}", f"--master-port={_free_port()}"]
     command += ["-m", "l2tlab.training.launch", str(folder), job.resources.device]
@@ -158,7 +159,9 @@ def _run_workers(job: Job, store: Store) -> None:
         with_node_rank = ["sh", "-c", 'PET_NODE_RANK=$SLURM_NODEID exec "$@"', "-"]
         command = on_each_node + with_node_rank + command
     threads = str(max(1, (job.resources.threads or 1) // processes))
-    workers = subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": threads})
+    workers = subprocess.Popen(
+        command, env=os.environ | _TIME_TO_SAVE | {"OMP_NUM_THREADS": threads}
+    )
     # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.
     with _on_stop_signals(workers.terminate if nodes == 1 else lambda: None):
         workers.wait()
