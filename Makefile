@@ -1,8 +1,11 @@
 PYTHON ?= python3
+OWN_PATH := $(PATH)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALLED := .venv/.installed
+OLDEST := .venv-oldest
+KIT := $(wildcard gpu-kit/*.whl)
 
-.PHONY: demo install docs manual lint test test-gpu test-long test-slurm test-wheel bench
+.PHONY: demo install docs manual lint gpu-kit test test-gpu test-long test-oldest test-slurm test-wheel bench
 
 demo: $(INSTALLED)
 	@.venv/bin/l2tlab run config/demo.yaml
@@ -35,10 +38,27 @@ test: $(INSTALLED)
 test-long: $(INSTALLED)
 	.venv/bin/pytest -m long
 
-# The benchmarks need L2TLAB_TEST_DATA, and take the first GPU.
-test-gpu: $(INSTALLED)
-	.venv/bin/pytest -m gpu
-	.venv/bin/python benchmarks/stages.py 500m 1b
+gpu-kit: $(INSTALLED)
+	.venv/bin/python scripts/gpu_kit.py $(if $(FOR_PYTHON),--python-version $(FOR_PYTHON))
+
+# With a kit, this takes the machine's own Python, even if there is a .venv.
+test-gpu: $(if $(KIT),,$(INSTALLED))
+	@$(if $(KIT),PATH="$(OWN_PATH)" $(PYTHON),.venv/bin/python) scripts/gpu_checks.py $(ONLY) \
+		$(if $(RESULTS),--results "$(RESULTS)") $(if $(SECONDS_EACH),--seconds-each $(SECONDS_EACH))
+
+# The lower bounds of torch and transformers, with the hub client that suits them. All else is pinned.
+$(OLDEST)/.installed: pyproject.toml envs/constraints.txt Makefile
+	test -x $(OLDEST)/bin/pip || PATH="$(OWN_PATH)" $(PYTHON) -m venv $(OLDEST)
+	grep -Ev '^(torch|transformers|huggingface_hub)==' envs/constraints.txt > $(OLDEST)/constraints.txt
+	sed -En 's/^ *"(torch|transformers)>=([0-9.]+).*/\1==\2/p' pyproject.toml >> $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/constraints.txt \
+		--editable '.[harness,cbow]' hypothesis pytest scikit-learn
+	touch $@
+
+test-oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/pytest tests/models/test_generation.py tests/models/test_scoring.py \
+		tests/compatibility/test_golden.py tests/training/test_training.py tests/training/test_resume.py \
+		tests/evaluations/finetuning/test_golden.py tests/evaluations/finetuning/test_finetuning.py
 
 test-wheel: $(INSTALLED)
 	.venv/bin/pytest -m wheel

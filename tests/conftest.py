@@ -85,18 +85,21 @@ def new_interpreters(monkeypatch):
 
 def warm_up():
     """Do once what each forked command would take seconds for."""
-    import sqlalchemy
     from snakemake.cli import get_argument_parser
     from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
     modules = pkgutil.walk_packages(sys.modules["l2tlab"].__path__, "l2tlab.")
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # within torch
         for name in [*LIBRARIES, *(module.name for module in modules)]:
-            import_module(name)
+            with contextlib.suppress(ModuleNotFoundError):  # the GPU checks run without extras
+                import_module(name)
     get_argument_parser()
-    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", never_wait_for_the_disk)
-    helpers.empty_mlflow_database()
-    sqlalchemy.orm.configure_mappers()
+    if helpers.HAS_MLFLOW:
+        import sqlalchemy
+
+        sqlalchemy.event.listen(sqlalchemy.Engine, "connect", never_wait_for_the_disk)
+        helpers.empty_mlflow_database()
+        sqlalchemy.orm.configure_mappers()
     completion._provenance()
     get_checkpoint_conversion_mapping("qwen2")
     plan = helpers.plan_at(helpers.write_study(arms={"a": helpers.MIXED}))

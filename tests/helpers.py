@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -37,6 +38,7 @@ ROOT = Path(__file__).parents[1]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile")]
 L2TLAB = [sys.executable, "-m", "l2tlab"]
 STORE = Store()
+HAS_MLFLOW = find_spec("mlflow") is not None  # the GPU checks run without it
 
 SMALL_STUDY = {
     "study": "test",
@@ -234,7 +236,7 @@ def empty_mlflow_database():
 
 def skip_mlflow_migrations():
     """Put an empty database in place, since MLflow takes seconds to make one."""
-    if "MLFLOW_TRACKING_URI" not in os.environ and not database(STORE).exists():
+    if HAS_MLFLOW and "MLFLOW_TRACKING_URI" not in os.environ and not database(STORE).exists():
         database(STORE).parent.mkdir(exist_ok=True)
         database(STORE).write_bytes(empty_mlflow_database())
 
