@@ -10,6 +10,9 @@ from l2tlab.models.loading import final_model
 from l2tlab.models.schema import Model, model_config
 from l2tlab.models.scoring import trees
 
+SMALL_SHAPE = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32}
+SMALL_SHAPE |= {"num_attention_heads": 2}
+
 
 def test_other_tools_score_a_saved_model_as_the_study_does():
     folder, text = final_model(run_stages(write_study()).runs[0].model, STORE), "The dogs run."
@@ -32,6 +35,7 @@ def test_a_tree_holds_each_prefix_once():
     [
         (model_config(Model(preset="tiny")), True),
         ({"model_type": "gpt2", "n_layer": 1, "n_embd": 32, "n_head": 2}, True),
+        ({"model_type": "granite", **SMALL_SHAPE, "logits_scaling": 2.0}, True),  # after its head
         ({"model_type": "mpt", "n_layers": 1, "d_model": 32, "n_heads": 2}, False),  # by distance
     ],
 )

@@ -190,6 +190,18 @@ def plain_head(model: Any) -> Any:
     return model.get_output_embeddings() if is_plain else None
 
 
+@torch.no_grad()
+def last_layer(model: Any, head: Any, text_inputs: Callable[..., dict[str, Any]]) -> Any:
+    """The head if it is a linear layer that gives the logits. Some models cap or scale them."""
+    if type(head) is not torch.nn.Linear:
+        return None
+    ids = torch.ones((1, 2), dtype=torch.long, device=head.weight.device)
+    planted = torch.full((1, 2, head.out_features), 1000.0, device=ids.device)
+    with head.register_forward_hook(lambda *_: planted.clone()):
+        logits = model(**text_inputs(ids), use_cache=False).logits
+    return head if torch.equal(logits, planted) else None
+
+
 def check_tokens(model: Any, tokenizer: Any, ids: Iterable[int]) -> None:
     """Refuse a token that was added to a tokenizer, and not to its model."""
     size = embedded_tokens(model)

@@ -1,5 +1,6 @@
 """Scores token sequences in float32, with a model that predicts their tokens in order."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,9 @@ from l2tlab.models.loading import (
     check_tokens,
     context_length,
     embedded_tokens,
+    last_layer,
     load_tokenizer,
+    plain_head,
     quieten,
     start_token,
 )
@@ -28,6 +31,7 @@ Tokens = tuple[int, ...]
 _BATCH_TOKENS = {"cpu": 768, "mps": 4096, "cuda": 16384}
 _MOST_LOGITS = 2**29  # 2 GB in float32
 _TREE_NODES, _CHECKED_SEQUENCES, _TOLERANCE = 192, 4, 5e-4
+_HEAD_ROWS = 128  # the logits of so few positions stay in a CPU's cache
 _NEEDS_NO_SPACE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？]")
 
 
@@ -86,9 +90,9 @@ def trees(sequences: set[Tokens], start: int, width: int) -> Iterator[Tree]:
         yield tree
 
 
-def _log_softmax_at(logits: torch.Tensor, rows: Any, places: Any, tokens: Any) -> torch.Tensor:
+def _log_softmax_at(logits: torch.Tensor, *index: Any) -> torch.Tensor:
     """The log-probabilities of some tokens. It overwrites the logits, to avoid a large copy."""
-    return torch.log_softmax(logits, dim=-1, out=logits)[rows, places, tokens].cpu().double()
+    return torch.log_softmax(logits, dim=-1, out=logits)[index].cpu().double()
 
 
 class Scorer:
@@ -103,7 +107,8 @@ class Scorer:
         self._budget = min(_BATCH_TOKENS[self.model.device.type], _MOST_LOGITS // vocabulary)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
-        return list(self.tokenizer(texts, add_special_tokens=False)["input_ids"])
+        encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False)
+        return list(encoded["input_ids"])
 
     def lengths(self, texts: list[str]) -> list[int]:
         return list(map(len, self.encode(texts)))
@@ -170,25 +175,52 @@ class Scorer:
 
     def _by_trees(self, forest: list[Tree]) -> dict[Tokens, float]:
         scores: dict[Tokens, float] = {}
+        # Without all their logits at once, more trees fit in a pass. Those of a size pad least.
         device, count = self.model.device, max(1, self._budget // _TREE_NODES)
+        count, forest = 2 * count if self._head else count, sorted(forest, key=lambda t: len(t.ids))
         for first in range(0, len(forest), count):
             some = forest[first : first + count]
             parts = zip(*(tree.arrays(max(len(t.ids) for t in some)) for tree in some), strict=True)
             ids, positions, sees = (torch.from_numpy(np.stack(part)).to(device) for part in parts)
             mask = torch.where(sees[:, None], 0.0, torch.finfo(torch.float32).min)
             inputs = {"input_ids": ids, "position_ids": positions, "attention_mask": mask}
-            logits = self.model(**inputs, use_cache=False).logits
             rows, sequences, paths = zip(
                 *((n, *item) for n, tree in enumerate(some) for item in tree.paths.items()),
                 strict=True,
             )
             lengths = np.array(list(map(len, paths)))
             places, tokens = (list(itertools.chain(*parts)) for parts in (paths, sequences))
-            wanted = to_device(np.array([np.repeat(rows, lengths), places, tokens]), device)
-            each = _log_softmax_at(logits, *wanted).numpy()
+            nodes = np.repeat(rows, lengths) * ids.shape[1] + places
+            each = self._at_nodes(inputs, nodes, np.array(tokens))
             sums = np.add.reduceat(each, lengths.cumsum() - lengths).tolist()
             scores.update(zip(sequences, sums, strict=True))
         return scores
+
+    @functools.cached_property
+    def _head(self) -> Any:
+        """The output layer, where it pays to apply it to a few positions at a time."""
+        head = plain_head(self.model) if self.model.device.type == "cpu" else None
+        return last_layer(self.model, head, self.family.text_inputs)
+
+    def _at_nodes(self, inputs: Any, nodes: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """The log-probability of each token after its node. Nodes are counted through all rows."""
+        if not self._head:
+            logits = self.model(**inputs, use_cache=False).logits.flatten(0, 1)
+            wanted = to_device(np.stack([nodes, tokens]), self.model.device)
+            return _log_softmax_at(logits, *wanted).numpy()
+        states, each = [], np.empty(len(nodes))
+
+        def put_off(_: Any, given: Any) -> torch.Tensor:
+            states.extend(given[0].flatten(0, 1).split(_HEAD_ROWS))
+            return given[0][:1, :1]
+
+        with self._head.register_forward_pre_hook(put_off):
+            self.model(**inputs, use_cache=False)
+        chunks, places = np.divmod(nodes, _HEAD_ROWS)
+        for number, logits in enumerate(map(self._head, states)):
+            here, logs = chunks == number, torch.log_softmax(logits, dim=-1, out=logits).numpy()
+            each[here] = logs[places[here], tokens[here]]
+        return each
 
     def _by_rows(self, sequences: set[Tokens]) -> dict[Tokens, float]:
         scores: dict[Tokens, float] = {}
