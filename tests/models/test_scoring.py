@@ -5,10 +5,11 @@ import torch
 from helpers import STORE, jobs_of, run_stages, write_study
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from l2tlab.data.grammar import minimal_pairs
 from l2tlab.models.families import family_of, load_scorer, new_model
 from l2tlab.models.loading import final_model
 from l2tlab.models.schema import Model, model_config
-from l2tlab.models.scoring import trees
+from l2tlab.models.scoring import Sentences, trees
 
 SMALL_SHAPE = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32}
 SMALL_SHAPE |= {"num_attention_heads": 2}
@@ -55,6 +56,18 @@ def test_shared_prefixes_give_each_sentence_its_own_score(tmp_path, monkeypatch,
         logs = model(ids).logits[0].log_softmax(-1)[range(len(sequence)), sequence]
         assert score == pytest.approx(logs.sum().item(), abs=5e-4)
     assert (len(alone) < 10) == shares
+
+
+def test_a_score_does_not_depend_on_what_its_scorer_has_done_before():
+    folder = final_model(run_stages(write_study()).runs[0].model, STORE)
+    texts = [pair[side] for pair in minimal_pairs(10) for side in ("good", "bad")] * 2
+    used = load_scorer(folder, "cpu")
+    used.score_sentences(Sentences(texts[::3], "plain", contexts=texts[::-3]))
+    for ids in used.encode(texts):
+        ids.clear()  # which must not reach the ids that the scorer keeps
+    scores = used.score_sentences(Sentences(texts, "plain"))
+    assert scores == load_scorer(folder, "cpu").score_sentences(Sentences(texts, "plain"))
+    assert scores[: len(texts) // 2] == scores[len(texts) // 2 :]
 
 
 def test_scores_are_the_same_without_torchs_private_operators(monkeypatch):

@@ -57,18 +57,18 @@ class Tree:
     """Sentences that begin alike share a row as a tree, so that each prefix is computed once."""
 
     ids: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
     paths: dict[Tokens, list[int]] = field(default_factory=dict)  # the node before each token
 
     def arrays(self, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The nodes' tokens, their positions, and a mask that lets each see its ancestors."""
-        ids, nodes = np.zeros(width, np.int64), np.arange(width)
-        ids[: len(self.ids)] = self.ids
+        padding, nodes = [0] * (width - len(self.ids)), np.arange(width, dtype=np.int16)
         # Nodes are numbered depth first, so those below a node run from it to its last descendant.
         paths, last = list(self.paths.values()), nodes.copy()
         ends = np.repeat([path[-1] for path in paths], list(map(len, paths)))
-        np.maximum.at(last, list(itertools.chain(*paths)), ends)
+        np.maximum.at(last, list(itertools.chain(*paths)), ends.astype(nodes.dtype))
         sees = (nodes <= nodes[:, None]) & (nodes[:, None] <= last)
-        return ids, sees.sum(axis=1) - 1, sees
+        return np.array(self.ids + padding), np.array(self.positions + padding), sees
 
 
 def trees(sequences: set[Tokens], start: int, width: int) -> Iterator[Tree]:
@@ -85,6 +85,7 @@ def trees(sequences: set[Tokens], start: int, width: int) -> Iterator[Tree]:
             tree, shared = Tree(), 0
         path = [*path[:shared], *range(len(tree.ids), len(tree.ids) + len(read) - shared)]
         tree.ids += read[shared:]
+        tree.positions += range(shared, len(read))
         tree.paths[sequence], earlier = path, read
     if tree.ids:
         yield tree
@@ -105,10 +106,14 @@ class Scorer:
         self.context = context_length(self.model)
         vocabulary = embedded_tokens(self.model)
         self._budget = min(_BATCH_TOKENS[self.model.device.type], _MOST_LOGITS // vocabulary)
+        self._encoded: dict[str, list[int]] = {}
 
     def encode(self, texts: list[str]) -> list[list[int]]:
-        encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False)
-        return list(encoded["input_ids"])
+        """Encode each text once, since contexts recur, and a text may be measured first."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._encoded]:
+            found = self.tokenizer(new, add_special_tokens=False, return_attention_mask=False)
+            self._encoded.update(zip(new, found["input_ids"], strict=True))
+        return [self._encoded[text].copy() for text in texts]
 
     def lengths(self, texts: list[str]) -> list[int]:
         return list(map(len, self.encode(texts)))
