@@ -16,7 +16,7 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _HUNDREDS, _FEW_THOUSANDS = re.compile(r"[1-9]\d\d"), re.compile(r"[1-9]\d?\.\d{3}")
 
-_FORMULA = r"(?='*[=+@\t\r-])"
+_FORMULA = re.compile(r"'*[=+@\t\r-]")
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ITEM = re.compile(rf"(?:np\.\w+\()?({_STRING}|-?\d++(?:\.0*+)?)\)?")
@@ -104,12 +104,12 @@ def stripped(cell: Any) -> str:
 
 def as_text(cell: Any) -> Any:
     """Escape a cell for a CSV file: a spreadsheet would run `=1+1`, but shows `'=1+1` as text."""
-    return re.sub(f"^{_FORMULA}", "'", cell) if isinstance(cell, str) else cell
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def from_text(cell: str) -> str:
     """Remove the escape that `as_text` adds."""
-    return re.sub(f"^'{_FORMULA}", "", cell)
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def as_list(cell: Any, numbers: bool = True) -> Any:
