@@ -4,15 +4,13 @@ study = l2tlab.run("study.yaml")       # or l2tlab.load("results/NAME")
 study.comparisons, study.items("zorro"), study.model("raw", seed=0)
 """
 
-import pkgutil
-from typing import Any
-
-from l2tlab.project import VERSION
-
-__version__ = VERSION
+TYPE_CHECKING = False  # each job starts by importing this file, which therefore imports nothing
+if TYPE_CHECKING:
+    from typing import Any
 
 # Each is imported at its first use, since pandas takes a second and torch several.
 _PUBLIC = {
+    "__version__": "l2tlab.project:VERSION",
     "run": "l2tlab.interface:run",
     "load": "l2tlab.interface:load",
     "compare": "l2tlab.statistics.any_table:compare_table",
@@ -22,11 +20,13 @@ _PUBLIC = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    import pkgutil
+
     if name not in _PUBLIC:
         raise AttributeError(f"module 'l2tlab' has no attribute '{name}'")
     return pkgutil.resolve_name(_PUBLIC[name])
 
 
 def __dir__() -> list[str]:
-    return ["__version__", *_PUBLIC]
+    return list(_PUBLIC)

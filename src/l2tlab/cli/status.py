@@ -15,7 +15,6 @@ from l2tlab.core.store import Store
 from l2tlab.core.terminal import print_table
 from l2tlab.core.values import counted
 from l2tlab.study.cost import cost_of
-from l2tlab.study.graph import plan_at
 from l2tlab.study.plan import Plan
 from l2tlab.study.speeds import CpuRates, cpu_seconds
 from l2tlab.training.stages import PretrainingJob, tokens_of
@@ -25,6 +24,8 @@ _ENOUGH_TO_TELL = 0.05  # the share of the work after which the time left is est
 
 
 def show_status(study: Path) -> None:
+    from l2tlab.study.graph import plan_at
+
     plan, store = plan_at(study), Store()
     to_run = plan.to_run(store)
     print(f"{plan.study}: {len(plan.jobs) - len(to_run)} of {len(plan.jobs)} jobs finished\n")

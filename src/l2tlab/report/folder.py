@@ -14,7 +14,6 @@ from l2tlab.core.store import MANIFEST, RESULTS, Store, read_versioned, write_ve
 from l2tlab.core.terminal import table_lines
 from l2tlab.core.values import counted
 from l2tlab.study.plan import Plan
-from l2tlab.study.results import drop_records, reported_results
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +29,8 @@ _EMPTY_PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>l2tlab report</ti
 
 def forget(ids: Collection[str]) -> None:
     """Remove damaged artifacts from every study's records, so no report shows their scores."""
+    from l2tlab.study.results import drop_records, reported_results
+
     for folder in (path.parent for path in RESULTS.glob("*/results.csv")):
         if any(id in ids for _, id in reported_results(folder)):
             reason = "it shows scores that were deleted after `l2tlab verify` found damage."
@@ -39,6 +40,8 @@ def forget(ids: Collection[str]) -> None:
 
 def set_aside(plan: Plan) -> Path | None:
     """Move a report that holds results of another version of the study into `earlier/`."""
+    from l2tlab.study.results import reported_results  # `l2tlab run` has no other use for pandas
+
     planned = {(run.arm, id) for run in plan.all_runs for id in run.evaluations.values()}
     if reported_results(plan.folder) <= planned:
         return None

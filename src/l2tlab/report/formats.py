@@ -11,8 +11,7 @@ import pandas as pd
 from l2tlab.core.cells import as_text
 from l2tlab.core.job import fingerprint
 from l2tlab.statistics.metrics import Metric
-from l2tlab.statistics.questions import OVERALL
-from l2tlab.statistics.scores import AREA
+from l2tlab.statistics.questions import AREA, OVERALL
 from l2tlab.study.evaluation import metric_of
 
 MISSING = "–"

@@ -19,8 +19,8 @@ from l2tlab.statistics.differences import (
 )
 from l2tlab.statistics.distributions import ALPHA, seeds_needed
 from l2tlab.statistics.metrics import Metric
-from l2tlab.statistics.questions import Endpoint, Questions, in_conventions, viewed
-from l2tlab.statistics.scores import AREA, Measure, Samples
+from l2tlab.statistics.questions import AREA, Endpoint, Questions, in_conventions, viewed
+from l2tlab.statistics.scores import Measure, Samples
 from l2tlab.statistics.signal import CEILING, clear_of_floor
 
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"

@@ -21,6 +21,7 @@ BARE, CONTEXT = "bare", "context"  # a sentence is scored on its own, or after a
 MASKED = "masked"  # the view in which a model that can also fill masks is scored in that way
 PREFERENCE = "preference"  # the view that has a continuous score in place of accuracy
 OVERALL = "overall"
+AREA = "_auc"  # ends the name of a metric that is the area under a learning curve
 _WIDEST_MARGIN = 0.5  # for a share from 0 to 1; a larger margin was surely meant in points
 MAX_REPEATS = 1000  # a fine-tuning seed is MAX_REPEATS * the study's seed + the repeat
 

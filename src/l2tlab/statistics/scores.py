@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from l2tlab.statistics.contrasts import Contrast
-from l2tlab.statistics.questions import MAX_REPEATS, OVERALL, Endpoint, viewed
+from l2tlab.statistics.questions import AREA, MAX_REPEATS, OVERALL, Endpoint, viewed
 
 REQUIRED = ["arm", "seed", "evaluation", "subset", "metric", "value"]
 OPTIONAL = {
@@ -24,7 +24,6 @@ OPTIONAL = {
     "tested_on": "",
 }
 ENDPOINT = "endpoint"  # the `level` of a row that is the mean of several subsets
-AREA = "_auc"  # ends the name of a metric that is the area under a learning curve
 Curve = dict[int, float]  # the score at each number of tokens, ascending, or training set size
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # whose `stats` is slow to import, and loads at its first use
 
 from l2tlab.statistics.differences import NOTHING
 from l2tlab.statistics.distributions import ALPHA, Student
@@ -109,7 +109,7 @@ def spread_difference(
     def difference(one: np.ndarray, other: np.ndarray, axis: int) -> np.ndarray:
         return np.sqrt(np.mean(one**2, axis)) - np.sqrt(np.mean(other**2, axis))
 
-    found = stats.bootstrap(samples, difference, method="percentile", rng=0)
+    found = scipy.stats.bootstrap(samples, difference, method="percentile", rng=0)
     return float(found.confidence_interval.low), float(found.confidence_interval.high)
 
 
@@ -128,7 +128,9 @@ def correlations(x: np.ndarray, y: np.ndarray, groups: Sequence[str] = ()) -> di
         if len(rows) < 3 or not np.ptp(x[rows]) or not np.ptp(y[rows]):
             return []
         pairs = [x[rows], y[rows]]
-        return [float(np.corrcoef(side)[0, 1]) for side in (pairs, stats.rankdata(pairs, axis=1))]
+        return [
+            float(np.corrcoef(side)[0, 1]) for side in (pairs, scipy.stats.rankdata(pairs, axis=1))
+        ]
 
     positions: dict[str, list[int]] = {}
     for position, group in enumerate(groups):
@@ -137,7 +139,7 @@ def correlations(x: np.ndarray, y: np.ndarray, groups: Sequence[str] = ()) -> di
     found: dict[str, Any] = {"pairs": len(x), "groups": len(members)}
     found |= dict(zip(_CORRELATIONS, both(np.arange(len(x))), strict=False))
     if "pearson" in found:
-        found["p"] = float(stats.pearsonr(x, y).pvalue)
+        found["p"] = float(scipy.stats.pearsonr(x, y).pvalue)
     if "pearson" in found and len(members) >= _FEWEST_GROUPS:
         rng = np.random.default_rng(0)
         draws = (rng.integers(len(members), size=len(members)) for _ in range(_RESAMPLES))

@@ -24,8 +24,7 @@ from l2tlab.core.plugins.user_code import start_watching
 from l2tlab.core.store import Store
 from l2tlab.data.stages import Content
 from l2tlab.evaluations.functions.schema import EVALUATIONS
-from l2tlab.statistics.questions import OVERALL
-from l2tlab.statistics.scores import AREA
+from l2tlab.statistics.questions import AREA, OVERALL
 from l2tlab.study.evaluation import Row, ScoringJob, metric_of
 from l2tlab.training.stages import scored_checkpoints
 
