@@ -9,7 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import forking
+import psutil
 import pytest
+import yaml
 from helpers import (
     MIXED,
     RAW,
@@ -18,18 +20,28 @@ from helpers import (
     STORE,
     as_bytes,
     environment,
+    few_pairs,
     final_weights,
+    jobs_of,
     needs,
     results,
+    run_here,
     run_stages,
+    save_rows,
     skip_mlflow_migrations,
     snakemake,
     wait_for,
+    write_file,
+    write_jsonl,
     write_study,
 )
 
 from l2tlab.core import forks
 from l2tlab.core.attempts import read_metrics, saved_step
+from l2tlab.core.errors import UserError
+from l2tlab.data.grammar import minimal_pairs
+from l2tlab.objectives import behaviour
+from l2tlab.project import PACKAGE
 from l2tlab.study.graph import plan_at
 from l2tlab.workflow import warm
 from l2tlab.workflow.warm import warm_processes
@@ -171,3 +183,76 @@ def test_the_server_imports_what_a_job_imports_in_its_methods(monkeypatch):
     assert "ahocorasick" not in sys.modules
     assert warm._takes("text", ["l2tlab", "stage", str(STORE.folder(search.id)), *ONE_CORE])
     assert "ahocorasick" in sys.modules
+
+
+def stage_of(job):
+    return ["l2tlab", "stage", str(STORE.folder(job.id)), *ONE_CORE]
+
+
+@pytest.fixture
+def behaviours(monkeypatch):
+    """The cache of a process that has planned nothing."""
+    monkeypatch.setattr(behaviour, "_behaviours", {})
+    return behaviour._behaviours
+
+
+def test_the_server_tries_an_objective_for_its_forks_until_the_language_changes(behaviours):
+    english = yaml.safe_load((PACKAGE / "objectives/languages/en.yaml").read_text("utf-8"))
+    write_file("own.yaml", yaml.safe_dump(english))
+    study = write_study(corpus={"language": "own.yaml"}, arms={"last": {"mix": {"last": 1}}})
+    (job,) = jobs_of(run_stages(study, "generate"), "stream")
+    behaviours.clear()
+    assert warm._takes("text", stage_of(job))
+    assert list(behaviours.values()) == [job.settings.tasks["last"]["behaviour"]]
+    write_file("own.yaml", yaml.safe_dump(english | {"stop_words": ["a"]}))
+    with pytest.raises(UserError, match="has changed"):
+        run_here(STORE.folder(job.id))
+
+
+def test_the_server_runs_no_objective_of_a_user(monkeypatch):
+    write_file("ideas.py", "def own(chunk, rng):\n    return chunk.text.upper()\n")
+    study = write_study(objectives={"own": {"file": "ideas.py"}}, arms={"a": {"mix": {"own": 1}}})
+    (job,), tried = jobs_of(run_stages(study, "generate"), "stream"), []
+    monkeypatch.setattr(behaviour, "plan_objective", tried.append)
+    assert warm._takes("text", stage_of(job)) and not tried
+
+
+def test_the_server_reads_pairs_for_its_forks_until_their_file_changes():
+    study = write_study(evaluate=few_pairs())
+    from l2tlab.evaluations.minimal_pairs.pairs import _read_once
+
+    job, *_ = jobs_of(run_stages(study, "pretrain"), "pairs")
+    _read_once.cache_clear()
+    assert warm._takes("models", stage_of(job))
+    assert len(job.read(STORE)) > 1 and _read_once.cache_info()[:2] == (1, 1)  # hits and misses
+    write_jsonl("grammar.jsonl", [{"good": "Dogs run.", "bad": "Dogs runs."}])
+    assert [pair.good for pair in job.read(STORE)] == ["Dogs run."]
+
+
+@pytest.mark.parametrize("layout", ["jsonl", "parquet"])
+def test_no_job_leaves_a_pool_of_threads_in_a_server(layout):
+    pairs = {"grammar": {"files": str(save_rows(list(minimal_pairs(2)), layout))}}
+    plan = run_stages(write_study(arms={"l2t": MIXED}, evaluate=pairs))
+    earlier = set(psutil.Process().children())
+    with warm_processes(has_models=True):
+        for job in plan.jobs.values():
+            subprocess.run([sys.executable, "-m", *stage_of(job)], check=True)
+        one, other = set(psutil.Process().children()) - earlier
+        for server in (one, other):
+            names = [Path(f"/proc/{t.id}/comm").read_text() for t in server.threads()]
+            # pyarrow's allocator has one from its import on, and starts it again in each fork.
+            assert len([name for name in names if "jemalloc" not in name]) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "spared"),
+    [
+        ("import l2tlab.__main__", {"typing", "pathlib", "l2tlab.project"}),
+        ("import l2tlab.cli.run, l2tlab.core.registry as r; r.evaluation_kinds()", {"pandas"}),
+        ("import l2tlab.report.writing", {"scipy.stats"}),
+    ],
+)
+def test_a_process_does_not_import_what_it_seldom_needs(code, spared):
+    listing = f"import sys; old = {{*sys.modules}}; {code}; print(*sys.modules.keys() - old)"
+    imported = subprocess.check_output([sys.executable, "-c", listing], text=True).split()
+    assert "l2tlab" in imported and not spared & set(imported)

@@ -368,6 +368,22 @@ class StreamJob(_ShardReader):
     def reported_files(self) -> list[str]:
         return [SAMPLES_FILE] if self.settings.shard < SAMPLED_SHARDS else []
 
+    def behaviour(self) -> dict[str, Json]:
+        """What its tasks do with today's code, which must be what they did when it was planned."""
+        from l2tlab.objectives.behaviour import describe
+
+        examples = self.settings.examples or ExampleSettings()
+        return describe(self.settings.objective, self.objectives, examples, self.language)
+
+    def warm_up(self, store: Store) -> None:
+        # A user's code must not run in the server, and a segmenter's library may start threads.
+        if (
+            self.settings.tasks
+            and not self.functions
+            and not load_language(self.language).segmenter
+        ):
+            self.behaviour()
+
     def expected_tokens(self, text_bytes: float) -> float:
         return text_bytes / BYTES_PER_TOKEN * _GROWTH.get(self.settings.objective, 1.1)
 

@@ -32,7 +32,6 @@ from l2tlab.data.schema import shard_name
 from l2tlab.data.shards import read_shard, side_of, training_texts, up_to
 from l2tlab.data.stages import SAMPLES_FILE, CountJob, StreamJob
 from l2tlab.data.tokenizer import DIGEST, Vocabulary, load_vocabulary
-from l2tlab.objectives.behaviour import describe
 from l2tlab.objectives.documents import in_blocks, scrambled
 from l2tlab.objectives.examples import Example, ExampleMaker, ExampleSettings, TokenExample
 from l2tlab.objectives.language import load_language
@@ -52,8 +51,7 @@ class _EncodedBlock(NamedTuple):
 
 def generate(job: StreamJob, store: Store) -> Summary:
     if planned := job.settings.tasks:
-        examples = job.settings.examples or ExampleSettings()
-        now = describe(job.settings.objective, job.objectives, examples, job.language)
+        now = job.behaviour()
         if changed := [name for name, task in now.items() if task != planned.get(name)]:
             raise changed_since_planning(changed[0])
     return call_in_fresh_process(_generate, job, store) if job.functions else _generate(job, store)

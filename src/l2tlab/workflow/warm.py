@@ -7,6 +7,7 @@ own, so a crash costs that job alone, and no job sees what another has done.
 import ast
 import contextlib
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -25,11 +26,14 @@ from l2tlab.core import forks
 from l2tlab.core.driver import ONE_THREAD, has_started_cuda, tune_interpreter
 from l2tlab.core.job import Job, kind_of_job
 from l2tlab.core.store import job_in
+from l2tlab.project import identity
 
 _TEXT, _MODELS = "text", "models"
 _ON_ONE_CORE = {"--threads": "1", "--processes": "1"}
 # With this, a library that looks for a GPU while it is imported does not start CUDA.
 _WITHOUT_CUDA = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+_FOR_ALL = ("l2tlab.cli", "l2tlab.workflow.stage")
+_WEIGHT_NAMES = "transformers.conversion_mapping:get_checkpoint_conversion_mapping"
 # The libraries import these only when a model is first used.
 _FOR_MODELS = (
     *("l2tlab.training.pretraining", "torch._dynamo"),
@@ -79,6 +83,8 @@ def _takes(kind: str, command: forks.Command) -> bool:
         if bool(job.resources.parameters) == (kind == _MODELS):
             for one in [*map(store.job, job.bundled), job]:
                 _import_what_it_runs(one.kind)
+                if hasattr(one, "warm_up"):  # it fills a cache that all later forks inherit
+                    one.warm_up(store)
             return options.get("--device") != "cuda" or not has_started_cuda()
     return False
 
@@ -102,9 +108,15 @@ def _serve(kind: str) -> None:
         signal.signal(number, lambda *_: None)  # the jobs answer these, and may need to save
     listener, owner = (socket.socket(fileno=os.dup(number)) for number in (0, 1))
     os.dup2(2, 1)
+    gc.disable()  # imports leave little garbage, and much to search
     with contextlib.suppress(Exception):  # as above
-        for name in ["l2tlab.cli", *(_FOR_MODELS if kind == _MODELS else ())]:
+        for name in [*_FOR_ALL, *(_FOR_MODELS if kind == _MODELS else ())]:
             importlib.import_module(name)
+        identity()  # of the code that the forks run, whatever is edited later
+        if kind == _MODELS:  # the first model to be saved or loaded would build this table
+            pkgutil.resolve_name(_WEIGHT_NAMES)("qwen2")
+    gc.freeze()
+    gc.enable()
     forks.serve(listener, owner, functools.partial(_takes, kind))
     shutil.rmtree(Path(listener.getsockname()).parent, ignore_errors=True)
     os._exit(0)  # taking torch apart would keep the user waiting

@@ -167,8 +167,11 @@ class PairsJob(Job):
     settings: PairSet
     pairs: Input = ""  # their download, unless they are in the user's `files`
 
+    def pair_files(self, store: Store) -> list[Path]:
+        return self.paths or store.downloaded_files(self.pairs)
+
     def read(self, store: Store) -> list[Pair]:
-        paths = self.paths or store.downloaded_files(self.pairs)
+        paths = self.pair_files(store)
         reading = self.settings.model_dump_json(include={"limit", *Columns.model_fields})
         return list(_read_once(tuple((path, sha256_of(path)) for path in paths), reading))
 

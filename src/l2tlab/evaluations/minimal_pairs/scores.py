@@ -231,6 +231,11 @@ class ScoreJob(PairsJob, ScoringJob):
         checkpoints = scored_checkpoints(self, jobs, self.settings.checkpoints)
         return Cost(tokens * checkpoints, pieces=checkpoints)
 
+    def warm_up(self, store: Store) -> None:
+        # The reader of another format, such as Parquet, may start threads.
+        if all(path.suffix in (".jsonl", ".txt") for path in self.pair_files(store)):
+            self.read(store)
+
     def _drawn_contexts(self, pairs: list[Pair], store: Store) -> list[str]:
         if self.settings.convention != CONTEXT:
             return []
