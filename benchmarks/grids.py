@@ -73,11 +73,11 @@ def eight_seeds(seeds=8, tokens=500_000):
 
 def gpu_grid():
     """The peer counts as its best setting's steps alone, without starting, compiling or scoring."""
-    seeds, tokens = (32, 20_000_000) if GPU == "cuda" else (2, 8192 * 3)
+    seeds, tokens = (32, 20_000_000) if GPU == "cuda" else (2, 8192 * 4)
     train = {"tokens": tokens, "batch_size": 32, "sequence_length": 256, "max_passes": 1e4}
     study = invented_text("tiny", 4096) | {"train": ADAMW | train, "resources": {"device": GPU}}
     arms = RAW | {"l2t": {"mix": {"raw": 0.5, "l2t": 0.5}}}
-    questions = {"baseline": "raw", "evaluate": {"grammar": {"dataset": "grammar"}}}
+    questions = {"baseline": "raw", "evaluate": {"grammar": {"dataset": "grammar", "limit": 100}}}
     ours = _wall_seconds(study | questions | {"arms": arms, "seeds": list(range(seeds))})
     plan, device = plan_at(Path("results/bench")), choose_device(GPU)
     job = plan.jobs[plan.runs[0].model]

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 from common import GPU, STORE, data_folder, planned, prepared, scratch_project, timed
+from fixed_cost import fixed_cost
 from grids import eight_seeds, gpu_grid, stacked_seeds
 from studies import BOOKS, budgets, demo, recipe
 from trainers import finetune, pretrain
@@ -100,6 +101,7 @@ BENCHMARKS = {
     "recipe": recipe,
     "budgets": budgets,
     "demo": demo,
+    "fixed": fixed_cost,
     "seeds": eight_seeds,
     "stacked": lambda: stacked_seeds("cpu"),
 }

@@ -16,7 +16,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-BENCHMARKS = ["500m", "1b"]  # names that benchmarks/stages.py takes, in the order in which they run
+# Names that benchmarks/stages.py takes, in the order in which they run.
+BENCHMARKS = ["grid", "500m", "1b", "stacked-gpu"]
 
 ROOT = Path(__file__).resolve().parents[1]
 TESTS = "tests/test_gpu.py"

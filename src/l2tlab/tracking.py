@@ -8,6 +8,7 @@ import sqlite3
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,11 @@ def artifact_folder(store: Store) -> Path:
 
 @contextlib.contextmanager
 def connect(store: Store) -> Iterator[Any]:
+    if not find_spec("mlflow"):
+        raise UserError(
+            "MLflow is not installed, so nothing was tracked. The results are safe in their files, "
+            "and `l2tlab sync` will catch up after `pip install mlflow`."
+        )
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     # Waiting comes before the slow import, so that a queue of writers leaves the CPU to the first.

@@ -78,7 +78,7 @@ def test_all_layers_are_compiled_as_one_graph(is_checkpointed):
     for is_compiled in (False, True):
         model = new_model(arguments, {"size": 50, "start_id": 0}, 0).train()
         if is_checkpointed:
-            model.activation_checkpointing_enable({"use_reentrant": False})
+            model.gradient_checkpointing_enable({"use_reentrant": False})
         compiler = speed.LayerCompiler(model, "aot_eager") if is_compiled else None
         model(torch.arange(16)[None], use_cache=False).logits.square().sum().backward()
         gradients.append([parameter.grad for parameter in model.parameters()])

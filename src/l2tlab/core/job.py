@@ -206,6 +206,9 @@ class Job:
     def check_slowly(self, jobs: Jobs, store: "Store") -> None:
         """Raise for a mistake that takes too long to find in a dry run."""
 
+    def warm_up(self, store: "Store") -> None:
+        """Fill a cache in the process that jobs are forked from. It must start no thread."""
+
     def pieces(self, store: "Store") -> Pieces:
         """The work in pieces, for a job that calls `results_of_pieces`."""
         raise NotImplementedError

@@ -12,7 +12,7 @@ from l2tlab.models.batches import IGNORE, MicroBatch
 from l2tlab.models.devices import tensors, to_device
 from l2tlab.models.families import family_of
 from l2tlab.models.inference import computing_instead
-from l2tlab.models.loading import plain_head
+from l2tlab.models.loading import last_layer, plain_head
 
 # These bound the logits that are held at once. On a CPU, a small chunk stays in the cache.
 _CHUNK_LOGITS = {"cpu": 2**19, "mps": 2**26, "cuda": 2**28}
@@ -73,18 +73,10 @@ class _LinearLoss(torch.autograd.Function):
         return *(None if found is None else found.mul_(outer[0]) for found in gradients), None, None
 
 
-@torch.no_grad()
 def plain_output_layer(model: Any) -> Any:
     """Find the linear layer that gives the logits, or None if the model caps or scales them."""
     head = plain_head(model) or getattr(model, "classifier", None)
-    if type(head) is not torch.nn.Linear:
-        return None
-    ids = torch.ones((1, 2), dtype=torch.long, device=head.weight.device)
-    inputs = family_of(model.config).text_inputs(ids)
-    planted = torch.full((1, 2, head.out_features), 1000.0, device=ids.device)
-    with head.register_forward_hook(lambda *_: planted.clone()):
-        logits = model(**inputs, use_cache=False).logits
-    return head if torch.equal(logits, planted) else None
+    return last_layer(model, head, lambda ids: family_of(model.config).text_inputs(ids))
 
 
 class CrossEntropy:

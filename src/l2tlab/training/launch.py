@@ -7,18 +7,17 @@ import os
 import pkgutil
 import platform
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from l2tlab.core import attempts
 from l2tlab.core.checksums import check_intact, damaged_files
 from l2tlab.core.completion import lock_wait, log_to_file
+from l2tlab.core.driver import on_stop_signals
 from l2tlab.core.errors import Interrupted, NotFinite, PermanentError, UserError, as_permanent
 from l2tlab.core.files import written_whole
 from l2tlab.core.job import Job, Summary
@@ -62,7 +61,7 @@ def train_model(job: Job, store: Store, keeps_state: bool = False) -> Summary:
 def _train(job: Job, store: Store) -> None:
     """Do one process's part of the training."""
     stop = threading.Event()
-    with _on_stop_signals(stop.set):
+    with on_stop_signals(stop.set):
         # These are imported late: a signal in these slow seconds must not end the process, and a
         # missing GPU is reported before transformers has loaded.
         from l2tlab.models.devices import choose_device
@@ -85,18 +84,6 @@ def _train(job: Job, store: Store) -> None:
                 write_versioned(store.folder(job.id) / SUMMARY, summary)
         group.wait()
         group.leave()
-
-
-@contextlib.contextmanager
-def _on_stop_signals(action: Callable[[], None]) -> Iterator[None]:
-    """Slurm's SIGTERM and the user's Ctrl-C both ask a run to save and stop."""
-    numbers = (signal.SIGTERM, signal.SIGINT)
-    previous = [signal.signal(number, lambda *_: action()) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, previous, strict=True):
-            signal.signal(number, handler)
 
 
 def _branch_off(job: PretrainingJob, store: Store) -> None:
@@ -163,7 +150,7 @@ def _run_workers(job: Job, store: Store) -> None:
         command, env=os.environ | _TIME_TO_SAVE | {"OMP_NUM_THREADS": threads}
     )
     # Slurm signals the workers of a step itself, and srun would answer SIGTERM with SIGKILL.
-    with _on_stop_signals(workers.terminate if nodes == 1 else lambda: None):
+    with on_stop_signals(workers.terminate if nodes == 1 else lambda: None):
         workers.wait()
     if not (folder / SUMMARY).exists():
         if not (failure := attempts.read_failure(folder)):

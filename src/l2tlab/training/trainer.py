@@ -82,7 +82,7 @@ class Trainer:
             training.added_losses.attach(training.model)
         self.model = training.model.train()
         if job.resources.activation_checkpointing:
-            self.model.activation_checkpointing_enable({"use_reentrant": False})
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
         self.compiler = LayerCompiler(self.model) if training.is_compiled else None
         own, rate = None, training.optimisation.learning_rate
         if training.own_optimizer:  # it may freeze parameters, which must be known to `distribute`

@@ -83,8 +83,7 @@ def _takes(kind: str, command: forks.Command) -> bool:
         if bool(job.resources.parameters) == (kind == _MODELS):
             for one in [*map(store.job, job.bundled), job]:
                 _import_what_it_runs(one.kind)
-                if hasattr(one, "warm_up"):  # it fills a cache that all later forks inherit
-                    one.warm_up(store)
+                one.warm_up(store)
             return options.get("--device") != "cuda" or not has_started_cuda()
     return False
 

@@ -238,8 +238,8 @@ class Classifier(nn.Module):
     def heads(self) -> dict[str, Head]:
         return {name: head for name, head in self.named_children() if isinstance(head, Head)}
 
-    def activation_checkpointing_enable(self, options: dict[str, Any]) -> None:
-        self.backbone.activation_checkpointing_enable(options)
+    def gradient_checkpointing_enable(self, options: dict[str, Any]) -> None:
+        self.backbone.gradient_checkpointing_enable(options)
 
     def forward(
         self, part: Tensor, pool: Tensor, allowed: Tensor, use_cache: bool = False, **inputs: Any
