@@ -95,8 +95,8 @@ def minimal_pairs(label, name, files):
 BENCHMARKS = {
     "generate": text_to_tokens,
     "blimp": blimp,
-    "tiny": lambda: pretrain("tiny", "cpu", steps=40),
-    "small": lambda: pretrain("small", "cpu", steps=6),
+    "tiny": lambda: pretrain("tiny", "cpu", steps=20),
+    "small": lambda: pretrain("small", "cpu", steps=3),
     "finetune": lambda: finetune(data_folder()),
     "recipe": recipe,
     "budgets": budgets,

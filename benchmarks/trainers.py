@@ -94,11 +94,15 @@ def pretrain(preset, device_name, steps):
         placed = dataclasses.replace(job, resources=resources)
         return Stopwatch(device).time_our(Pretraining(placed, STORE, ProcessGroup(device)))
 
-    speeds = {}
+    # The sides take turns on a CPU, so that a changing load on the host falls on both.
+    turns = [(compile, side) for compile in (False, True) for side in (ours, theirs)]
+    seconds = [
+        [side(compile).seconds_per_step for compile, side in turns]
+        for _ in range(1 if on_gpu else 5)
+    ]
+    medians = [length * batch / statistics.median(one) for one in zip(*seconds, strict=True)]
+    speeds = {False: medians[:2], True: medians[2:]}
     for compile in (False, True):
-        speeds[compile] = [
-            length * batch / side(compile).seconds_per_step for side in (ours, theirs)
-        ]
         both = "both compiled" if compile else "both not compiled"
         name = f"Pre-training `{preset}`, {precision}, {both}"
         yield name, "tokens/s", *speeds[compile]
