@@ -158,6 +158,10 @@ def test_a_step_never_waits_for_the_device(preset, is_graphed, monkeypatch):
             trainer.step(passes)
         print(f"\n{preset}, graph: {is_graphed}, operations: {len(operations.launches)}")
         assert not operations.waits
+        for name in ("cpu", "numpy", "tolist"):  # which only on a GPU make the host wait
+            monkeypatch.setattr(torch.Tensor, name, None)
+        monkeypatch.setattr(trainer, "_by_stream", lambda _, per_row: per_row.sum(keepdims=True))
+        trainer.step(passes)
         assert len(operations.launches) < 10 if is_graphed else len(operations.launches) > 100
         raise Interrupted
 

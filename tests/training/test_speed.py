@@ -1,12 +1,27 @@
 """No faster way to train may change a result."""
 
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import MIXED, STORE, final_weights, run_stages, write_study
+from helpers import (
+    ENCODER,
+    L2TLAB,
+    MIXED,
+    MLM,
+    STORE,
+    as_bytes,
+    final_weights,
+    run_stages,
+    wait_for,
+    write_study,
+)
 
+from l2tlab.core.attempts import read_metrics, saved_step
 from l2tlab.core.job import JobResources
 from l2tlab.models.batches import IGNORE
 from l2tlab.models.families import new_model
@@ -14,6 +29,8 @@ from l2tlab.models.schema import Model, model_config
 from l2tlab.study.graph import plan_at
 from l2tlab.training import speed
 from l2tlab.training.cross_entropy import CrossEntropy, _errors
+from l2tlab.workflow.requests import Placement
+from l2tlab.workflow.stage import run_stage
 
 
 def test_a_pass_shrinks_to_fit_a_smaller_gpu():
@@ -63,6 +80,25 @@ def test_a_compiled_run_learns_the_same(tmp_path, monkeypatch):
         np.testing.assert_allclose(weights[1][name], plain, atol=2e-3)
 
 
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="compiles with g++")
+def test_a_compiled_run_has_the_same_bits_after_a_kill(monkeypatch):
+    """The killed run compiles afresh, and its sequel loads the compiled code."""
+    keys = {"arms": {"a": MIXED}, "train": {"tokens": 256 * 200, "max_passes": 100}}
+    study, weights = write_study(resources={"compile": True, "save_minutes": 1e-3}, **keys), []
+    for is_killed in (False, True):
+        shutil.rmtree("results", ignore_errors=True)
+        monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(Path(f"cache-{is_killed}").absolute()))
+        folder = STORE.folder(run_stages(study, until="pretrain").runs[0].model)
+        if is_killed:
+            with subprocess.Popen([*L2TLAB, "stage", folder]) as run:
+                wait_for(lambda: saved_step(folder) > 20, seconds=300)  # noqa: B023
+                run.kill()
+        subprocess.run([*L2TLAB, "stage", folder], check=True)
+        weights.append(as_bytes(final_weights(folder)))
+    assert weights[0] == weights[1]
+
+
 @pytest.mark.parametrize("rows", [0, 3])
 def test_the_loss_is_exact_for_no_token_and_for_one_whose_probability_underflows(rows):
     logits, targets = torch.tensor([[0.0, 200], [1, 2], [0, 95]])[:rows], torch.zeros(rows).long()
@@ -100,3 +136,16 @@ def test_the_fused_loss_has_the_gradients_of_torchs_own(has_bias, on_device):
     torch.testing.assert_close(by_row, each.sum(dim=1))
     found, expected = (torch.autograd.grad(one / 7, inputs) for one in (total, each.sum()))
     torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"model": ENCODER, "arms": {"a": MLM}}], ids=["qwen2", "bert"]
+)
+def test_fsdp_in_bf16_learns_what_one_process_does(keys):
+    keys, losses = keys | {"train": {"precision": "bf16"}, "resources": {"fsdp": True}}, []
+    for processes in (1, 2):
+        shutil.rmtree("results", ignore_errors=True)
+        folder = STORE.folder(run_stages(write_study(**keys), until="pretrain").runs[0].model)
+        run_stage(folder, Placement(processes=processes), processes)
+        losses.append(read_metrics(folder)[-1]["loss"])
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)

@@ -31,6 +31,7 @@ from helpers import (
 from l2tlab.core import gpus
 from l2tlab.core.attempts import read_metrics, record_failure, saved_step
 from l2tlab.core.errors import NotFinite
+from l2tlab.core.job import fingerprint
 from l2tlab.study.graph import plan_at
 from l2tlab.training.stages import RunJob
 from l2tlab.workflow import packs, requests
@@ -169,6 +170,23 @@ with gpus.claimed_gpus(1, [], store.Store(), alone=True):
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     assert len(gpus._claims("0", STORE)) == 1
     assert gpus._claimed_share("0", STORE) == 0
+
+
+def test_a_job_that_waits_for_one_gpu_leaves_another_free_to_claim(with_gpus, monkeypatch):
+    with_gpus("0", megabytes=80_000)
+    code = """
+from l2tlab.core import gpus, store
+with gpus.claimed_gpus(1, [], store.Store(), alone=True):
+    pass
+"""
+    with gpus.claimed_gpus(1, [], STORE, alone=True):
+        waiting = subprocess.Popen([sys.executable, "-c", code])
+        queue = f"{gpus._machine()}-{fingerprint(['0'])}"
+        wait_for(lambda: STORE.is_being_written(queue), pause=0.1)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+        subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+        assert waiting.poll() is None
+    assert waiting.wait(120) == 0
 
 
 # Packs

@@ -15,7 +15,12 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "TORCHINDUCTOR_COMPILE_THREADS",
+)
 # The environment that holds a new process to one core.
 ONE_THREAD = dict.fromkeys([*THREAD_VARIABLES, "OPENBLAS_NUM_THREADS"], "1")
 # The newest build of torch for each generation of CUDA that its default build has left behind.

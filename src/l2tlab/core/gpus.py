@@ -106,6 +106,22 @@ def jobs_on_this_gpu(store: Store) -> int:
     return max(1, len(_claims(os.environ.get("CUDA_VISIBLE_DEVICES", "none"), store)))
 
 
+def _claim(
+    names: list[str], count: int, share: int, store: Store, held: contextlib.ExitStack
+) -> list[str]:
+    """Claim a share of each of the emptiest GPUs, or of none if they lack the room."""
+    with store.lock(_machine(), wait=-1):
+        taken = {name: _claimed_share(name, store) for name in names}
+        chosen = sorted(names, key=taken.__getitem__)[:count]
+        if taken[chosen[-1]] + share > WHOLE:
+            return []
+        for name in chosen:
+            claim = f"{_machine()}/{quote(name, '')}/{share}-{os.getpid()}"
+            held.enter_context(store.lock(claim, wait=-1))
+            held.callback((store.root / "locks" / f"{claim}.lock").unlink, missing_ok=True)
+        return chosen
+
+
 @contextlib.contextmanager
 def claimed_gpus(count: int, jobs: list[Job], store: Store, alone: bool) -> Iterator[bool]:
     """Wait for room on `count` GPUs, and keep this process to it. Gives whether it is a share."""
@@ -114,19 +130,13 @@ def claimed_gpus(count: int, jobs: list[Job], store: Store, alone: bool) -> Iter
         raise UserError(f"this job needs {count} GPU(s), and {len(names)} are visible")
     memory, is_whole = _shared_memory(), alone or count > 1
     with contextlib.ExitStack() as held:
-        # One claimant at a time, so that small jobs cannot keep a large one waiting for ever.
-        with store.lock(_machine(), wait=-1):
+        # Claimants of the same GPUs queue, so that small jobs cannot keep a large one waiting.
+        with store.lock(f"{_machine()}-{fingerprint(sorted(names))}", wait=-1):
             while True:
                 share = WHOLE if is_whole else _share(jobs, store, memory)
-                taken = {name: _claimed_share(name, store) for name in names}
-                chosen = sorted(names, key=taken.__getitem__)[:count]
-                if taken[chosen[-1]] + share <= WHOLE:
+                if chosen := _claim(names, count, share, store, held):
                     break
                 time.sleep(0.2)
-            for name in chosen:
-                claim = f"{_machine()}/{quote(name, '')}/{share}-{os.getpid()}"
-                held.enter_context(store.lock(claim, wait=-1))
-                held.callback((store.root / "locks" / f"{claim}.lock").unlink, missing_ok=True)
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
         os.environ.pop(GPU_MEMORY, None)
         if memory and share < WHOLE:

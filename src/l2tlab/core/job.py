@@ -77,7 +77,7 @@ class JobResources:
     parameters: int = 0  # of the model that it runs, if it runs one
     text_bytes: int = 0  # this and the hours are estimates
     hours: float = 0
-    hours_of_shape: float = 0  # of all the study's runs that could use its compiled code
+    study_repays_compiling: bool = False  # over all its runs that can use the same compiled code
     processes: int = 1  # on each node
     # The rest are the study's key `resources`.
     device: str = "cpu"

@@ -24,6 +24,7 @@ _PART_HOURS = {"model": 0.5, "text": 0.1}
 _SECONDS_A_STUDY, _SECONDS_A_JOB = 30, 0.5
 _OF_TIME_LIMIT = 0.6  # the stages state their hours generously, since time limits follow from them
 _MOST_TOKENS_PER_SECOND = 1e6  # of one job, since a small model cannot keep a GPU busy
+_COMPILING_HOURS, _LOADING_HOURS = 0.25, 15 / 3600  # that repay compiling, and loading the result
 _USUAL_VOCABULARY = 32_768  # assumed for a tokenizer that is not trained here
 _BUILT_IN_VOCABULARIES = {"bytes": 257, "characters": 400}
 
@@ -58,11 +59,17 @@ def add_sizes(plan: Plan, store: Store) -> None:
             gathering = replace(job.resources.on_one_core(), hours=0, text_bytes=0)
             job = replace(job, shared_work=ids, resources=gathering)
         plan.jobs[id] = job
-    on_gpus = (run for run in PretrainingJob.among(plan.jobs) if run.resources.uses_gpu)
-    for runs in grouped((shape_of(run, plan.jobs), run) for run in on_gpus).values():
-        hours = sum(run.resources.hours for run in runs)
-        for run in runs:
-            plan.jobs[run.id] = replace(run, resources=replace(run.resources, hours_of_shape=hours))
+    _note_what_repays_compiling(plan)
+
+
+def _note_what_repays_compiling(plan: Plan) -> None:
+    runs = (run for run in PretrainingJob.among(plan.jobs) if run.resources.hours > _LOADING_HOURS)
+    shapes = ((shape_of(run, plan.jobs), run) for run in runs if run.resources.uses_gpu)
+    for alike in grouped(shapes).values():
+        if sum(run.resources.hours for run in alike) > _COMPILING_HOURS:
+            for run in alike:
+                resources = replace(run.resources, study_repays_compiling=True)
+                plan.jobs[run.id] = replace(run, resources=resources)
 
 
 def _with_size(job: Job, plan: Plan, store: Store) -> tuple[Job, Cost]:

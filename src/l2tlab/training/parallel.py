@@ -10,6 +10,9 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
+# In other models, weights in bf16 would round the residual stream, or meet a norm that fails.
+_GATHERED_IN_BF16 = ("Qwen2ForCausalLM", "LlamaForCausalLM")
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
@@ -48,7 +51,7 @@ class ProcessGroup:
             dist.destroy_process_group()
 
 
-def distribute(model: Any, group: ProcessGroup, fsdp: bool, precision: str) -> torch.nn.Module:
+def distribute(model: Any, group: ProcessGroup, fsdp: bool, is_bf16: bool) -> torch.nn.Module:
     if group.size == 1:
         return model
     if not fsdp:
@@ -59,7 +62,7 @@ def distribute(model: Any, group: ProcessGroup, fsdp: bool, precision: str) -> t
     mesh = init_device_mesh(group.device.type, (group.size,))
     embeddings = model.get_input_embeddings()  # tied to the output layer, so sliced along with it
     policy = MixedPrecisionPolicy()
-    if precision == "bf16":
+    if is_bf16 and type(model).__name__ in _GATHERED_IN_BF16:
         # Weights travel in bf16, while gradients and the residual stream stay in float32.
         policy = MixedPrecisionPolicy(torch.bfloat16, torch.float32, cast_forward_inputs=False)
         embeddings.register_forward_hook(lambda _, __, vectors: vectors.float())

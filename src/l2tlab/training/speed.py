@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 # Compiling pays from this many operations in a run: a minute or two on a CPU, where a study's
 # runs share the compiled code, and a quarter of an hour on a GPU.
 _WORTH_COMPILING = {"cpu": 6e12, "cuda": 2e17}
-_STUDY_HOURS, _LOADING_HOURS = 0.25, 15 / 3600  # that repay compiling, and loading compiled code
 MOST_OPERATIONS_IN_GRAPH = 4e8  # for each token; a larger model keeps a GPU busy without a graph
 _MOST_SHAPES = 64
 _PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}  # in bf16
@@ -45,8 +44,8 @@ def is_worth_compiling(operations: float, device: torch.device, resources: JobRe
     if device.type == "cuda" and resources.deterministic:
         return False  # the compiler would choose among its kernels by their timings
     is_long = operations > _WORTH_COMPILING.get(device.type, float("inf"))
-    is_repeated = resources.hours_of_shape > _STUDY_HOURS and resources.hours > _LOADING_HOURS
-    return (is_long or (is_repeated and device.type == "cuda")) and can_compile(device)
+    is_repaid = resources.study_repays_compiling and device.type == "cuda"
+    return (is_long or is_repaid) and can_compile(device)
 
 
 def can_compile(device: torch.device) -> bool:

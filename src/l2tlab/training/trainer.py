@@ -88,7 +88,8 @@ class Trainer:
         if training.own_optimizer:  # it may freeze parameters, which must be known to `distribute`
             with as_permanent():
                 own = OwnOptimizer(training.own_optimizer, self.model, rate, training.seed)
-        self.distributed = distribute(self.model, group, job.resources.fsdp, self.precision)
+        is_bf16 = self.precision == "bf16" and not training.added_losses
+        self.distributed = distribute(self.model, group, job.resources.fsdp, is_bf16)
         self.optimizer = own or new_optimizer(
             self.model, training.optimisation, self.precision, training.is_graphed
         )
@@ -124,7 +125,8 @@ class Trainer:
 
                 metrics, seconds = self._read_results(), time.monotonic() - logged
                 progress.seconds += seconds
-                progress.device_seconds += seconds * group.size / jobs_on_this_gpu(self.store)
+                sharing = jobs_on_this_gpu(self.store) if self.job.resources.gpus else 1
+                progress.device_seconds += seconds * group.size / sharing
                 if logs:
                     speed = (progress.step - logged_step) * training.step_tokens / seconds
                     extra_metrics = training.at_checkpoint(progress.step) if at_checkpoint else {}

@@ -66,8 +66,10 @@ class Claims:
 
     def claim(self, ids: list[str]) -> None:
         new = {one for id in ids for one in self._with_bundle(id)} - self._claimed
-        if any(path != self._file for path in self._file.parent.iterdir()):
-            for id in new:  # another study may have described it since, with its own resources
+        has_others = any(path != self._file for path in self._file.parent.iterdir())
+        for id in new:
+            # Another study may have described it since, or an earlier start with another bundle.
+            if has_others or self._plan.jobs[id].bundled:
                 self._store.write_job(self._plan.jobs[id])
         if new:
             self._claimed |= new

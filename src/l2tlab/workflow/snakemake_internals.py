@@ -57,6 +57,11 @@ class Session:
     def on_cluster(self) -> bool:
         return bool(self._workflow.non_local_exec or self._workflow.remote_exec)
 
+    @property
+    def chooses_rules(self) -> bool:
+        """Whether it is to run the jobs of some rules alone."""
+        return bool(self._workflow.dag_settings.until or self._workflow.dag_settings.omit_from)
+
     @cached_property
     def uses_conda(self) -> bool:
         return any(m.name == "CONDA" for m in self._workflow.deployment_settings.deployment_method)

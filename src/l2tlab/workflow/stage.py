@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 # The system's message is all that libraries' errors keep of a full disk.
 _FULL_DISK = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)]
+_FULL_GPU = ["out of memory", "ALLOC_FAILED"]
 _ALONE = "L2TLAB_WHOLE_GPU"  # set for a job that has run out of memory on a share
 
 
@@ -31,7 +32,7 @@ def run_stage(folder: Path, place: Placement, threads: int, *logs: Path, worker:
     """
     job, store = job_in(folder)
     jobs = [job if id == job.id else store.job(id) for id in job.chains[worker]]
-    for variable in [*THREAD_VARIABLES, "TORCHINDUCTOR_COMPILE_THREADS"]:
+    for variable in THREAD_VARIABLES:
         os.environ[variable] = str(threads)
     if any(one.resources.deterministic for one in jobs):
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # read at cuBLAS's first use
@@ -43,7 +44,7 @@ def run_stage(folder: Path, place: Placement, threads: int, *logs: Path, worker:
         try:
             _run_in_turn(jobs, store, place, threads, logs)
         except Exception as error:
-            if not (is_shared and _is_caused_by(error, ["out of memory", "ALLOC_FAILED"])):
+            if not (is_shared and _is_caused_by(error, _FULL_GPU)):
                 raise
             gpus.record_peak(jobs, store, is_exhausted=True)
         else:
@@ -70,7 +71,7 @@ def _run_in_turn(
         except Exception as error:  # the rest of a bundle may not need this one
             failures[job.id] = error
     if failures:
-        raise next(iter(failures.values()))
+        raise max(failures.values(), key=lambda error: _is_caused_by(error, _FULL_GPU))
 
 
 def _is_caused_by(error: Exception, messages: list[str]) -> bool:

@@ -81,7 +81,7 @@ def _takes(kind: str, command: forks.Command) -> bool:
     with contextlib.suppress(Exception):  # the job will meet the same error, and report it
         job, store = job_in(Path(command[2]))
         if bool(job.resources.parameters) == (kind == _MODELS):
-            for one in [*map(store.job, job.bundled), job]:
+            for one in map(store.job, job.chains[int(options.get("--worker", 0))]):
                 _import_what_it_runs(one.kind)
                 one.warm_up(store)
             return options.get("--device") != "cuda" or not has_started_cuda()

@@ -86,7 +86,6 @@ class Wiring:
         self._plan = Plan("_", "", {}, {}, {})  # which stays empty within a cluster job
         self._to_run: set[str] = set()
         self._first_reader: dict[tuple[str, ...], str] = {}
-        self._runs_with: dict[str, str] = {}  # the job that runs each member of a bundle
         self._gpus = 0
         self._has_next_wave = False
         self._retries = Retries(self._store, allowed=0)
@@ -116,7 +115,6 @@ class Wiring:
             for marker in self.finished_markers:
                 Path(marker).unlink(missing_ok=True)
         self._is_finished = all(Path(marker).exists() for marker in self.finished_markers)
-        self.targets = self._markers(self._last_jobs(self._plan) if session.is_main_process else [])
 
     def _checked_plan(self, config: Overrides) -> Plan:
         if ready := os.environ.get(READY_PLAN):
@@ -140,9 +138,6 @@ class Wiring:
                 "Showing counts alone. Add -p, or use `l2tlab plan --all`, for each job."
             )
         requests.bundle(plan, self._to_run)
-        if self._session.on_cluster:
-            packs.pack(plan.jobs, self._to_run, self._site, self._store)
-        self._runs_with = {member: id for id in self._to_run for member in plan.jobs[id].bundled}
         if not os.environ.pop(_LATER_WAVE, None):
             for note in [*retraining_notices(plan, self._store), *plan.notes]:
                 _note(f"Note: {note}")
@@ -165,6 +160,16 @@ class Wiring:
         return self._session.on_cluster or self._session.uses_conda or "L2TLAB_PYTHON" in os.environ
 
     @functools.cached_property
+    def _runs_with(self) -> dict[str, str]:
+        """The job that runs each member of a bundle or pack. Its first use makes the packs, since
+        Snakemake knows where jobs will run only after it has read the Snakefile.
+        """
+        jobs = self._plan.jobs
+        if self._session.on_cluster and not self._session.chooses_rules:  # a pack mixes rules
+            packs.pack(jobs, self._to_run, self._site, self._store)
+        return {member: id for id in self._to_run for member in jobs[id].bundled}
+
+    @functools.cached_property
     def _fill_the_cores(self) -> set[str]:
         """The kinds of job on text that are so many that one core each wastes the least."""
         if self._session.on_cluster:
@@ -181,6 +186,9 @@ class Wiring:
         return [id for id in plan.targets if runs_with.get(id, id) not in awaited]
 
     # What the rules call
+
+    def targets(self, wildcards: Any) -> list[str]:
+        return self._markers(self._last_jobs(self._plan))
 
     def _marker(self, id: str) -> str:
         return f"{self._store.root}/{id}/{DONE}"
