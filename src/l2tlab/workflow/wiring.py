@@ -160,14 +160,16 @@ class Wiring:
         return self._session.on_cluster or self._session.uses_conda or "L2TLAB_PYTHON" in os.environ
 
     @functools.cached_property
-    def _runs_with(self) -> dict[str, str]:
-        """The job that runs each member of a bundle or pack. Its first use makes the packs, since
-        Snakemake knows where jobs will run only after it has read the Snakefile.
-        """
-        jobs = self._plan.jobs
+    def _jobs(self) -> dict[str, Job]:
+        """Packed on first use, since Snakemake knows its executor only after the Snakefile."""
         if self._session.on_cluster and not self._session.chooses_rules:  # a pack mixes rules
-            packs.pack(jobs, self._to_run, self._site, self._store)
-        return {member: id for id in self._to_run for member in jobs[id].bundled}
+            packs.pack(self._plan.jobs, self._to_run, self._site, self._store)
+        return self._plan.jobs
+
+    @functools.cached_property
+    def _runs_with(self) -> dict[str, str]:
+        """The job that runs each member of a bundle or pack."""
+        return {member: id for id in self._to_run for member in self._jobs[id].bundled}
 
     @functools.cached_property
     def _fill_the_cores(self) -> set[str]:
@@ -203,7 +205,7 @@ class Wiring:
 
     def _job(self, rule: str, artifact: str) -> Job:
         id = f"{rule}/{artifact}"
-        return self._plan.jobs[id] if self._session.is_main_process else self._store.job(id)
+        return self._jobs[id] if self._session.is_main_process else self._store.job(id)
 
     def _placement(self, job: Job) -> requests.Placement:
         if self._session.on_cluster:
