@@ -110,7 +110,7 @@ def _packed(units: list[_Unit], site: Site) -> list[Job]:
     first, *others = heads = [job for unit in units for job in unit.heads]
     workers = [chain for job in heads for chain in job.chains]
     bundled = [id for chain in workers for id in chain if id != first.id]
-    stated = [job.resources.runs_per_gpu for job in heads if job.resources.uses_gpu]
+    stated = [job.resources.runs_per_gpu for job in heads if requests.on_slurm(job).gpus]
     cores = min(len(units), max([site.cpus_per_gpu, *(n for n in stated if isinstance(n, int))]))
     memory = 10**6 * cores * max(requests.memory_mb(job, requests.on_slurm(job)) for job in heads)
     hours = sum(unit.hours for unit in units)
