@@ -16,6 +16,7 @@ from helpers import (
     MIXED,
     PAIRS,
     RAW,
+    REPORT,
     ROOT,
     STORE,
     as_bytes,
@@ -157,10 +158,10 @@ def test_small_runs_share_one_allocation_and_one_that_diverges_costs_no_other(
     resources = {"device": "cpu", "gpus": 1, "runs_per_gpu": 2}
     study = write_study("config/demo.yaml", resources=resources, **keys).absolute()
     plan = run_stages(study, until="pretrain")
-    runs, before = plan.runs_by_arm["raw"], len(cluster.jobs())
+    runs, here = plan.runs_by_arm["raw"], str(Path.cwd())
 
     def with_gpus():
-        return [job for job in cluster.jobs()[before:] if "TresPerJob" in job]
+        return [job for job in cluster.jobs() if "TresPerJob" in job and job["WorkDir"] == here]
 
     with subprocess.Popen(["snakemake", "--profile", "slurm"]) as snakemake:
         try:
@@ -201,11 +202,8 @@ def test_seeds_auto_runs_its_waves_on_slurm():
     assert len(plan_at(study).runs) == 12
     subprocess.run(["snakemake", "--profile", "slurm"], check=True, timeout=900)
     last = plan_at(study).runs[-1]
-    (pack,) = (
-        job
-        for job in plan_at(Path("results/test")).jobs.values()
-        if last.model in [job.id, *job.bundled]
-    )
+    (pack,) = (job for job in plan_at(REPORT).jobs.values() if job.workers)
+    assert last.model in [pack.id, *pack.bundled]
     assert last.seed == 6 and jobs_for(pack.id)[-1]["JobState"] == "COMPLETED"
     assert set(results(name="comparisons")["seeds"]) == {7}
 
