@@ -259,7 +259,8 @@ def test_a_run_has_the_same_bits_after_a_kill_and_beside_one_that_diverges(on_gp
     )
     raw, wild = (plan.runs_by_arm[arm] for arm in arms)
     killed, retries = raw[0].model, Retries(STORE, allowed=2)
-    with subprocess.Popen(command) as first:
+    companion = STORE.lock(f"{gpus._machine()}/0/100-1")  # another job's claim on the GPU
+    with companion, subprocess.Popen(command) as first:
         wait_for(lambda: saved_step(STORE.folder(killed)))
         os.kill(int(STORE.log_file(killed).read_text().split("process ")[1].split()[0]), 9)
     assert first.returncode and not STORE.is_finished(killed)
@@ -277,7 +278,7 @@ def test_a_run_has_the_same_bits_after_a_kill_and_beside_one_that_diverges(on_gp
         return weights, [STORE.summary(id) for run in raw for id in run.ids if id != run.model]
 
     together, spent = results(), STORE.summary(raw[1].model)
-    assert (spent["device_seconds"] < spent["seconds"]) == on_gpu  # it had part of the GPU
+    assert (spent["device_seconds"] < 0.6 * spent["seconds"]) == on_gpu
     assert len(together[1]) == (0 if on_gpu else 2)
     shutil.rmtree("results")
     run_stages(write_study(corpus=corpus, seeds=[0, 1], train=train))
