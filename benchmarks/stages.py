@@ -8,6 +8,7 @@ import sys
 
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
 
+import contextlib
 import gc
 from concurrent.futures import ProcessPoolExecutor
 
@@ -117,7 +118,7 @@ BENCHMARKS |= ON_A_GPU
 def measure(name):
     """In a process of its own, so that no benchmark warms the caches of another."""
     gc.set_threshold(100_000)  # as the command line does
-    with scratch_project():
+    with scratch_project(), contextlib.redirect_stdout(sys.stderr):  # the peers print too
         return list(BENCHMARKS[name]())
 
 
