@@ -22,6 +22,7 @@ from helpers import (
     forked,
     needs,
     needs_kinds_of,
+    run_here,
     run_stages,
     snakemake,
     wait_for,
@@ -35,6 +36,7 @@ from l2tlab.core.job import fingerprint
 from l2tlab.study.graph import plan_at
 from l2tlab.training.stages import RunJob
 from l2tlab.workflow import packs, requests
+from l2tlab.workflow.claims import Claims
 from l2tlab.workflow.retries import Retries
 from l2tlab.workflow.site import Site
 
@@ -306,3 +308,15 @@ def test_what_failed_is_packed_apart_from_the_rest():
     assert sorted(sorted([job.id, *job.bundled]) for job in submitted) == sorted(
         [[first], sorted(others)]
     )
+
+
+def test_a_pack_has_work_left_until_all_its_jobs_are_done_and_a_foreign_job_never():
+    study = write_study(seeds=[0, 1], resources={"gpus": 1})
+    run_stages(study, until="pretrain")
+    plan, (pack,) = packed(study)
+    claims = Claims(plan, STORE, print)
+    assert not claims.has_work_left("outer/job")
+    for id in [pack.id, *pack.bundled]:
+        assert claims.has_work_left(pack.id)
+        run_here(STORE.folder(id))
+    assert not claims.has_work_left(pack.id)

@@ -35,6 +35,10 @@ class Claims:
         ids = self._with_bundle(id)
         return bool(ids) and all(map(self._is_finished, ids))
 
+    def has_work_left(self, id: str) -> bool:
+        """Whether a job or one of its bundle is unfinished. An outer workflow's job is neither."""
+        return not all(map(self._is_finished, self._with_bundle(id)))
+
     def _is_finished(self, id: str) -> bool:
         return self._store.is_finished(id) and (self._store.folder(id) / DONE).exists()
 

@@ -213,7 +213,7 @@ def watch_slurm_submissions(
 
 
 def correct_slurm_states(
-    on_preemption: Callable[[str], None], is_done: Callable[[str], bool]
+    on_preemption: Callable[[str], None], has_work_left: Callable[[str], bool]
 ) -> None:
     """Correct the states of jobs for which Slurm's executor would wait for ever."""
     import snakemake_executor_plugin_slurm as plugin
@@ -244,7 +244,7 @@ def correct_slurm_states(
             if is_preempted or is_forgotten:
                 subprocess.run(["scancel", id], capture_output=True)  # lest it ever run twice
                 is_whole = all(Path(output).exists() for output in job.output)
-                is_whole &= is_done(_id_of(job))
+                is_whole &= not has_work_left(_id_of(job))
                 states[id] = "COMPLETED" if is_whole else "FAILED"
         return states, seconds
 

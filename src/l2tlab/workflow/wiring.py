@@ -326,7 +326,7 @@ class Wiring:
         self._session.decide_retries(self._tries_again)
         self._session.gate_jobs(claims)
         if self._session.on_cluster:
-            internals.correct_slurm_states(self._retries.excused.add, claims.is_done)
+            internals.correct_slurm_states(self._retries.excused.add, claims.has_work_left)
             internals.watch_slurm_submissions(_note, self._record_refusal)
         # On macOS, the system's own libraries do not survive a fork.
         if sys.platform == "linux" and not self._runs_elsewhere:
