@@ -1,6 +1,5 @@
 """What a study costs when its jobs have next to nothing to do, beside one import of torch."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -8,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import yaml
-from studies import processor_seconds
+from studies import processor_seconds, with_all_cores
 
 from l2tlab.project import PACKAGE
 
@@ -47,7 +46,7 @@ PARTS = {
 def fixed_cost(repeats=3):
     """Each figure is a median. The commands take turns, so that a changing load falls on all."""
     subprocess.run([sys.executable, "-m", "compileall", "-q", PACKAGE], check=True)
-    variables = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    variables = with_all_cores()
     imports, studies = [], {name: [] for name in PARTS}
     for _ in range(repeats):
         for name, options in PARTS.items():

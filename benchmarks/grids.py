@@ -10,7 +10,7 @@ import torch
 import transformers
 import yaml
 from common import GPU, STORE, data_folder, invented_text, prepared
-from studies import processor_seconds
+from studies import processor_seconds, with_all_cores
 from trainers import QUIET, Stopwatch
 
 from l2tlab.evaluations.minimal_pairs.pairs import read_pairs
@@ -28,8 +28,7 @@ RAW = {"raw": {"mix": {"raw": 1}}}
 
 def _fresh_environment(side):
     """With all cores, and with no compiled code from before."""
-    variables = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
-    return variables | {"TORCHINDUCTOR_CACHE_DIR": str(Path(f"compiled-{side}").absolute())}
+    return with_all_cores() | {"TORCHINDUCTOR_CACHE_DIR": str(Path(f"compiled-{side}").absolute())}
 
 
 def _wall_seconds(study):

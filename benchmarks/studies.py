@@ -26,6 +26,11 @@ NEW_TOKENS = "1.45M"
 SEEDS = [0, 1, 2]
 
 
+def with_all_cores():
+    """The environment without the limits that hold a benchmark's own process to one core."""
+    return {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+
+
 def processor_seconds(command, **options):
     """Run a command, and give its output, its time by the wall, and that of all its processes."""
 
@@ -85,7 +90,7 @@ def demo():
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(old, filter="data")
     subprocess.run([sys.executable, "-m", "compileall", "-q", old, WORKFLOW / "src"], check=True)
-    variables = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
+    variables = with_all_cores()
     _, *before = processor_seconds(
         ["snakemake"], cwd=old, env=variables | {"PYTHONPATH": f"{old}/src"}
     )

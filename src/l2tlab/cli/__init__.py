@@ -255,12 +255,13 @@ def stage(
 ) -> None:
     """Run one job by hand, as Snakemake does."""
     from l2tlab.core.store import job_in
-    from l2tlab.workflow.packs import run_pack
     from l2tlab.workflow.requests import Placement
     from l2tlab.workflow.stage import run_stage
 
     job, store = job_in(folder)
     if job.workers and worker is None:
+        from l2tlab.workflow.packs import run_pack
+
         run_pack(job, store, threads, log)
     else:
         place = Placement(device, gpus, processes, nodes)

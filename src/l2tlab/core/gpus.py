@@ -20,9 +20,7 @@ from l2tlab.core.job import Job, fingerprint
 from l2tlab.core.store import Store, read_versioned, write_versioned
 
 WHOLE = 1000  # shares are counted in thousandths of a GPU
-GPU_MEMORY = (
-    "L2TLAB_GPU_MEMORY"  # this variable holds the bytes that torch may take of a shared GPU
-)
+GPU_MEMORY = "L2TLAB_GPU_MEMORY"  # this variable holds the bytes that torch may take of a share
 _SHARING_MODEL = 50_000_000  # parameters; a larger one keeps a GPU busy by itself
 _MOST_JOBS = 16
 _CONTEXT_BYTES = 8e8  # what a process takes beside its tensors
@@ -90,13 +88,17 @@ def _machine() -> str:
     return f"gpus/{socket.gethostname()}-{os.environ.get('SLURM_JOB_ID', '')}"
 
 
+def _claims_folder(gpu: str) -> str:
+    return f"{_machine()}/{quote(gpu, '')}"
+
+
 def _claims(gpu: str, store: Store) -> list[Path]:
-    return list((store.root / "locks" / _machine() / quote(gpu, "")).glob("*.lock"))
+    return list((store.root / "locks" / _claims_folder(gpu)).glob("*.lock"))
 
 
 def _claimed_share(gpu: str, store: Store) -> int:
     for path in _claims(gpu, store):
-        if not store.is_being_written(f"{_machine()}/{path.parent.name}/{path.stem}"):
+        if not store.is_being_written(f"{_claims_folder(gpu)}/{path.stem}"):
             path.unlink(missing_ok=True)  # its process was killed
     return sum(int(path.stem.partition("-")[0]) for path in _claims(gpu, store))
 
@@ -116,7 +118,7 @@ def _claim(
         if taken[chosen[-1]] + share > WHOLE:
             return []
         for name in chosen:
-            claim = f"{_machine()}/{quote(name, '')}/{share}-{os.getpid()}"
+            claim = f"{_claims_folder(name)}/{share}-{os.getpid()}"
             held.enter_context(store.lock(claim, wait=-1))
             held.callback((store.root / "locks" / f"{claim}.lock").unlink, missing_ok=True)
         return chosen

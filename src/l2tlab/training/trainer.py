@@ -61,9 +61,7 @@ class StepResult(NamedTuple):
     """What an update leaves. Its `outcome` stays on the device until it is logged or saved."""
 
     step: int  # counted from 1
-    outcome: (
-        torch.Tensor
-    )  # each row's cross-entropy, each added loss's sum, and the gradient's norm
+    outcome: torch.Tensor  # each row's cross-entropy, each added loss's sum, the gradient's norm
     streams: np.ndarray  # that of each row
     supervised: np.ndarray  # each stream's count of positions that carry loss, over all processes
     rate: float
