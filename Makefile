@@ -5,10 +5,13 @@ INSTALLED := .venv/.installed
 OLDEST := .venv-oldest
 KIT := $(wildcard gpu-kit/*.whl)
 
-.PHONY: demo install docs manual lint gpu-kit test test-gpu test-long test-oldest test-slurm test-wheel bench
+.PHONY: demo known install docs manual lint gpu-kit test test-gpu test-long test-oldest test-slurm test-wheel bench
 
 demo: $(INSTALLED)
 	@.venv/bin/l2tlab run config/demo.yaml
+
+known: $(INSTALLED)
+	@.venv/bin/l2tlab known $(ONLY)
 
 install: $(INSTALLED)
 

@@ -81,6 +81,9 @@ KIND_OF_KEY = {
     "finetune": "finetuning",
     "linear_probes": "finetuning.linear_probe",
     "restoration": "restoration",
+    "task_learning": "task_learning",
+    "word_learning": "word_learning",
+    "transform_held_out": "held_out",
 }
 
 

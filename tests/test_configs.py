@@ -11,6 +11,7 @@ import yaml
 from helpers import ROOT, SNAKEMAKE, STORE, environment, needs_kinds_of
 
 from l2tlab.core.job import flatten
+from l2tlab.project import KNOWN
 from l2tlab.study.graph import plan_at, plan_to_the_cap
 from l2tlab.study.load import load_study
 from l2tlab.workflow.requests import groups
@@ -63,7 +64,7 @@ def dry_run(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "study", [*sorted(PAPER.rglob("*.yaml")), *sorted(PAPER.parent.glob("*.yaml"))]
+    "study", sorted([*PAPER.rglob("*.yaml"), *KNOWN.rglob("*.yaml"), *PAPER.parent.glob("*.yaml")])
 )
 def test_a_study_dry_runs_offline_and_imports_nothing_heavy(study, dry_run):
     needs_kinds_of(study)

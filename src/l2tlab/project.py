@@ -10,6 +10,7 @@ VERSION = "0.1.0"
 PACKAGE = Path(__file__).parent
 WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow/Snakefile").exists() else PACKAGE.parents[1]
 DEMO = WORKFLOW / "config" / "demo.yaml"
+KNOWN = WORKFLOW / "config" / "known"  # the studies of published findings
 _SOURCE_ENDINGS = (".py", ".yaml", ".txt", ".jinja", ".html", ".css", ".js", ".bib")
 
 

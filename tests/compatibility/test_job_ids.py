@@ -54,8 +54,8 @@ def summarised(ids):
 def test_a_shipped_study_keeps_its_job_ids(name, quick_trials):
     records = yaml.safe_load(RECORD.read_text())
     needs_kinds_of(CONFIG / name)
-    # No key of a study asks for these three.
-    needs(*{"restoration", "synonyms"} & records.get(name, {}).keys())
+    # No key of a study asks for these.
+    needs(*{"restoration", "synonyms", "task_learning"} & records.get(name, {}).keys())
     corpus = yaml.safe_load((CONFIG / name).read_text()).get("corpus")
     if corpus and corpus.get("held_out") != 0:
         needs("held_out")

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from l2tlab.core.errors import UserError
 from l2tlab.data import hub_datasets, sharding
-from l2tlab.data.schema import Sharding
-from l2tlab.data.shards import HELD_OUT, read_shard, training_texts
+from l2tlab.data.schema import HELD_OUT, Sharding
+from l2tlab.data.shards import read_shard, training_texts
 from l2tlab.objectives.documents import text_id
 from l2tlab.study.graph import plan_at
 

@@ -6,7 +6,8 @@ import pytest
 from helpers import MIXED, RAW, STORE, jobs_of, run_stages, write_jsonl, write_study
 
 from l2tlab.core.errors import UserError
-from l2tlab.data.shards import HELD_OUT, read_shard, training_texts
+from l2tlab.data.schema import HELD_OUT
+from l2tlab.data.shards import read_shard, training_texts
 from l2tlab.data.streams import source_texts
 from l2tlab.data.tokenizer import load_vocabulary
 

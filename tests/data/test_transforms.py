@@ -61,6 +61,18 @@ def test_shuffled_words_stay_within_their_window(window, count, seed):
     assert all(int(word[1:]) // window == n // window for n, word in enumerate(shuffled))
 
 
+@given(st.sampled_from([None, 2, 3, 10]), st.integers(2, 25), st.integers(1, 9))
+def test_a_fixed_shuffle_moves_all_sentences_of_a_length_alike(window, count, seed):
+    def order(letter, seed):
+        text = " ".join(f"{letter}{n}" for n in range(count))
+        shuffled = applied("shuffle_words", text, seed=seed, window=window, fixed=True)[0]
+        return [int(word[1:]) for word in shuffled.split()]
+
+    assert order("a", 0) == order("b", seed) != sorted(order("a", 0)) == list(range(count))
+    size = window or count
+    assert all(place // size == n // size for n, place in enumerate(order("a", 0)))
+
+
 @given(st.text(alphabet='ab A.?!"\n\t,', min_size=1, max_size=60).map(str.strip).filter(bool))
 def test_a_text_is_put_together_again_as_it_was(text):
     assert applied("drop_sentences", text, pattern="never")[0] == text

@@ -14,7 +14,8 @@ from helpers import (
 )
 
 import l2tlab as api
-from l2tlab.data.shards import HELD_OUT, read_shard
+from l2tlab.data.schema import HELD_OUT
+from l2tlab.data.shards import read_shard
 from l2tlab.study.changes import reasons
 from l2tlab.study.graph import plan_at
 

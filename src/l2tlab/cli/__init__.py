@@ -40,11 +40,16 @@ def about(version: Annotated[bool, Option("--version", help="Print the version."
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(help="The folder of the new project.")]) -> None:
+def init(
+    folder: Annotated[Path, Argument(help="The folder of the new project.")],
+    known: Annotated[
+        str | None, Option("--from", help="Start from a known study, such as impossible-languages.")
+    ] = None,
+) -> None:
     """Start a project folder: a commented study, the profiles, an example objective."""
     from l2tlab.cli.project import start_project
 
-    start_project(folder)
+    start_project(folder, known)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -59,6 +64,21 @@ def run(
     from l2tlab.cli.run import run_study
 
     run_study(study, context.args, verbose)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def known(
+    names: Annotated[
+        list[str] | None,
+        Argument(help="The studies, by default all. Options that follow them go to Snakemake."),
+    ] = None,
+    run: Annotated[bool, Option(help="Run what has not finished.")] = True,
+    markdown: Annotated[bool, Option("--markdown", help="As the tables of the manual.")] = False,
+) -> None:
+    """Run the studies of published findings, and print each result beside the published one."""
+    from l2tlab.cli.known import show_known
+
+    show_known(names or [], run, markdown)
 
 
 @app.command()

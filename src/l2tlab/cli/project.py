@@ -4,19 +4,32 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from l2tlab.core.errors import UserError
+from l2tlab.core.errors import UserError, unknown
 from l2tlab.core.files import write_json
-from l2tlab.project import WORKFLOW
+from l2tlab.project import KNOWN, WORKFLOW
 from l2tlab.study import reference
 
 _SCHEMA = "study.schema.json"
 _LINKED_PROFILES = ("slurm", "local-gpu")
 
 
-def start_project(folder: Path) -> None:
+def known_studies(names: Sequence[str] = ()) -> list[Path]:
+    """The files of these studies in `config/known/`, or of all, in the order of their numbers."""
+    files = {path.stem.partition("-")[2]: path for path in sorted(KNOWN.glob("*.yaml"))}
+    wanted = [name.lower() for name in names]
+    if strays := [name for name in wanted if name not in files]:
+        raise UserError(unknown("study", strays[0], files))
+    return [path for name, path in files.items() if name in wanted or not wanted]
+
+
+def start_project(folder: Path, known: str | None = None) -> None:
     copies = {path.name: path for path in (WORKFLOW / "config" / "starter").glob("*.*")}
+    if known is not None:
+        (study,) = known_studies([known])
+        copies = {"study.yaml": study, "published.yaml": KNOWN / "published" / study.name}
     for path in (WORKFLOW / "profiles").glob("*/*.yaml"):
         copies[str(path.relative_to(WORKFLOW))] = path
     for name in [*copies, _SCHEMA, *_LINKED_PROFILES]:

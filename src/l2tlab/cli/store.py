@@ -26,6 +26,8 @@ def fetch_study(study: Path) -> None:
     plan.save("fetched")
     for job in DownloadJob.among(plan.jobs):
         print(f"{plan.role_of[job.id]}: {store.folder(job.id)}", flush=True)
+        if job.terms:
+            print(f"Note: {job.terms}", flush=True)
         store.write_job(job)
         complete(job, store)
         if mirror:

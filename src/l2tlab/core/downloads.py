@@ -30,6 +30,11 @@ class DownloadJob(Job):
     is_generated: ClassVar[bool] = False
     caveat: ClassVar[str] = ""  # what the report of a study that uses it must warn of
 
+    @property
+    def terms(self) -> str:
+        """What a user must be told before it is fetched, if anything."""
+        return ""
+
     def try_source(self) -> None:
         """Raise if the source is out of reach, without downloading it."""
 
@@ -71,6 +76,13 @@ class UrlsJob(DownloadJob):
     settings: UrlSettings
     urls: dict[str, str]  # by the file's name; a file that moves keeps its fingerprint
     stated_bytes: int = 0  # a corpus's size, for estimates before it is downloaded
+    licence: str = ""
+
+    @property
+    def terms(self) -> str:
+        if "-NC" not in self.licence:
+            return ""
+        return f"{self.name} may not be used commercially. Its licence is: {self.licence}."
 
     def run(self, store: Store) -> Summary:
         for name, sha256 in self.settings.files.items():
@@ -135,7 +147,8 @@ class Entry:
     def download(self, name: str) -> UrlsJob:
         urls = {file: self.base_url + file for file in self.files}
         settings = UrlSettings(files=self.files)
-        return UrlsJob(name=name, settings=settings, urls=urls, stated_bytes=self.text_bytes)
+        size, licence = self.text_bytes, self.licence
+        return UrlsJob(name=name, settings=settings, urls=urls, stated_bytes=size, licence=licence)
 
 
 @functools.cache

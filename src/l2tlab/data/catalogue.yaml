@@ -80,7 +80,7 @@ childrens_books:
 babylm_10m:
   text_split: passage
   text_bytes: 54400000
-  licence: each part keeps the terms of its source
+  licence: each part keeps the terms of its source, which for CHILDES are CC BY-NC-SA 3.0
   citation: >-
     Choshen et al. (2026). BabyLM Turns 4. arXiv:2602.20092. The corpus of 10M words.
   base_url: https://huggingface.co/datasets/BabyLM-community/BabyLM-2026-Strict-Small/resolve/c92ab16b4f08858304b0815706065b3354d8fc0a/
@@ -94,7 +94,7 @@ babylm_10m:
 babylm_100m:
   text_split: passage
   text_bytes: 543300000
-  licence: each part keeps the terms of its source
+  licence: each part keeps the terms of its source, which for CHILDES are CC BY-NC-SA 3.0
   citation: >-
     Choshen et al. (2026). BabyLM Turns 4. arXiv:2602.20092. The corpus of 100M words.
   base_url: https://huggingface.co/datasets/BabyLM-community/BabyLM-2026-Strict/resolve/9e57baaaa91ac3c638746be14d1d5fa6c789f4cf/
@@ -105,3 +105,24 @@ babylm_100m:
     open_subtitles.train.txt: 9aa48a9448ce6450238868537e4aab43065cca5dae94c948a189e5b802911929
     simple_wiki.train.txt: b7cd8fd945d3986c673bf92fa28df44bf8e4ea655c37c2cacd97cdd8a9146cf2
     switchboard.train.txt: 2cb1ed1b47300893b29254081830899c80ac174278b1c1abcade2887821265b1
+# These two are of one size and spelt alike, and have an utterance or a sentence in each row.
+speech_sample:
+  text_bytes: 1450000
+  licence: CC BY-NC-SA 3.0; TalkBank also asks those who use CHILDES to register, and to cite it
+  citation: >-
+    Padovani, Jumelet, Matusevych and Bisazza (2025). Child-Directed Language Does Not Consistently
+    Boost Syntax Learning in Language Models. Their validation set of child-directed speech, from
+    AO-CHILDES (Huebner and Willits 2021) and CHILDES (MacWhinney 2000).
+  base_url: https://raw.githubusercontent.com/fpadovani/childes_vs_wiki/e82531187dad58b86c2ce85d9b6b023b8f116499/dataset/english/random/
+  files:
+    validation_in_context.csv: ee8aa529d0af3ed07c9f8e3b278bbca308a25314dbe0370012b9090eb79dce59
+wikipedia_sample:
+  text_bytes: 2170000
+  licence: CC BY-SA
+  citation: >-
+    Padovani, Jumelet, Matusevych and Bisazza (2025). Child-Directed Language Does Not Consistently
+    Boost Syntax Learning in Language Models. Their validation set of sentences by Wikipedia's
+    contributors.
+  base_url: https://raw.githubusercontent.com/fpadovani/childes_vs_wiki/e82531187dad58b86c2ce85d9b6b023b8f116499/dataset/english/wikipedia/
+  files:
+    validation.csv: 8e6440ff0e7df6ab29756a22f9b0f20de269f7af767c82637ebb50b37ecaf0d1

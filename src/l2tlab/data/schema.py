@@ -32,6 +32,7 @@ CELLS = ("a-d1", "b-d1", "a-d2", "b-d2")  # each is a vocabulary and a domain
 ITEMS = {"train": 100_000, "dev": 10_000, "test": 10_000}
 _Length = Annotated[Count, Field(le=10_000)]
 GRAMMAR_DOCUMENT_BYTES = 550
+HELD_OUT = "held_out.parquet"  # it lies beside a corpus's shards
 _Speaker = Annotated[str, AfterValidator(lambda code: code.strip(" *:").upper())]
 
 

@@ -30,8 +30,8 @@ from l2tlab.core.files import link_or_copy
 from l2tlab.core.job import Summary
 from l2tlab.core.store import Store
 from l2tlab.data.hub_datasets import read_texts
-from l2tlab.data.schema import Sharding, shard_name
-from l2tlab.data.shards import HELD_OUT, read_shard, write_shard
+from l2tlab.data.schema import HELD_OUT, Sharding, shard_name
+from l2tlab.data.shards import read_shard, write_shard
 from l2tlab.data.sources import in_groups, read_documents
 from l2tlab.data.spelling import respelt
 from l2tlab.data.stages import (

@@ -8,9 +8,8 @@ import pyarrow.parquet
 
 from l2tlab.core.job import Job
 from l2tlab.core.store import Store
+from l2tlab.data.schema import HELD_OUT
 from l2tlab.data.sources import in_groups
-
-HELD_OUT = "held_out.parquet"
 
 _SCHEMA = pyarrow.schema([("id", pyarrow.string()), ("text", pyarrow.large_string())])
 _GROUP_CHARACTERS = 4_000_000

@@ -10,7 +10,7 @@ from l2tlab.core.job import Cost, Description, Input, InputList, Job, Jobs, Json
 from l2tlab.core.records import user_path
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
-from l2tlab.data.schema import Pseudo, Sharding, TokenizerTraining, shard_name
+from l2tlab.data.schema import HELD_OUT, Pseudo, Sharding, TokenizerTraining, shard_name
 from l2tlab.data.sources import check_files
 from l2tlab.data.spelling import AS_WRITTEN
 from l2tlab.objectives.examples import ExampleSettings
@@ -68,6 +68,7 @@ class TransformSettings(Settings):
     language: str
     seed: int
     utterances: Utterances = False
+    held_out_bytes: int = 0  # if it has any, it reads so much held-out text in place of the shard
 
 
 class OrderSettings(Settings):
@@ -296,8 +297,12 @@ class _ShardReader(Job):
     language: str  # as the study names it
 
     @property
+    def file_read(self) -> str:
+        return shard_name(self.settings.shard)
+
+    @property
     def parts_read(self) -> dict[str, str]:
-        return {self.shards: shard_name(self.settings.shard)}
+        return {self.shards: self.file_read}
 
     def users_files(self) -> list[Path]:
         return language_files(self.language)
@@ -323,8 +328,12 @@ class TransformJob(_ShardReader, TextJob):
     def original(self) -> str:
         return self.shards
 
+    @property
+    def file_read(self) -> str:
+        return HELD_OUT if self.settings.held_out_bytes else super().file_read
+
     def cost(self, jobs: Jobs, store: Store) -> Cost:
-        size = self.shard_bytes(jobs)
+        size = self.settings.held_out_bytes or self.shard_bytes(jobs)
         hours = len(self.settings.transforms) * size / self.bytes_per_hour
         if store.is_finished(self.id):  # what it kept, for the estimates of the jobs that read it
             size = store.summary(self.id)["training_bytes"]

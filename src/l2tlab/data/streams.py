@@ -50,11 +50,15 @@ class _EncodedBlock(NamedTuple):
 
 
 def generate(job: StreamJob, store: Store) -> Summary:
+    check_tasks(job)
+    return call_in_fresh_process(_generate, job, store) if job.functions else _generate(job, store)
+
+
+def check_tasks(job: StreamJob) -> None:
     if planned := job.settings.tasks:
         now = job.behaviour()
         if changed := [name for name, task in now.items() if task != planned.get(name)]:
             raise changed_since_planning(changed[0])
-    return call_in_fresh_process(_generate, job, store) if job.functions else _generate(job, store)
 
 
 def _generate(job: StreamJob, store: Store) -> Summary:
@@ -70,7 +74,7 @@ def _generate(job: StreamJob, store: Store) -> Summary:
         with joblib.Parallel(workers, return_as="generator", batch_size=1) as parallel:
             # Only a few blocks are handed out at once, so results cannot pile up in memory.
             while some := list(itertools.islice(blocks, 8 * workers)):
-                work = (joblib.delayed(_encode_block)(job, tokenizer_folder, b) for b in some)
+                work = (joblib.delayed(encode_block)(job, tokenizer_folder, b) for b in some)
                 for block in parallel(work):
                     unlisted.update(block.unlisted)
                     counts.update(block.counts)
@@ -125,7 +129,7 @@ def _numbered(job: StreamJob, store: Store, vocabulary: Vocabulary) -> Iterator[
         yield number, text
 
 
-def _encode_block(job: StreamJob, tokenizer_folder: Path, texts: list[str]) -> _EncodedBlock:
+def encode_block(job: StreamJob, tokenizer_folder: Path, texts: list[str]) -> _EncodedBlock:
     vocabulary, settings = _vocabulary(tokenizer_folder), job.settings
     if job.functions:
         start_watching()

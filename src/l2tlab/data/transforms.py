@@ -1,5 +1,6 @@
 """Applies a corpus's transforms to its documents, and counts what each changes and drops."""
 
+import functools
 import inspect
 import itertools
 import re
@@ -19,7 +20,6 @@ from l2tlab.core.plugins.planning import changed_since_planning, load_planned, u
 from l2tlab.core.plugins.user_code import start_watching
 from l2tlab.core.store import Store
 from l2tlab.core.values import Count
-from l2tlab.data.schema import shard_name
 from l2tlab.data.sources import unwrapped
 from l2tlab.data.stages import TransformJob
 from l2tlab.objectives.behaviour import sample_texts
@@ -45,17 +45,34 @@ def shuffle_words(
     language: Language,
     *,
     window: Annotated[Count, Field(ge=2)] | None = None,
+    fixed: bool = False,
 ) -> str:
     """Shuffle the words within each sentence.
 
     `window`: Shuffles each run of this many words on its own, in place of the whole sentence.
     Example: `3`
+
+    `fixed`: Moves the words in the same way in all sentences, or runs, of one length. The result is
+    then a language with a strange order, and not one without any.
+    Example: `true`
     """
     words = language.words(sentence)
     size = window or max(1, len(words))
     runs = (words[first : first + size] for first in range(0, len(words), size))
-    shuffled = [word for run in runs for word in rng.sample(run, len(run))]
+    shuffled = []
+    for run in runs:
+        places = _fixed_order(len(run)) if fixed else rng.sample(range(len(run)), len(run))
+        shuffled += [run[place] for place in places]
     return language.with_words(sentence, shuffled)
+
+
+@functools.cache
+def _fixed_order(length: int) -> list[int]:
+    """One permutation for each length, which moves something wherever that is possible."""
+    rng, order = Random(length), list(range(length))
+    while length > 1 and order == sorted(order):
+        rng.shuffle(order)
+    return order
 
 
 def reverse_words(sentence: str, rng: Random, language: Language) -> str:
@@ -175,7 +192,7 @@ def transform_shard(job: TransformJob, store: Store) -> Summary:
 
 
 def _transform(job: TransformJob, store: Store) -> Summary:
-    from l2tlab.data.shards import read_shard, write_shard  # pyarrow would slow planning
+    from l2tlab.data.shards import held_out_texts, read_shard, write_shard  # slow to import
 
     start_watching()
     language, transforms = load_language(job.language, job.settings.utterances), []
@@ -184,16 +201,19 @@ def _transform(job: TransformJob, store: Store) -> Summary:
         if not planned.source and behaviour_of(function, job.language) != planned.behaviour:
             raise changed_since_planning(name)
         transforms.append(Transform(function, language))
-    shard = shard_name(job.settings.shard)
+    source = store.folder(job.shards) / job.file_read
+    originals = read_shard(source)
+    if limit := job.settings.held_out_bytes:
+        originals = itertools.islice(originals, len(held_out_texts(source.parent, limit)))
     totals = Counter(training_documents=0, training_bytes=0)
 
     def documents() -> Iterator[tuple[str, str]]:
-        for id, text in read_shard(store.folder(job.shards) / shard):
+        for id, text in originals:
             if new := transformed(id, text, transforms, job.settings.seed):
                 totals.update(training_documents=1, training_bytes=len(new.encode()))
                 yield id, new
 
     with as_permanent():
-        write_shard(store.folder(job.id) / shard, documents())
+        write_shard(store.folder(job.id) / job.file_read, documents())
     counts = [{"unit": transform.unit, **transform.counts} for transform in transforms]
     return {**totals, "transforms": counts} | unlisted_files(job.functions)

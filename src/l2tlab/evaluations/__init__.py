@@ -7,6 +7,8 @@ KINDS = [
     "functions",
     "benchmarks",
     "held_out",
+    "word_learning",
+    "task_learning",
     "synonyms",
     "restoration",
     "finetuning",

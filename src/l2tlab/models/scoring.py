@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import regex
 import torch
+from torch.nn.functional import cross_entropy
 
 from l2tlab.core.errors import NotFinite, UserError
+from l2tlab.models.batches import IGNORE, Row, collate
 from l2tlab.models.devices import choose_device, to_device
-from l2tlab.models.inference import for_scoring, inferring
+from l2tlab.models.inference import by_length, for_scoring, inferring
 from l2tlab.models.loading import (
     check_tokens,
     context_length,
@@ -165,6 +167,21 @@ class Scorer:
         if not all(map(math.isfinite, scores.values())):
             raise NotFinite("the model's output is not finite, so it cannot be scored")
         return [scores[tuple(sequence)] if sequence else 0.0 for sequence in sequences]
+
+    def loss_on(self, rows: Sequence[Row]) -> float:
+        """The summed cross-entropy of rows of training, in nats."""
+        total, device = 0.0, self.model.device
+        with inferring(self.model):
+            for numbers in by_length([row.tokens for row in rows], device):
+                batch = collate([rows[number] for number in numbers], self.family.attention)
+                inputs = {name: to_device(array, device) for name, array in batch.inputs.items()}
+                logits = self.model(**inputs, use_cache=False).logits
+                targets = to_device(batch.targets, device)
+                scored = targets != IGNORE
+                total += float(cross_entropy(logits[scored], targets[scored], reduction="sum"))
+        if not math.isfinite(total):
+            raise NotFinite("the model's output is not finite, so it cannot be scored")
+        return total
 
     def _can_read_tree(self, tree: Tree) -> bool:
         """Try one tree, which fails on recurrent models and those that place tokens by distance."""

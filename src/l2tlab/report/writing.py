@@ -19,6 +19,7 @@ from l2tlab.report.general import Findings, Part, Report
 from l2tlab.report.ladder import Ladder
 from l2tlab.report.methods import Methods
 from l2tlab.report.plots import Plot
+from l2tlab.report.predictions import check_predictions, prediction_table, tally
 from l2tlab.report.verdict import answer_table, verdict
 from l2tlab.statistics.comparisons import compare
 from l2tlab.statistics.signal import signal_table
@@ -30,8 +31,8 @@ from l2tlab.study.results import gather_results, keep_records, of_scored_runs, w
 log = logging.getLogger(__name__)
 
 # The sections that kinds of evaluation add come between these two lists.
-_OPENING = ["Explore", "Sentences", "Differences", "Contrasts", "Ladder", "Missing"]
-_OPENING += ["Signal", "Scores"]
+_OPENING = ["Predictions", "Explore", "Sentences", "Differences", "Contrasts", "Ladder"]
+_OPENING += ["Missing", "Signal", "Scores"]
 _CLOSING = ["Learning", "Mixing ratios", "Tuning", "Arms", "Data", "Contamination", "Compute"]
 
 
@@ -69,6 +70,8 @@ def write_report(plan: Plan, store: Store) -> Path:
     write_text(plan.folder / "signal.csv", as_csv(found.signal))
     ladder, answer = Ladder(plan, store, found), verdict(found.comparisons, found.questions)
     answer.details.extend(ladder.sentences())
+    if checked := check_predictions(plan, found.comparisons):
+        answer.details.insert(0, f"Of the results that the study predicted, {tally(checked)}.")
     (plan.folder / "ladder.csv").unlink(missing_ok=True)
     if plan.ladder:
         write_text(plan.folder / "ladder.csv", as_csv(ladder.frame()))
@@ -106,6 +109,7 @@ def _sections(
     scored = of_scored_runs(found.results)
     speed = score_parts.acceleration_table(scored, comparisons, plan, questions)
     every: list[tuple[str, Iterable[Part]]] = [
+        ("Predictions", [prediction_table(check_predictions(plan, comparisons))]),
         ("Explore", page.explorer(found)),
         ("Differences", score_parts.differences(comparisons, questions)),
         ("Differences", score_parts.looks(scored, questions)),

@@ -140,11 +140,42 @@ class Endpoint(Settings):
         """The value that its rows have in the `subset` column of the results."""
         return self.name or "+".join(self.subsets) or OVERALL
 
+    @property
+    def short_name(self) -> str:
+        return self.evaluation if self.subset == OVERALL else f"{self.evaluation}/{self.subset}"
+
     def __str__(self) -> str:
-        mean = f" ({', '.join(sorted(self.subsets))})" if self.name else ""
-        if self.subset == OVERALL:
-            return self.evaluation
-        return f"{self.evaluation}/{self.subset}{mean}"
+        has_parts = self.name and self.subset != OVERALL
+        return self.short_name + (f" ({', '.join(sorted(self.subsets))})" if has_parts else "")
+
+
+class Prediction(Settings):
+    """A [prediction](../verdicts.md#predicting-the-answer) says beforehand how one question should
+    come out on one endpoint.
+    """
+
+    question: Label
+    """The arm, or the contrast, that it is about.
+    Example: `tasks`
+    """
+    expect: Annotated[Literal["higher", "lower", "equivalent"], AnyCase]
+    """How the score should stand to its baseline's, or the contrast to zero.
+    Example: `higher`
+    """
+    endpoint: str | None = None
+    """The score, as `EVALUATION` or `EVALUATION/SUBSET`. It is needed if the study has several.
+    Example: `zorro/binding`
+    """
+    published: Label = ""
+    """What others have found, which the report shows beside the study's own result.
+    Example: `80.2 against 78.6`
+    """
+
+    def is_about(self, evaluation: str, subset: str) -> bool:
+        if self.endpoint is None:
+            return True
+        named = Endpoint.model_validate(self.endpoint)
+        return (named.evaluation, named.subset.casefold()) == (evaluation, subset.casefold())
 
 
 class Statistics(Settings):
@@ -174,6 +205,10 @@ class Statistics(Settings):
     contrasts: dict[Name, StatedContrast] = Field(default_factory=dict)
     """Further questions, such as a grid's main effects, its interactions and its trends.
     Example: `{dose: {grid: ratio, trend: task_share}}`
+    """
+    predictions: list[Prediction] = Field(default_factory=list)
+    """The answers that you expect, or that others have published.
+    Example: `[{question: tasks, expect: higher}]`
     """
     seen_items: Annotated[Literal["leave_out", "keep"], AnyCase] = "leave_out"
     """With `keep`, test items that occur in the training text are scored, as in published results.

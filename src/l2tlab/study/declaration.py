@@ -11,7 +11,7 @@ from typing import Any
 from l2tlab.core.job import fingerprint
 from l2tlab.core.store import Store, read_versioned, write_versioned
 from l2tlab.core.values import Settings, listed
-from l2tlab.statistics.questions import FIRST_LOOK, later_looks, looks_of, viewed
+from l2tlab.statistics.questions import FIRST_LOOK, Statistics, later_looks, looks_of, viewed
 from l2tlab.study.plan import PLAN_FILE, Plan
 from l2tlab.study.questions import questions_of
 
@@ -152,6 +152,10 @@ def _as_planned(plan: Plan) -> Declaration:
         "endpoints": sorted(map(str, questions.endpoints)),
         "margin": sorted(filter(None, margins)),
         "estimate of variance": [questions.variance],
+        "list of predictions": sorted(
+            " ".join(filter(None, [one.question, one.expect, one.endpoint]))
+            for one in Statistics(**plan.statistics).predictions
+        ),
     }
     for name in sorted({viewed(e.evaluation) for e in questions.endpoints} & plan.scores.keys()):
         for key, value in plan.scores[name].definition.items():

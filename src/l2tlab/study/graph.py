@@ -8,14 +8,14 @@ from l2tlab.core.registry import evaluation_kinds
 from l2tlab.core.store import Store
 from l2tlab.migrations import upgrade_store
 from l2tlab.models.schema import Ability
-from l2tlab.statistics.questions import Endpoint, check_margin, viewed
+from l2tlab.statistics.questions import Endpoint, Statistics, check_margin, viewed
 from l2tlab.study.cost import add_sizes
 from l2tlab.study.declaration import add_looks
 from l2tlab.study.evaluation import Evaluation
 from l2tlab.study.load import Study, load_study
 from l2tlab.study.plan import PLAN_FILE, Plan, Run, read_plan
 from l2tlab.study.planner import Planner
-from l2tlab.study.questions import default_endpoints, endpoints_of
+from l2tlab.study.questions import default_endpoints, endpoints_of, questions_of
 from l2tlab.study.trunks import add_trunks
 from l2tlab.study.waves import last_wave, next_wave, possible_seeds
 
@@ -70,6 +70,7 @@ def _build(study: Study, store: Store) -> Plan:
                 evaluation.add_to_comparison(name, baseline)
     _check_endpoints(study, plan, evaluations)
     _check_contrasts_are_scored(study, plan)
+    _check_predictions(study, plan)
     plan.seeds = possible_seeds(study, plan)
     add_looks(plan, store)
     add_trunks(plan, store)
@@ -147,6 +148,32 @@ def _check_contrasts_are_scored(study: Study, plan: Plan) -> None:
         if not any(arms <= some for some in scored):
             problem = "no endpoint scores all the arms of this contrast, so it could get no verdict"
             raise study.source.error(["statistics", "contrasts", contrast.name], problem)
+
+
+def _check_predictions(study: Study, plan: Plan) -> None:
+    if not (predictions := Statistics(**plan.statistics).predictions):
+        return
+    questions, made = questions_of(plan), set()
+    names = {one.question: one.name for one in plan.declared_contrasts}
+    askable = [
+        name for name in [*questions.asked, *questions.left_out] if name not in plan.controls
+    ]
+    for number, one in enumerate(predictions):
+        with study.source.blaming(["statistics", "predictions", number]):
+            # A contrast's name will do, unless it asks about several values of a grid's key.
+            meant = [name for name in askable if one.question in (name, names.get(name))]
+            if len(meant) != 1:
+                raise UserError(unknown("question", one.question, meant or askable))
+            if meant[0] in questions.left_out:
+                continue
+            tests = questions.endpoints_testing(meant[0])
+            endpoints = [e.short_name for e in tests if one.is_about(e.evaluation, e.subset)]
+            if len(endpoints) != 1:
+                choices = ", ".join(e.short_name for e in tests)
+                raise UserError(f"give the `endpoint` on which {one.question} is tested: {choices}")
+            if (about := (meant[0], endpoints[0])) in made:
+                raise UserError(f"{one.question} has a prediction on {endpoints[0]} already")
+            made.add(about)
 
 
 def _check_subsets(endpoint: Endpoint, kind: Evaluation) -> None:

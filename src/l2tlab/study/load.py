@@ -80,6 +80,8 @@ class Study:
         for contrast in stated.get("contrasts", {}).values():
             if weights := contrast.get("weights"):
                 contrast["weights"] = {self.on_top(arm): size for arm, size in weights.items()}
+        for prediction in stated.get("predictions", []):
+            prediction["question"] = self.on_top(prediction["question"])
         return stated
 
     def on_top(self, name: str) -> str:

@@ -273,34 +273,50 @@ class TextPlanner:
         """The job that holds each shard of a corpus, as an arm's objectives read it."""
         arm, shards = self.study.arms[name], self.shards(name, corpus_name)
         corpus = arm.corpus_named(corpus_name)
-        if not (names := corpus.transforms):
+        if not corpus.transforms:
             return [shards] * corpus.shards
-        planned = {one: self._transform(name, one, corpus.language) for one in names}
         whose, ids = f"{self._whose(name, corpus_name)} as {name} reads it", []
         text = f"{whose} with seed{data_seed}" if arm.data_seed == "run" else whose
         for n in range(corpus.shards):
-            settings = data.TransformSettings(
-                transforms=[planned[one].description for one in names],
-                shard=n,
-                language=load_language(corpus.language).code,
-                seed=data_seed,
-                utterances=corpus.line_ends,
-            )
-            functions = "+".join(one.function for one in settings.transforms)
-            job = data.TransformJob(
-                name=f"{functions[:50]}-shard{n}",
-                settings=settings,
-                shards=shards,
-                functions=planned,
-                names=names,
-                language=corpus.language,
-                corpus=text,
-            )
+            job = self._transforming(name, corpus, shards, text, shard=n, seed=data_seed)
             ids.append(self.plan.add(f"make {text}, shard {n}", job))
         reported = self.plan.sections["transformed"]
         if all(about["jobs"] != ids for about in reported.values()):
-            reported.setdefault(whose, {"names": names, "jobs": ids})
+            reported.setdefault(whose, {"names": corpus.transforms, "jobs": ids})
         return ids
+
+    def transformed_held_out(self, name: str, corpus_name: str, max_bytes: int) -> str:
+        """The study's held-out text after an arm's transforms, which is the same for every seed."""
+        arm, shards = self.study.arms[name], self.held_out(None, corpus_name)
+        corpus = arm.corpus_named(corpus_name) if arm.corpus or corpus_name else None
+        if not (corpus and corpus.transforms):
+            return shards
+        text = f"the held-out text of {self._whose(None, corpus_name)} as {name} reads it"
+        keys = {"shard": 0, "seed": 0, "held_out_bytes": max_bytes}
+        return self.plan.add(f"make {text}", self._transforming(name, corpus, shards, text, **keys))
+
+    def _transforming(
+        self, name: str, corpus: Corpus, shards: str, text: str, **keys: int
+    ) -> data.TransformJob:
+        """A job that applies an arm's transforms. `text` is its result, in words."""
+        planned = {one: self._transform(name, one, corpus.language) for one in corpus.transforms}
+        settings = data.TransformSettings(
+            transforms=[planned[one].description for one in corpus.transforms],
+            language=load_language(corpus.language).code,
+            utterances=corpus.line_ends,
+            **keys,
+        )
+        functions = "+".join(one.function for one in settings.transforms)
+        part = "held-out" if settings.held_out_bytes else f"shard{settings.shard}"
+        return data.TransformJob(
+            name=f"{functions[:50]}-{part}",
+            settings=settings,
+            shards=shards,
+            functions=planned,
+            names=corpus.transforms,
+            language=corpus.language,
+            corpus=text,
+        )
 
     def _transform(self, arm: str, name: str, language: str) -> PlannedFunction:
         options = self.study.arms[arm].transforms.get(name, {})

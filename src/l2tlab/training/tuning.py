@@ -20,6 +20,7 @@ from l2tlab.core.job import Input, InputList, Job, Jobs, Summary, Unsuitable
 from l2tlab.core.plugins.entry import with_numbers
 from l2tlab.core.store import Store
 from l2tlab.core.values import Count, Number, OneOrMore, Positive, Settings
+from l2tlab.data.schema import HELD_OUT
 from l2tlab.models.schema import Model, has_own_decoder
 from l2tlab.objectives.documents import text_id
 from l2tlab.training.schema import BUDGETS, Train
@@ -138,7 +139,7 @@ class ChoiceSettings(Settings):
 
 
 def _held_out(store: Store, *ids: str) -> Iterator[tuple[str, str]]:
-    from l2tlab.data.shards import HELD_OUT, read_shard  # pyarrow would slow planning
+    from l2tlab.data.shards import read_shard  # pyarrow would slow planning
 
     for id in ids:
         yield from read_shard(store.folder(id) / HELD_OUT)
@@ -155,7 +156,7 @@ class TestTextJob(Job):
     validation: InputList = field(default_factory=list)  # the texts that it gives way to
 
     def run(self, store: Store) -> Summary:
-        from l2tlab.data.shards import HELD_OUT, write_shard
+        from l2tlab.data.shards import write_shard
 
         taken = {id for id, _ in _held_out(store, *self.validation)}
         half = itertools.islice(_held_out(store, self.shards), 0, None, 2)
@@ -174,7 +175,7 @@ class ValidationTextJob(Job):
     tests: InputList
 
     def run(self, store: Store) -> Summary:
-        from l2tlab.data.shards import HELD_OUT, up_to, write_shard
+        from l2tlab.data.shards import up_to, write_shard
 
         reported = {id for id, _ in _held_out(store, *self.tests)}
         spare = (text for id, text in _held_out(store, self.shards) if id not in reported)

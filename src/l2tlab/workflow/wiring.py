@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from l2tlab.core.attempts import read_failure, record_failure
+from l2tlab.core.downloads import DownloadJob
 from l2tlab.core.driver import unusable_gpus, visible_gpus
 from l2tlab.core.errors import PermanentError, UserError
 from l2tlab.core.gpus import WHOLE
@@ -139,7 +140,9 @@ class Wiring:
             )
         requests.bundle(plan, self._to_run)
         if not os.environ.pop(_LATER_WAVE, None):
-            for note in [*retraining_notices(plan, self._store), *plan.notes]:
+            due = (job for job in DownloadJob.among(plan.jobs) if job.id in self._to_run)
+            terms = [job.terms for job in due if job.terms]
+            for note in [*terms, *retraining_notices(plan, self._store), *plan.notes]:
                 _note(f"Note: {note}")
         self._gpus = len(visible_gpus())
         if self._gpus and not self._runs_elsewhere and (problem := unusable_gpus()):

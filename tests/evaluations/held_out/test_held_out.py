@@ -10,7 +10,8 @@ from tokenizers import Tokenizer, normalizers
 
 from l2tlab.core.item_results import ITEMS_FILE
 from l2tlab.data.contamination import _comparable
-from l2tlab.data.shards import HELD_OUT, read_shard
+from l2tlab.data.schema import HELD_OUT
+from l2tlab.data.shards import read_shard
 from l2tlab.evaluations.held_out.spec import _middle
 from l2tlab.models.families import load_model
 from l2tlab.study.graph import plan_at

@@ -347,7 +347,8 @@ def _download(planner: Planner, labelled: LabelledSet, role: str, items: int) ->
     if entry := labelled_sets().get(labelled.entry or ""):
         file, sha256, *_ = entry.splits[split]
         name, url = Path(file).name, entry.base_url + file
-        return UrlsJob(name=name, settings=UrlSettings(files={name: sha256}), urls={name: url})
+        files = UrlSettings(files={name: sha256})
+        return UrlsJob(name=name, settings=files, urls={name: url}, licence=entry.licence)
     return GrammarJob(name=f"grammar-{split}", settings=GrammarSettings(tagged=split))
 
 

@@ -11,12 +11,14 @@ from typing import Any, TypedDict
 import regex
 
 from l2tlab.core.checksums import check_intact
+from l2tlab.core.errors import UserError
 from l2tlab.core.item_results import ITEMS_FILE, saved_items, write_item_results
 from l2tlab.core.job import Cost, Input, InputList, ItemResult, Jobs, Pieces, Summary, fingerprint
 from l2tlab.core.pieces import results_of_pieces
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
 from l2tlab.data.contamination import Search, SearchJob, seen_passages
+from l2tlab.data.schema import HELD_OUT
 from l2tlab.data.spelling import HAS_UNSPACED
 from l2tlab.data.stages import BYTES_PER_TOKEN, LEFT_OUT, ShardsJob
 from l2tlab.models.schema import Ability
@@ -31,14 +33,27 @@ from l2tlab.training.stages import scored_checkpoints
 _LOSS = Metric("bits_per_byte", higher_is_better=False, unit="bits per byte")
 _MOST_LOST = 0.001  # a share of the characters; composing a few accents changes no comparison
 _PASSAGE_WORDS = 30
+_OWN_LANGUAGES = (
+    "Each arm's held-out loss is taken on text that has passed through its own transforms. A "
+    "difference therefore says which language is harder, and not which model is better."
+)
 _UNIT = regex.compile(rf"(?V1){UNSPACED}\p{{M}}*|[\S--{UNSPACED}]+")
+
+
+class Keys(Settings):
+    transform_held_out: bool = False
+    """Measures each arm's held-out loss [in its own
+    language](../how-to/change-the-text.md#test-each-arm-on-its-own-language), which is the held-out
+    text after that arm's transforms.
+    Example: `true`
+    """
 
 
 class HeldOutText(Settings):
     max_bytes: int
 
     def read(self, shards: str, store: Store) -> list[str]:
-        from l2tlab.data.shards import HELD_OUT, held_out_texts
+        from l2tlab.data.shards import held_out_texts
 
         return held_out_texts(check_intact(store, shards, HELD_OUT).parent, self.max_bytes)
 
@@ -62,8 +77,9 @@ class HeldOutJob(ScoringJob):
     shards: Input
 
     def cost(self, jobs: Jobs, store: Store) -> Cost:
-        # A study that tunes has a job between the corpus and this one.
-        (id,) = jobs[self.shards].inputs.get("shards", [self.shards])
+        id = self.shards
+        while "shards" in jobs[id].inputs:  # tuning and transforms put jobs in between
+            (id,) = jobs[id].inputs["shards"]
         corpus = ShardsJob.at(jobs, id)
         size = min(self.settings.max_bytes, corpus.resources.text_bytes * corpus.settings.held_out)
         checkpoints = scored_checkpoints(self, jobs)
@@ -75,7 +91,8 @@ class HeldOutJob(ScoringJob):
 
         if not saved_family(final_model(self.model, store)).continues_text:
             return []  # it has no probability for plain text
-        texts = self.settings.read(self.shards, store)
+        if not (texts := self.settings.read(self.shards, store)):
+            raise UserError("the transforms drop all the held-out text. Raise `corpus.held_out`.")
         about: Summary = {"bytes": sum(len(text.encode()) for text in texts)}
         documents: list[list[list[int]]] = []  # the windows of each
 
@@ -194,6 +211,7 @@ class UnseenDocumentsJob(ScoringJob):
 
 class HeldOut(Evaluation):
     name = "held_out"
+    keys = Keys
     is_last_resort = draws_curves = True
     metrics = (_LOSS,)
     report = f"{__package__}.report:HeldOutReport"
@@ -204,6 +222,13 @@ class HeldOut(Evaluation):
         # Longer windows lower the loss, so every arm is scored in the same ones.
         lengths = (arm.train.sequence_length for arm in self.study.arms.values() if arm.train)
         self._window = min(lengths, default=1024)
+        if self.file.transform_held_out:
+            arms, names = self.study.arms.values(), self._corpora.values()
+            corpora = [arm.corpora.get(name, arm.corpus) for arm in arms for name in names]
+            if not any(corpus and corpus.transforms for corpus in corpora):
+                problem = "no arm transforms a corpus that holds text out, so this has no effect"
+                raise self.study.source.error(["transform_held_out"], problem)
+            self.plan.notes.append(_OWN_LANGUAGES)
 
     @classmethod
     def _held_out(cls, file: Any) -> dict[str, str]:
@@ -219,10 +244,12 @@ class HeldOut(Evaluation):
             return
         for name, corpus in self._corpora.items():
             text, shards = self._text(corpus), self.planner.held_out(None, corpus)
+            if is_own := self.file.transform_held_out:
+                shards = self.planner.transformed_held_out(run.arm, corpus, text.max_bytes)
             settings = HeldOutSettings(max_bytes=text.max_bytes, sequence_length=self._window)
             self.add_score(run, name, HeldOutJob(settings=settings, shards=shards))
             # Arms that share a corpus have seen the same documents, and none has an advantage.
-            if len(seen := self.seen(name)) > 1:
+            if len(seen := self.seen(name)) > 1 and not is_own:
                 job = UnseenDocumentsJob(
                     name=f"unseen-{self.plan.jobs[run.model].name}",
                     settings=text,

@@ -1,0 +1,1 @@
+"""Whether a model has learnt the tasks that it was trained on."""

@@ -1,0 +1,1 @@
+"""When a model learns each word, and whether the frequent words come first."""
