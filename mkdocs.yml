@@ -23,6 +23,7 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - verdicts.md
+  - known-answers.md
   - Train on real text:
       - how-to/own-text.md
       - how-to/large-corpus.md

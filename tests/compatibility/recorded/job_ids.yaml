@@ -18,6 +18,8 @@ causal-finetuning.yaml:
   shards: 1 0bafd056ec0b
   stream: 9 d919e74a73e6
   structure: 48 934787c9b51e
+  task_examples: 1 10a0e8984b29
+  task_learning: 3 c42952081dd3
   tokenizer: 1 aac09731e460
   urls: 6 aa25d00f4e05
 demo.yaml:
@@ -39,6 +41,8 @@ demo.yaml:
   shards: 1 086810e90043
   stream: 12 39c5a3d90f36
   structure: 8 32baaf70240e
+  task_examples: 1 3957a29d2b93
+  task_learning: 4 65d2fca9704f
   tokenizer: 1 0c3d5646abec
   unseen: 16 d839b20d1405
 distributional.yaml:
@@ -60,6 +64,8 @@ dose-response.yaml:
   run: 20 97a1697364c5
   shards: 1 5c4d1824ff37
   stream: 36 e63c1ff99e18
+  task_examples: 1 6ac1df533177
+  task_learning: 16 e8c39da5591e
   tokenizer: 1 b9c3a9065aa1
   urls: 1 cb30cf70ea00
 encoder.yaml:
@@ -191,6 +197,8 @@ examples/own-evaluation.yaml:
   scoring_function: 6 21147003aacd
   shards: 1 2b9b5c7daa32
   stream: 9 a53a51f2fff5
+  task_examples: 1 3eefc9a699e1
+  task_learning: 3 fa5230f6fd8b
   tokenizer: 1 64ed3e58ca8b
   urls: 1 cb30cf70ea00
 examples/own-loss.yaml:
@@ -223,9 +231,286 @@ fineweb.yaml:
   run: 6 be1c0a84f738
   shards: 1 dcf9480774cf
   stream: 36 672c75aa7602
+  task_examples: 1 eb182e8bd14f
+  task_learning: 3 9c87e196f46a
   tokenizer: 1 cf36fd4b3302
   unseen: 12 2b574b07e7fb
   urls: 1 6ab4e4e59763
+known/1-impossible-languages.yaml:
+  held_out: 36 fa5da347136c
+  held_out_search: 5 1396822409c6
+  run: 36 3b1d47ae9451
+  shards: 1 5995c8dbab7c
+  stream: 6 3d7c2fa55304
+  tokenizer: 1 276306058c11
+  transform: 8 4f38ac845428
+  urls: 1 cb30cf70ea00
+known/2-filtered-corpora.yaml:
+  contexts: 1 06495656c813
+  flips: 4 9e33a7477d2a
+  floors: 3 888b9e3b54fd
+  held_out: 24 0bd68ebea93f
+  held_out_search: 3 44e672409ea0
+  held_out_unseen: 24 610f014058cc
+  pairs: 48 82c166f60858
+  pairs_search: 3 8a92b78a11ae
+  preference: 48 f8537c4a4885
+  rare_tokens: 3 742cd3603982
+  run: 24 dd31fcb9b505
+  shards: 1 5c4d1824ff37
+  stream: 4 7418afd9f1a7
+  tokenizer: 1 7c6b415539dc
+  transform: 2 46182b8a713d
+  unseen: 48 125d39139d92
+  urls: 2 20d7aaff2e6e
+known/3-speech-and-writing.yaml:
+  contexts: 1 b4ac43c2993b
+  flips: 3 73e79ef9479c
+  floors: 2 6cd9ce953a7a
+  held_out: 18 13598c33c763
+  held_out_search: 2 7d3e0fcfa2dd
+  held_out_unseen: 18 6d6903263c02
+  pairs: 36 b7609c593af0
+  pairs_search: 2 0ab619b38f75
+  preference: 36 820ba40750c4
+  rare_tokens: 2 cb0e1df17030
+  run: 18 e1fa2a8b70c5
+  shards: 2 f802fdb5ea28
+  stream: 18 8439a75d4658
+  tokenizer: 2 4b35ab25ac8d
+  unseen: 36 014ab2ea9e3c
+  urls: 3 f82fa0df2cfc
+known/4-word-frequency.yaml:
+  held_out: 15 4f3814965bc6
+  held_out_search: 2 af92137e32db
+  held_out_unseen: 15 60a62e43c211
+  run: 15 f0b84be5b337
+  shards: 2 779e71e2edd1
+  stream: 15 b3754b8bdd15
+  tokenizer: 1 818aeddc7645
+  urls: 2 892160eb7c9b
+  word_learning: 15 2c58be80eb7c
+known/5-distributional.yaml:
+  finetune: 60 54e43244f86e
+  labelled: 5 550d56faf0b5
+  labelled_search: 6 bb9425c2e4b0
+  overlap: 4 da97bb791cae
+  pseudo: 7 4aca9ccf923c
+  run: 15 4e85cc411832
+  shards: 2 7793584ce317
+  stream: 2 71f7516ae86c
+  structure: 120 9ed68284c214
+  synonyms: 15 069b2f91c2e0
+  tokenizer: 1 b95a9d51474e
+known/6-punctuation.yaml:
+  finetune: 30 52e38022514f
+  held_out: 15 8a01ca9fcb33
+  held_out_search: 1 fcfcb6cac6ed
+  labelled: 6 c7b7d9c718ae
+  labelled_search: 4 0fe45d360d6e
+  model: 2 2f90d51f7ebd
+  overlap: 4 35c2137b61dc
+  restoration: 6 856c82f1f162
+  run: 15 1f3a2c466e61
+  shards: 1 2ce7c172ec56
+  stream: 15 0589a31fa77b
+  structure: 60 579410a4a995
+  task_examples: 2 957f39450ef5
+  task_learning: 15 4adfd29eef53
+  tokenizer: 1 0851af701e10
+  urls: 7 99f29c58c06e
+known/7-l2t.yaml:
+  contexts: 1 06495656c813
+  flips: 5 22c2719eb384
+  floors: 1 89d957f5a833
+  held_out: 30 b09b11857ccf
+  held_out_search: 1 9cece5ef096d
+  pairs: 60 02caaa1338cc
+  pairs_search: 1 8af4e62b73c3
+  preference: 60 002747cb60df
+  rare_tokens: 1 4ca404869467
+  run: 30 5d0ea852f289
+  shards: 1 5c4d1824ff37
+  stream: 7 dce87e3d294b
+  task_examples: 2 d2af01b931df
+  task_learning: 12 642530e0063e
+  tokenizer: 1 7c6b415539dc
+  unseen: 60 5c2f1db72821
+  urls: 2 20d7aaff2e6e
+known/pilots/distributional.yaml:
+  finetune: 4 aee8547c3cf6
+  labelled: 5 550d56faf0b5
+  labelled_search: 3 bec05ceb1dfe
+  overlap: 4 da97bb791cae
+  pseudo: 6 142a9f622a37
+  run: 1 994c468199e8
+  shards: 1 8383597a73c4
+  stream: 1 2dc6aada5e05
+  structure: 8 bb82a45866e9
+  synonyms: 1 a7a24adf31ac
+  tokenizer: 1 b95a9d51474e
+known/pilots/grammar.yaml:
+  contexts: 1 06495656c813
+  floors: 2 3f0c6833d98f
+  held_out: 3 824e68236dfb
+  held_out_search: 1 9cece5ef096d
+  pairs: 12 c2fe524f56e3
+  pairs_search: 2 d9ad6e89c196
+  preference: 12 95427e9841d1
+  rare_tokens: 2 c4c82a5c493f
+  run: 3 444b8b050975
+  shards: 1 5c4d1824ff37
+  stream: 3 7c76bcecc8f7
+  tokenizer: 1 7c6b415539dc
+  unseen: 12 3602167e0e43
+  urls: 3 1519ce889d1b
+known/pilots/l2t.yaml:
+  held_out: 2 e4de948baefa
+  held_out_search: 1 9cece5ef096d
+  run: 2 0145eb446ccf
+  shards: 1 5c4d1824ff37
+  stream: 4 bd13b3db151e
+  task_examples: 2 562118b31b20
+  task_learning: 2 61509ea7015d
+  tokenizer: 1 7c6b415539dc
+  urls: 1 cb30cf70ea00
+known/pilots/punctuation.yaml:
+  finetune: 9 5d5eb71a8594
+  labelled: 9 6c65422afca3
+  model: 1 5a49c82b529a
+  overlap: 6 02c9e58d87fb
+  structure: 18 b05f775be119
+  urls: 6 5f47de083b4d
+known/published/1-impossible-languages.yaml:
+  cut: 1 902db4743259
+  held_out: 36 9085f64e92dc
+  held_out_search: 5 9a9b73694eb0
+  model: 1 c3111ac10278
+  partition: 6 31027efaf0b4
+  run: 36 2e71294ad491
+  shards: 1 afc946cdb8e0
+  sort: 8 5269105b23ff
+  stream: 48 d069220a3cb0
+  tokenizer: 1 7c3b35638481
+  transform: 36 f5d613630649
+  urls: 1 9ba077e9259a
+known/published/2-filtered-corpora.yaml:
+  contexts: 1 0d6f4021df8b
+  cut: 1 3b9e7e90c40e
+  dataset: 1 3ebbe6ed49e6
+  flips: 4 31e223d16f94
+  floors: 3 fc215faee50e
+  held_out: 24 49c4f250a081
+  held_out_search: 3 5017c1c9d400
+  held_out_unseen: 24 710d0c476448
+  pairs: 48 0de17a12bf4e
+  pairs_search: 3 45cd0e9e98f3
+  partition: 8 c2977ced82f6
+  preference: 48 35d8bac30acb
+  rare_tokens: 3 6d4ca20bc458
+  run: 24 bff733c34dc1
+  shards: 1 27646914e3f6
+  sort: 8 dd3e5f13ccd8
+  stream: 32 e977d63c4bf0
+  tokenizer: 1 b081f88ec0a3
+  transform: 16 dcb0774572a7
+  unseen: 48 905e727fa6da
+  urls: 1 6ab4e4e59763
+known/published/3-speech-and-writing.yaml:
+  contexts: 1 784b96d15bed
+  dataset: 1 8cfa7028bf8e
+  flips: 3 af572ccfd6b1
+  floors: 2 241de01e9d74
+  held_out: 18 215f93e0069f
+  held_out_search: 2 205f6e9527cf
+  held_out_unseen: 18 bf3697b4d8d9
+  pairs: 36 960c506c08c1
+  pairs_search: 2 52de8c65538d
+  preference: 36 9bdda81f7ff6
+  rare_tokens: 2 0034dd1a108c
+  run: 18 1b76aa47c7ee
+  shards: 2 a657480e4cc6
+  stream: 18 ba3f63dbebc7
+  tokenizer: 2 7325549e93eb
+  unseen: 36 eddea57f531e
+  urls: 2 fb1886c63be7
+known/published/4-word-frequency.yaml:
+  cut: 2 c1bb499d29b6
+  dataset: 1 e4a383ff8526
+  held_out: 15 d8aab5f3d259
+  held_out_search: 2 5515a1a3857d
+  held_out_unseen: 15 f70141298737
+  partition: 14 99cd5d2653c6
+  run: 15 d4b1610e0bf2
+  shards: 2 db9219beaec3
+  sort: 16 51b14c0f12aa
+  stream: 120 76d3f34726ab
+  tokenizer: 1 6580d534b56d
+  urls: 1 9ba077e9259a
+  word_learning: 15 290a13b4da9a
+known/published/5-distributional.yaml:
+  finetune: 60 0b313c3550f1
+  labelled: 5 68c3652c36a6
+  labelled_search: 6 a5e3b095e4fc
+  overlap: 4 b233d56d659d
+  pseudo: 7 8571c64b4eaa
+  run: 15 fb22ebdba7cd
+  shards: 2 5eb879e1fefd
+  stream: 2 9b9a87f78ecd
+  structure: 120 a10aa71a06de
+  synonyms: 15 72848632c1bb
+  tokenizer: 1 9c46c96e8df7
+known/published/6-punctuation.yaml:
+  dataset: 1 de52dfd870e7
+  finetune: 30 397d35faa97c
+  held_out: 15 a64e0eb1ef2d
+  held_out_search: 1 4757348be352
+  labelled: 6 c3ed6b6c8027
+  labelled_search: 4 15598ba06947
+  model: 2 5938e2057e66
+  overlap: 4 a80ec2cb47a6
+  restoration: 6 fbb8d9e5c359
+  run: 15 eb739d518ecb
+  shards: 1 83a8207653b1
+  stream: 2 551abdd25bdc
+  structure: 60 f1e0e5493f51
+  task_examples: 2 fd33d602bf7a
+  task_learning: 15 14b0e828684c
+  tokenizer: 1 9b4400daddc2
+  urls: 6 5f47de083b4d
+known/published/7-l2t.yaml:
+  contexts: 1 b44b7318dadd
+  cut: 1 e44dfbdcb48a
+  dataset: 1 464927ecea67
+  flips: 5 d503fe4f5be0
+  floors: 1 43234ecfdb36
+  held_out: 30 d703970279e1
+  held_out_search: 1 636276d4f431
+  model: 1 e3bcded0c3ad
+  pairs: 60 f150d19dc09b
+  pairs_search: 1 31ba87f94d97
+  part: 400 9beccb6ffef9
+  partition: 200 d7b532f12c7b
+  preference: 60 3615f1f408c5
+  rare_tokens: 1 725889245860
+  run: 30 02cee3006b75
+  shards: 1 11bbc7c6d7f8
+  sort: 200 9809297c38d9
+  stream: 1400 402f944236b9
+  task_examples: 2 916d9a8e769d
+  task_learning: 12 d5e9c199963f
+  tokenizer: 1 3457fa1180e0
+  unseen: 60 ab7b27fff72b
+  urls: 1 6ab4e4e59763
+known/second-looks/impossible-languages.yaml:
+  held_out: 12 a8d60e3235f7
+  held_out_search: 2 11567534cb6e
+  run: 12 b6473f636f16
+  shards: 1 e12f0acadcaf
+  stream: 2 dcfb69b6b08c
+  tokenizer: 1 3104d763f552
+  transform: 4 0912b2cd0b13
+  urls: 1 d365c134a98d
 ladder.yaml:
   choice: 6 9aea21656f5c
   contexts: 1 0bab8e11fca5
@@ -240,6 +525,8 @@ ladder.yaml:
   run: 18 31b4f155962a
   shards: 1 2b9b5c7daa32
   stream: 9 a53a51f2fff5
+  task_examples: 1 5a803613c21c
+  task_learning: 9 9654a3f3b0ad
   test_text: 1 747a13ef0a5a
   tokenizer: 1 64ed3e58ca8b
   trial: 24 61944d98c09a
@@ -260,6 +547,8 @@ multilingual.yaml:
   run: 6 67ad64a5db10
   shards: 1 aaf379f4819e
   stream: 9 52cf6b9e2ae7
+  task_examples: 1 6756fc604ac0
+  task_learning: 3 d32fa784c7d6
   tokenizer: 1 4bfcd65d19e0
   unseen: 12 9aceb311f16b
 paper/curriculum.yaml:
@@ -281,6 +570,8 @@ paper/curriculum.yaml:
   shards: 1 4dfa841c4633
   sort: 200 dbe43c586233
   stream: 600 3cd37608a2f2
+  task_examples: 1 e326de02e7a5
+  task_learning: 4 52fcf308a86d
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 paper/distributional.yaml:
@@ -335,6 +626,8 @@ paper/laptop/curriculum.yaml:
   run: 15 5f41e7156e37
   shards: 1 2b4fd69c2868
   stream: 3 294984a96898
+  task_examples: 1 7cd59dce5e8a
+  task_learning: 12 07ff39fbea26
   tokenizer: 1 dab807dd898d
   urls: 1 6ab4e4e59763
 paper/laptop/main.yaml:
@@ -351,6 +644,8 @@ paper/laptop/main.yaml:
   run: 24 3c1c9a05bc9b
   shards: 1 2b4fd69c2868
   stream: 5 d85a50fdeee5
+  task_examples: 1 7cd59dce5e8a
+  task_learning: 12 fb610ec6c8fe
   tokenizer: 1 dab807dd898d
   urls: 1 6ab4e4e59763
 paper/laptop/punctuation.yaml:
@@ -367,6 +662,8 @@ paper/laptop/punctuation.yaml:
   shards: 1 760deda00e7d
   stream: 2 b8d94e877d01
   structure: 36 cff00d624ccf
+  task_examples: 2 ad51c873f171
+  task_learning: 6 49ee2e480a81
   tokenizer: 1 0851af701e10
   urls: 6 aa25d00f4e05
 paper/laptop/ratios.yaml:
@@ -383,6 +680,8 @@ paper/laptop/ratios.yaml:
   run: 15 86f1fe6e88a2
   shards: 1 2b4fd69c2868
   stream: 8 bc15f8e11c9d
+  task_examples: 1 7cd59dce5e8a
+  task_learning: 12 5abd48607130
   tokenizer: 1 dab807dd898d
   urls: 1 6ab4e4e59763
 paper/laptop/single-tasks.yaml:
@@ -399,6 +698,8 @@ paper/laptop/single-tasks.yaml:
   run: 48 fc6f24e52619
   shards: 1 053bd0d86315
   stream: 17 c556e0148594
+  task_examples: 15 85e7b6baf2ce
+  task_learning: 45 b9f91337585c
   tokenizer: 1 5cb98b78d6d0
   urls: 1 6ab4e4e59763
 paper/main.yaml:
@@ -425,6 +726,8 @@ paper/main.yaml:
   shards: 1 4dfa841c4633
   sort: 200 dbe43c586233
   stream: 1000 3809a9c6d777
+  task_examples: 1 e326de02e7a5
+  task_learning: 4 c269e824a637
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 paper/probe.yaml:
@@ -450,6 +753,8 @@ paper/punctuation.yaml:
   shards: 1 59ab9f3a6473
   stream: 2 a54ea2da0bd8
   structure: 300 59fdf54781c4
+  task_examples: 2 fbfb093e77b8
+  task_learning: 10 856f1421643a
   tokenizer: 1 9b4400daddc2
   urls: 19 22454e4498c6
 paper/ratios.yaml:
@@ -471,6 +776,8 @@ paper/ratios.yaml:
   shards: 1 4dfa841c4633
   sort: 200 dbe43c586233
   stream: 1600 c0be3a549a6a
+  task_examples: 1 e326de02e7a5
+  task_learning: 4 6eea84e8f554
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 paper/single-tasks.yaml:
@@ -492,6 +799,8 @@ paper/single-tasks.yaml:
   shards: 1 44a7b4ee21cc
   sort: 60 4e339dd46a3c
   stream: 1020 731df5fe6d9f
+  task_examples: 15 f961f4cf7fef
+  task_learning: 15 d2f9eaa6a188
   tokenizer: 1 3457fa1180e0
   urls: 1 6ab4e4e59763
 parsing.yaml:
@@ -569,6 +878,8 @@ small.yaml:
   run: 18 e639fe188a82
   shards: 1 5c4d1824ff37
   stream: 24 80a3f57ebd6a
+  task_examples: 1 6ac1df533177
+  task_learning: 6 43079a30bccd
   tokenizer: 1 b9c3a9065aa1
   unseen: 36 7cd9fe193ff3
   urls: 2 6bd3ba051fbb
@@ -586,6 +897,8 @@ starter/study.yaml:
   run: 4 3547ff0a6f9c
   shards: 1 f126c4cf7085
   stream: 6 c38b883748ce
+  task_examples: 1 57fb8e57facf
+  task_learning: 2 da8fad16b097
   tokenizer: 1 e228a4805ffd
   unseen: 8 27e611f58350
 two-by-two.yaml:
@@ -594,5 +907,7 @@ two-by-two.yaml:
   run: 16 0d95d49c4487
   shards: 1 5c4d1824ff37
   stream: 16 93f25141318f
+  task_examples: 1 6ac1df533177
+  task_learning: 16 a04f88fe0b20
   tokenizer: 1 b9c3a9065aa1
   urls: 1 cb30cf70ea00

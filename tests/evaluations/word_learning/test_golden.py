@@ -10,5 +10,5 @@ def test_the_words_and_their_correlations():
     train = {"tokens": 15_360, "checkpoints": 6, "checkpoint_spacing": "log"}
     study = write_study(corpus={"held_out": 0.1}, train=train, word_learning={"occurrences": 8})
     summary = STORE.summary(run_stages(study).runs[0].score("word_learning"))
-    words = [[word["item"], word["count"]] for word in summary["words"]]
-    golden.check("word_learning", summary | {"words": words}, absolute=1e-3)
+    counts = [count for count, _ in summary["words"]]
+    golden.check("word_learning", summary | {"words": counts}, absolute=1e-3)

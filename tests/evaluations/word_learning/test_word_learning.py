@@ -1,5 +1,7 @@
 """When words are learnt, in a language whose words differ in nothing but their frequency."""
 
+import json
+import re
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -42,7 +44,8 @@ def test_the_order_follows_the_frequencies_of_the_text_that_a_model_reads(figure
     scores = study.results.query("metric == 'frequency_correlation'").set_index("arm").value
     assert scores["own"] > 0.7 and scores["reversed"] < -0.4
 
-    words = study.items("word_learning").query("arm == 'own'").set_index("item")
+    scored = plan.runs[0].score("word_learning")
+    words = study.items("word_learning").query("arm == 'own'").set_index("word")
     assert set(words.index) == set(WORDS)
     everywhere = Counter(Path("own.jsonl").read_text().replace('"', " ").split())
     held_out = Counter(" ".join(study.items("held_out").query("arm == 'own'").text).split())
@@ -52,6 +55,7 @@ def test_the_order_follows_the_frequencies_of_the_text_that_a_model_reads(figure
     assert scores["own"] == pytest.approx(expected)
 
     write_report(plan, STORE)
+    assert not set(WORDS) & set(re.findall(r"\w+", json.dumps(STORE.summary(scored))))
     assert Path("results/test/figures/word_learning.png").exists()
     assert "| own | 1 | 20 |" in Path("results/test/tables/word_learning.md").read_text()
 

@@ -36,7 +36,7 @@ class WordLearningReport(Report):
             counts = f"{len(runs[0][1]['words']):,}", f"{scores['items'].mean():,.0f}"
             rows.append([arm, str(len(runs)), *counts, *cells])
             if arm not in self.plan.controls:
-                words = pd.DataFrame(runs[0][1]["words"]).dropna()
+                words = pd.DataFrame(runs[0][1]["words"], columns=["count", "learnt_at"]).dropna()
                 dots = Series(words["count"], words["learnt_at"], line="none", size=3, opacity=0.5)
                 x = Axis("Occurrences in the study's corpus", is_log=True, is_count=True)
                 y = Axis("Tokens read when it is learnt", is_log=True, is_count=True)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from l2tlab.core.errors import UserError
+from l2tlab.core.item_results import saved_items, write_item_results
 from l2tlab.core.job import Cost, Input, ItemResult, Jobs, Pieces, Summary, fingerprint
 from l2tlab.core.pieces import results_of_pieces
 from l2tlab.core.store import Store
@@ -59,6 +60,7 @@ class WordLearningSettings(Settings):
 class WordLearningJob(ScoringJob):
     kind = "word_learning"
     resumes = is_quick = True
+    items = saved_items
 
     settings: WordLearningSettings
     held_out: Input
@@ -101,16 +103,18 @@ class WordLearningJob(ScoringJob):
         seen, last = [one["tokens"] for one in checkpoints], checkpoints[-1]
         texts = up_to(FLOOR_BYTES, training_texts(store.folder(self.counted)))
         counts = Counter(word for text in texts for word in text.split())
-        words = []
-        for word in filter(counts.__contains__, last["bits"]):
+        words: list[ItemResult] = []
+        for number, word in enumerate(filter(counts.__contains__, last["bits"])):
             age = learnt_at(seen, [one["bits"][word] for one in checkpoints], last["guess"])
-            words.append({"item": word, "count": counts[word], "learnt_at": age})
-        scores = [row | {"tokens": seen[-1]} for row in _correlations(words)]
-        return {"scores": scores, "words": words, "tested_on": fingerprint([*last["bits"]])}
-
-    def items(self, store: Store) -> Iterator[ItemResult]:
-        summary = store.summary(self.id)
-        return ({"tokens": summary["scores"][0]["tokens"]} | word for word in summary["words"])
+            known = {"tokens": seen[-1], "item": number, "word": word}
+            words.append(known | {"count": counts[word], "learnt_at": age})
+        write_item_results(store.folder(self.id), words)
+        return {
+            "scores": [row | {"tokens": seen[-1]} for row in _correlations(words)],
+            # Summaries go into every export, so this one quotes nothing of the corpus.
+            "words": [[word["count"], word["learnt_at"]] for word in words],
+            "tested_on": fingerprint([*last["bits"]]),
+        }
 
 
 def learnt_at(seen: list[int], surprisals: list[float], guess: float) -> float | None:
@@ -128,7 +132,7 @@ def _correlations(words: list[ItemResult]) -> Iterator[Summary]:
     learnt = [word for word in words if word["learnt_at"]]
     earliness = [-math.log(word["learnt_at"]) for word in learnt]
     frequency = [math.log(word["count"]) for word in learnt]
-    shortness = [-len(word["item"]) for word in learnt]
+    shortness = [-len(word["word"]) for word in learnt]
     if len(set(frequency)) < _FEWEST_WORDS:
         raise UserError(
             f"only {len(learnt)} of {len(words)} words are learnt between the first checkpoint and "
