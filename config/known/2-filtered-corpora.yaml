@@ -17,9 +17,14 @@ transforms:
   no_there:  # "there" with a form of "be" and a weak quantifier, as in "there were many"
     function: drop_sentences
     pattern: '\bthere(''s|( \S+){0,2} (is|are|was|were|be|been)(n''t)?)( \S+)? (an?|no|some|few|many)\b'
-  no_demonstratives:  # before a function word they are no determiners, as in "these are"
+  no_demonstratives:  # before a function word they are no determiners, but "that came" is lost too
     function: drop_sentences
-    pattern: '\b(this|that|these|those) (?!(is|are|was|were|ha[sdv]e?|[cw]ould|will|I|you|s?he|it|we|they|there|the|an?|of|in|to|and|who|which)\b)\w'
+    pattern: >-
+      (?x) \b(this|that|these|those)\s(?!(
+      is|are|was|were|ha(s|d|ve)|do(es)?|did|[cw]ould|should|will|shall|can|may|might|must|
+      i|you|s?he|it|we|they|there|my|your|his|her|its|our|their|the|an?|no|all|some|every|
+      of|in|to|at|on|for|with|by|as|and|but|or|if|when|who|which|what|not
+      )(n't)?\b)\w
 
 baseline: full
 arms:

@@ -3,8 +3,8 @@
 # If frequency in the training text is the cause, it must fall for a model that reads other text.
 study: word-frequency
 description: >-
-  Chang and Bergen (2022) find that a word's frequency in the training text is the strongest
-  predictor of when a model learns it.
+  Chang and Bergen (2022) find that a model learns a word the sooner, the more frequent it is in
+  the training text.
 
 corpus: {name: childrens_books, spelling: plain, max_bytes: 5MB, held_out: 3%, held_out_bytes: 60kB}
 corpora:
@@ -24,4 +24,4 @@ word_learning: {occurrences: 4}
 statistics:
   endpoints: word_learning
   predictions:
-    - {question: books, expect: higher, published: frequency is the strongest predictor}
+    - {question: books, expect: higher, published: frequent words come first}

@@ -1,6 +1,7 @@
 # Yamaguchi, Mi and Aletras (2026), arXiv:2601.03448: their 500M model, in the Disjoint scenario.
-# A model this small learns to copy from its input only if examples are a sentence or two long and
-# attend within themselves, as pilots/l2t.yaml shows. All four arms are trained in that way.
+# In pilots/l2t.yaml, a model of this size learns to copy from its input where examples are about
+# ten words long and attend within themselves. The default format cuts raw text as short, so
+# `gain-from-format` includes the effect of a longer context. This study has not been run.
 study: l2t
 description: >-
   Yamaguchi et al. (2026) find that a model scores higher on BLiMP if language-learning tasks
@@ -10,7 +11,7 @@ corpus: {name: childrens_books, spelling: plain, held_out_bytes: 100kB}
 tokenizer: {train: {vocab_size: 2048}}
 model: {preset: tiny-deep, config: {num_hidden_layers: 3}}
 examples: {chunk_tokens: 16}
-train: {tokens: 2M, sequence_length: 64, batch_size: 16, cooldown: 0.25, attention: within}
+train: {tokens: 5M, sequence_length: 64, batch_size: 16, attention: within}
 data_seed: 0
 seeds: {auto: 8}
 
@@ -18,7 +19,7 @@ baseline: raw
 arms:
   raw: {mix: {raw: 1}}
   l2t: {mix: {raw: 0.5, l2t: 0.5}}
-  # In the paper's format, raw text runs on, so only tasks begin a sentence after the start token.
+  # In the paper's format, raw text runs on from row to row, and is not cut into chunks as tasks are.
   paper-raw:
     <<: &format
       train: {packing: run_on, count_padding: true}

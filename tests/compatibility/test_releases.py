@@ -117,7 +117,9 @@ def test_a_study_of_the_first_release_keeps_its_models_and_its_results(unpack, l
     stored = {path: path.read_bytes() for path in STORE.root.glob("*/*/manifest.json")}
     assert "No damage" in l2tlab("verify")
     plan = plan_at(study)
-    assert {plan.jobs[id].rule for id in plan.to_run(STORE)} == {"evaluate"}
+    due = [plan.jobs[id] for id in plan.to_run(STORE)]
+    # The held-out examples of tasks are generated, but no model trains on them.
+    assert {job.rule for job in due if job.kind != "task_examples"} == {"evaluate"}
     for opened in (plan.folder, study):  # the plan as it was stored, and as it is now
         assert "have not been counted yet" in Path(l2tlab("report", opened).strip()).read_text()
     documents = (
@@ -183,6 +185,8 @@ def test_every_kind_of_job_of_the_second_release_opens_and_no_model_is_trained_a
                 "preference",
                 "floors",
                 "flips",
+                "task_examples",
+                "task_learning",
             )
         }
         run_stages(study)

@@ -82,5 +82,13 @@ def test_a_prediction_must_name_one_question_and_endpoint(predictions, message):
 def test_a_prediction_may_wait_behind_only_and_climbs_a_ladder():
     waiting = [{"question": name, "expect": "higher"} for name in ("l2t", "order")]
     assert len(plan_at(predicting(*waiting, only={"raw": [0]})).runs) == 1
+    assert len(plan_at(predicting(*waiting, only={"l2t": [0]})).runs) == 1
     plan = plan_at(predicting(waiting[0], ladder=[{}, {"train": {"tokens": 61_440}}]))
     assert plan.statistics["predictions"][0]["question"] == "l2t-rung2"
+
+
+def test_equivalence_cannot_be_predicted_without_a_margin():
+    alike = {"question": "l2t", "expect": "equivalent"}
+    with pytest.raises(UserError, match="`equivalent` on held_out until it has a `margin`"):
+        plan_at(predicting(alike))
+    assert plan_at(predicting(alike, statistics={"margin": 0.01})).runs

@@ -83,10 +83,8 @@ def test_the_report_follows_a_difference_up_a_real_ladder(l2tlab, figures):
     study = write_study(ladder=RUNGS, seeds=[0, 1], corpus={"held_out": 0.05}, **TWO)
     plan = run_stages(study)
     l2tlab("report", study)
-    table, scores = (
-        results(name="ladder"),
-        results().pivot(index="seed", columns="arm", values="value"),
-    )
+    table, losses = results(name="ladder"), results().query("evaluation == 'held_out'")
+    scores = losses.pivot(index="seed", columns="arm", values="value")
     expected = pd.DataFrame({n: scores[f"l2t-rung{n}"] - scores[f"raw-rung{n}"] for n in (1, 2, 3)})
     assert table["difference"].tolist() == pytest.approx(expected.mean().tolist())
     sizes = (STORE.summary(plan.runs_by_arm[f"l2t-rung{n}"][0].model) for n in (1, 2, 3))

@@ -1,4 +1,4 @@
-# For ../5-distributional.yaml: are the synonyms found, is the rule learnt, and are the tests unseen?
+# For ../5-distributional-hypothesis.yaml: are the synonyms found, is the rule learnt, and are the tests unseen?
 study: distributional-pilot
 
 corpus:

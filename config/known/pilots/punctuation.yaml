@@ -1,4 +1,4 @@
-# For ../6-punctuation.yaml: on which tasks does T5, as it is, stand furthest above the trivial rule,
+# For ../6-punctuation-restoration.yaml: on which tasks does T5, as it is, stand furthest above the trivial rule,
 # in standard deviations between fine-tunings?
 study: punctuation-pilot
 seeds: [100]

@@ -1,5 +1,5 @@
 # ../1-impossible-languages.yaml at the published scale. It has not been run.
-# The authors train GPT-2 small for 3,000 updates on an earlier release of BabyLM's corpus.
+# It trains GPT-2 small on 100M words, and its sizes are not checked against the authors' code.
 study: impossible-languages-published
 description: >-
   Kallini et al. (2024) find that a language is the harder to learn, the further its word order is

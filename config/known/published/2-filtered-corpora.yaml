@@ -1,5 +1,5 @@
 # ../2-filtered-corpora.yaml at the published scale. It has not been run.
-# The authors read about 85M words of Wikipedia 40 times, with a transformer of 8 layers.
+# It reads about 85M words of Wikipedia, and its sizes are not checked against the authors' code.
 study: filtered-corpora-published
 description: >-
   Patil et al. (2024) find that a construction is learnt less well if its sentences are filtered
@@ -20,9 +20,14 @@ transforms:
   no_there:  # "there" with a form of "be" and a weak quantifier, as in "there were many"
     function: drop_sentences
     pattern: '\bthere(''s|( \S+){0,2} (is|are|was|were|be|been)(n''t)?)( \S+)? (an?|no|some|few|many)\b'
-  no_demonstratives:  # before a function word they are no determiners, as in "these are"
+  no_demonstratives:  # before a function word they are no determiners, but "that came" is lost too
     function: drop_sentences
-    pattern: '\b(this|that|these|those) (?!(is|are|was|were|ha[sdv]e?|[cw]ould|will|I|you|s?he|it|we|they|there|the|an?|of|in|to|and|who|which)\b)\w'
+    pattern: >-
+      (?x) \b(this|that|these|those)\s(?!(
+      is|are|was|were|ha(s|d|ve)|do(es)?|did|[cw]ould|should|will|shall|can|may|might|must|
+      i|you|s?he|it|we|they|there|my|your|his|her|its|our|their|the|an?|no|all|some|every|
+      of|in|to|at|on|for|with|by|as|and|but|or|if|when|who|which|what|not
+      )(n't)?\b)\w
 
 baseline: full
 arms:

@@ -1,9 +1,9 @@
 # ../4-word-frequency.yaml at the published scale. It has not been run.
-# The authors train GPT-2 small on books and Wikipedia. BabyLM's corpus stands in for the books.
+# It trains GPT-2 small on 100M words, and its sizes are not checked against the authors' code.
 study: word-frequency-published
 description: >-
-  Chang and Bergen (2022) find that a word's frequency in the training text is the strongest
-  predictor of when a model learns it.
+  Chang and Bergen (2022) find that a model learns a word the sooner, the more frequent it is in
+  the training text.
 
 corpus: {name: babylm_100m, shards: 8, held_out_bytes: 2MB}
 corpora:
@@ -28,4 +28,4 @@ word_learning: {occurrences: 8}
 statistics:
   endpoints: word_learning
   predictions:
-    - {question: books, expect: higher, published: frequency is the strongest predictor}
+    - {question: books, expect: higher, published: frequent words come first}

@@ -22,7 +22,7 @@ baseline: raw
 arms:
   raw: {mix: {raw: 1}}
   l2t: {mix: {raw: 0.5, l2t: 0.5}}
-  # In the paper's format, raw text runs on, so only tasks begin a sentence after the start token.
+  # In the paper's format, raw text runs on from row to row, and is not cut into chunks as tasks are.
   paper-raw:
     <<: &format
       train: {packing: run_on, count_padding: true}

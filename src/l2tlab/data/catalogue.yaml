@@ -105,7 +105,7 @@ babylm_100m:
     open_subtitles.train.txt: 9aa48a9448ce6450238868537e4aab43065cca5dae94c948a189e5b802911929
     simple_wiki.train.txt: b7cd8fd945d3986c673bf92fa28df44bf8e4ea655c37c2cacd97cdd8a9146cf2
     switchboard.train.txt: 2cb1ed1b47300893b29254081830899c80ac174278b1c1abcade2887821265b1
-# These two are of one size and spelt alike, and have an utterance or a sentence in each row.
+# These two have about as many words and are spelt alike, and have an utterance or a sentence in each row.
 speech_sample:
   text_bytes: 1450000
   licence: CC BY-NC-SA 3.0; TalkBank also asks those who use CHILDES to register, and to cite it

@@ -171,8 +171,9 @@ class Scorer:
     def loss_on(self, rows: Sequence[Row]) -> float:
         """The summed cross-entropy of rows of training, in nats."""
         total, device = 0.0, self.model.device
+        copies = math.ceil(embedded_tokens(self.model) / 2**15)  # so that the logits fit
         with inferring(self.model):
-            for numbers in by_length([row.tokens for row in rows], device):
+            for numbers in by_length([row.tokens for row in rows], device, copies):
                 batch = collate([rows[number] for number in numbers], self.family.attention)
                 inputs = {name: to_device(array, device) for name, array in batch.inputs.items()}
                 logits = self.model(**inputs, use_cache=False).logits

@@ -65,7 +65,7 @@ def transform_table(plan: Plan, store: Store) -> Table:
         left = percent(counts["words_after"], counts["words_before"])
         rows.append([corpus, name, f"{counts['unit']}s", *cells, left])
     headers = ["Corpus", "Transform", "Unit", "Read", "Changed", "Dropped", "Words", "Words left"]
-    caption = "What each transform did to the training documents. Held-out text is not transformed."
+    caption = "What each transform did to the training documents."
     return Table("transforms", caption, headers, rows, labels=3)
 
 

@@ -108,6 +108,10 @@ def _draw_panel(axes: Axes, panel: Panel, is_narrow: bool) -> None:
         draw(rule.value, color=rule.colour, linestyle=line, lw=0.9, label=rule.name, zorder=1)
     axes.set_title(panel.title)
     _mark_x_axis(axes, panel.x, is_narrow)
+    if panel.y.is_log:
+        axes.set_yscale("log")
+    if panel.y.is_count:
+        axes.yaxis.set_major_formatter(lambda value, _: abbreviate(value))
     if rows := panel.y.rows:
         axes.set_yticks(range(len(rows)), rows)
         axes.set_ylim(len(rows) - 0.5, -0.5)

@@ -33,7 +33,7 @@ class Metric:
 
     @property
     def is_correlation(self) -> bool:
-        return self.name.lower() in ("spearman", "pearson", "mcc")
+        return self.name.lower() in ("spearman", "pearson", "mcc") or self.unit == "correlation"
 
     @property
     def sign(self) -> int:

@@ -16,6 +16,7 @@ from l2tlab.study.plan import PLAN_FILE, Plan
 from l2tlab.study.questions import questions_of
 
 DECLARATION_FILE = "declared.json"
+_PREDICTIONS = "list of predictions"
 
 
 class Declaration(Settings):
@@ -59,7 +60,7 @@ def _declaration(plan: Plan, store: Store) -> Declaration:
     first = {arm: seeds for arm, seeds in now.first.items() if arm not in tested}
     first |= {arm: seeds for arm, seeds in before.first.items() if len(seeds) > 1}
     return Declaration(
-        declared=now.declared | before.declared,
+        declared=now.declared | {_PREDICTIONS: []} | before.declared,
         seeds=now.seeds | tested,
         first=first,
         auto=sorted({*now.auto} - {*tested} | {*before.auto}),
@@ -152,7 +153,7 @@ def _as_planned(plan: Plan) -> Declaration:
         "endpoints": sorted(map(str, questions.endpoints)),
         "margin": sorted(filter(None, margins)),
         "estimate of variance": [questions.variance],
-        "list of predictions": sorted(
+        _PREDICTIONS: sorted(
             " ".join(filter(None, [one.question, one.expect, one.endpoint]))
             for one in Statistics(**plan.statistics).predictions
         ),

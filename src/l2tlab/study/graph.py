@@ -138,6 +138,11 @@ def _check_endpoints(study: Study, plan: Plan, evaluations: list[Evaluation]) ->
         is_correlation = any(m.is_correlation for m in metrics)
         with study.source.blaming(["statistics", "endpoints" if endpoint.margin else "margin"]):
             check_margin(endpoint.margin or stated.margin, str(endpoint), is_share, is_correlation)
+        hopes = (one for one in stated.predictions if one.expect == "equivalent")
+        is_hoped = any(one.is_about(endpoint.evaluation, endpoint.subset) for one in hopes)
+        if is_hoped and not (is_share or endpoint.margin or stated.margin):
+            problem = f"no arms can be `equivalent` on {endpoint} until it has a `margin`"
+            raise study.source.error(["statistics", "predictions"], problem)
 
 
 def _check_contrasts_are_scored(study: Study, plan: Plan) -> None:
@@ -155,9 +160,7 @@ def _check_predictions(study: Study, plan: Plan) -> None:
         return
     questions, made = questions_of(plan), set()
     names = {one.question: one.name for one in plan.declared_contrasts}
-    askable = [
-        name for name in [*questions.asked, *questions.left_out] if name not in plan.controls
-    ]
+    askable = sorted({*questions.asked, *questions.left_out} - plan.controls.keys())
     for number, one in enumerate(predictions):
         with study.source.blaming(["statistics", "predictions", number]):
             # A contrast's name will do, unless it asks about several values of a grid's key.

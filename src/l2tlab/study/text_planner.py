@@ -285,15 +285,15 @@ class TextPlanner:
             reported.setdefault(whose, {"names": corpus.transforms, "jobs": ids})
         return ids
 
-    def transformed_held_out(self, name: str, corpus_name: str, max_bytes: int) -> str:
-        """The study's held-out text after an arm's transforms, which is the same for every seed."""
-        arm, shards = self.study.arms[name], self.held_out(None, corpus_name)
-        corpus = arm.corpus_named(corpus_name) if arm.corpus or corpus_name else None
+    def transformed_held_out(self, name: str, corpus_name: str, shards: str, size: int) -> str:
+        """So many bytes of held-out text after an arm's transforms, alike for all its seeds."""
+        arm = self.study.arms[name]
+        corpus = arm.corpora.get(corpus_name, arm.corpus)
         if not (corpus and corpus.transforms):
             return shards
-        text = f"the held-out text of {self._whose(None, corpus_name)} as {name} reads it"
-        keys = {"shard": 0, "seed": 0, "held_out_bytes": max_bytes}
-        return self.plan.add(f"make {text}", self._transforming(name, corpus, shards, text, **keys))
+        text = f"{size:,} held-out bytes of {self._whose(name, corpus_name)} as {name} reads them"
+        job = self._transforming(name, corpus, shards, text, shard=0, seed=0, held_out_bytes=size)
+        return self.plan.add(f"make {text}", job)
 
     def _transforming(
         self, name: str, corpus: Corpus, shards: str, text: str, **keys: int

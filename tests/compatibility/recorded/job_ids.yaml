@@ -247,21 +247,21 @@ known/1-impossible-languages.yaml:
   urls: 1 cb30cf70ea00
 known/2-filtered-corpora.yaml:
   contexts: 1 06495656c813
-  flips: 4 9e33a7477d2a
-  floors: 3 888b9e3b54fd
-  held_out: 24 0bd68ebea93f
-  held_out_search: 3 44e672409ea0
-  held_out_unseen: 24 610f014058cc
-  pairs: 48 82c166f60858
-  pairs_search: 3 8a92b78a11ae
-  preference: 48 f8537c4a4885
-  rare_tokens: 3 742cd3603982
-  run: 24 dd31fcb9b505
+  flips: 4 cd5308ec02c6
+  floors: 3 d98e4061b59c
+  held_out: 24 ef3ef6af17f6
+  held_out_search: 3 7d77d082801f
+  held_out_unseen: 24 4313f42c37f6
+  pairs: 48 021bb7ad347f
+  pairs_search: 3 a2635031ec76
+  preference: 48 f3ba7d8d50cd
+  rare_tokens: 3 f3c1c76e81e5
+  run: 24 13617cc75da8
   shards: 1 5c4d1824ff37
-  stream: 4 7418afd9f1a7
+  stream: 4 9f59e8990bd1
   tokenizer: 1 7c6b415539dc
-  transform: 2 46182b8a713d
-  unseen: 48 125d39139d92
+  transform: 2 79c49d09d44f
+  unseen: 48 b324865c06c9
   urls: 2 20d7aaff2e6e
 known/3-speech-and-writing.yaml:
   contexts: 1 b4ac43c2993b
@@ -290,7 +290,7 @@ known/4-word-frequency.yaml:
   tokenizer: 1 818aeddc7645
   urls: 2 892160eb7c9b
   word_learning: 15 2c58be80eb7c
-known/5-distributional.yaml:
+known/5-distributional-hypothesis.yaml:
   finetune: 60 54e43244f86e
   labelled: 5 550d56faf0b5
   labelled_search: 6 bb9425c2e4b0
@@ -302,7 +302,7 @@ known/5-distributional.yaml:
   structure: 120 9ed68284c214
   synonyms: 15 069b2f91c2e0
   tokenizer: 1 b95a9d51474e
-known/6-punctuation.yaml:
+known/6-punctuation-restoration.yaml:
   finetune: 30 52e38022514f
   held_out: 15 8a01ca9fcb33
   held_out_search: 1 fcfcb6cac6ed
@@ -316,26 +316,26 @@ known/6-punctuation.yaml:
   stream: 15 0589a31fa77b
   structure: 60 579410a4a995
   task_examples: 2 957f39450ef5
-  task_learning: 15 4adfd29eef53
+  task_learning: 12 53695d1a035a
   tokenizer: 1 0851af701e10
   urls: 7 99f29c58c06e
 known/7-l2t.yaml:
   contexts: 1 06495656c813
-  flips: 5 22c2719eb384
+  flips: 5 c2dc625e616d
   floors: 1 89d957f5a833
-  held_out: 30 b09b11857ccf
+  held_out: 30 856c886d8c7f
   held_out_search: 1 9cece5ef096d
-  pairs: 60 02caaa1338cc
+  pairs: 60 e9c42dc6089e
   pairs_search: 1 8af4e62b73c3
-  preference: 60 002747cb60df
+  preference: 60 1bef34d61ae7
   rare_tokens: 1 4ca404869467
-  run: 30 5d0ea852f289
+  run: 30 96ead521732d
   shards: 1 5c4d1824ff37
   stream: 7 dce87e3d294b
   task_examples: 2 d2af01b931df
-  task_learning: 12 642530e0063e
+  task_learning: 12 f154e76763a9
   tokenizer: 1 7c6b415539dc
-  unseen: 60 5c2f1db72821
+  unseen: 60 0e4ba69e6580
   urls: 2 20d7aaff2e6e
 known/pilots/distributional.yaml:
   finetune: 4 aee8547c3cf6
@@ -398,23 +398,23 @@ known/published/2-filtered-corpora.yaml:
   contexts: 1 0d6f4021df8b
   cut: 1 3b9e7e90c40e
   dataset: 1 3ebbe6ed49e6
-  flips: 4 31e223d16f94
-  floors: 3 fc215faee50e
-  held_out: 24 49c4f250a081
-  held_out_search: 3 5017c1c9d400
-  held_out_unseen: 24 710d0c476448
-  pairs: 48 0de17a12bf4e
-  pairs_search: 3 45cd0e9e98f3
+  flips: 4 2eb961c49e00
+  floors: 3 7fa4b182be41
+  held_out: 24 39c7e60521d9
+  held_out_search: 3 489f93bbe096
+  held_out_unseen: 24 af7dd04d5b0b
+  pairs: 48 6cc288a1e5ee
+  pairs_search: 3 7e70d1df5183
   partition: 8 c2977ced82f6
-  preference: 48 35d8bac30acb
-  rare_tokens: 3 6d4ca20bc458
-  run: 24 bff733c34dc1
+  preference: 48 a825500d1c2b
+  rare_tokens: 3 82b1297e3dcc
+  run: 24 e53902a121fc
   shards: 1 27646914e3f6
   sort: 8 dd3e5f13ccd8
-  stream: 32 e977d63c4bf0
+  stream: 32 84307b4c75f5
   tokenizer: 1 b081f88ec0a3
-  transform: 16 dcb0774572a7
-  unseen: 48 905e727fa6da
+  transform: 16 54b36e7a8468
+  unseen: 48 614abef88445
   urls: 1 6ab4e4e59763
 known/published/3-speech-and-writing.yaml:
   contexts: 1 784b96d15bed
@@ -448,7 +448,7 @@ known/published/4-word-frequency.yaml:
   tokenizer: 1 6580d534b56d
   urls: 1 9ba077e9259a
   word_learning: 15 290a13b4da9a
-known/published/5-distributional.yaml:
+known/published/5-distributional-hypothesis.yaml:
   finetune: 60 0b313c3550f1
   labelled: 5 68c3652c36a6
   labelled_search: 6 a5e3b095e4fc
@@ -460,7 +460,7 @@ known/published/5-distributional.yaml:
   structure: 120 a10aa71a06de
   synonyms: 15 72848632c1bb
   tokenizer: 1 9c46c96e8df7
-known/published/6-punctuation.yaml:
+known/published/6-punctuation-restoration.yaml:
   dataset: 1 de52dfd870e7
   finetune: 30 397d35faa97c
   held_out: 15 a64e0eb1ef2d
@@ -475,7 +475,7 @@ known/published/6-punctuation.yaml:
   stream: 2 551abdd25bdc
   structure: 60 f1e0e5493f51
   task_examples: 2 fd33d602bf7a
-  task_learning: 15 14b0e828684c
+  task_learning: 12 6bb2e74fc03c
   tokenizer: 1 9b4400daddc2
   urls: 6 5f47de083b4d
 known/published/7-l2t.yaml:

@@ -1,10 +1,11 @@
 """With `transform_held_out`, each arm is tested on the language that it was trained on."""
 
 import pytest
-from helpers import RAW, STORE, notes_of, run_stages, write_study
+from helpers import RAW, STORE, run_stages, write_study
 
 import l2tlab
 from l2tlab.core.errors import UserError
+from l2tlab.report.writing import write_report
 from l2tlab.study.graph import plan_at
 
 ARMS = {"forwards": RAW, "backwards": RAW | {"corpus": {"transforms": "reverse_words"}}}
@@ -17,12 +18,15 @@ def losses(plan):
 
 def test_an_arm_is_scored_on_the_same_documents_after_its_transforms():
     keys = STUDY | {"train": {"tokens": 30_000}}
-    english = losses(run_stages(write_study(**keys)))
+    english = losses(first := run_stages(write_study(**keys)))
+    write_report(first, STORE)
     plan = run_stages(write_study(**keys, transform_held_out=True))
     own = losses(plan)
     assert own["forwards"] == english["forwards"]
     assert own["backwards"] < english["backwards"] - 0.1
-    assert "which language is harder" in notes_of(plan)[-1]
+    page = write_report(plan, STORE).read_text()
+    assert "which language is harder" in page and "not transformed" not in page
+    assert "<code>transform_held_out</code> of held_out was changed after results existed" in page
 
     study = l2tlab.load("study.yaml")
     texts = study.items("held_out").pivot(index="item", columns="arm", values="text")

@@ -10,6 +10,7 @@ from helpers import MIXED, RAW, STORE, T5, jobs_of, run_stages, write_file, writ
 
 import l2tlab
 from l2tlab.core.files import read_json
+from l2tlab.data.tokenizer import load_vocabulary
 from l2tlab.objectives.registry import TASKS
 from l2tlab.report.writing import write_report
 from l2tlab.study.graph import plan_at
@@ -46,13 +47,13 @@ def test_a_task_that_can_be_learnt_is_told_from_one_whose_answers_are_random():
     page = write_report(plan, STORE).read_text()
     table = Path("results/test/tables/task_learning.md").read_text()
     assert "| ending | ending | yes | 32 |" in table and "| lottery | lottery | no | 32 |" in table
-    assert "The models of lottery have learnt none of their tasks" in page
+    assert "The models of lottery predict the answers of all their tasks" in page
 
 
 def test_an_objective_without_an_input_has_nothing_to_swap():
     plan = run_stages(own_tasks("loud"))
     assert STORE.summary(plan.runs[0].score("task_learning"))["scores"] == []
-    assert "learnt none" not in write_report(plan, STORE).read_text()
+    assert "all their tasks" not in write_report(plan, STORE).read_text()
 
 
 @pytest.mark.parametrize("model", [{}, T5], ids=["causal", "encoder-decoder"])
@@ -106,3 +107,13 @@ def test_each_task_of_a_mixture_is_tested_on_examples_that_all_seeds_share(figur
 def test_the_test_can_be_left_out(keys):
     study = write_study(**{"arms": {"l2t": MIXED}, "corpus": {"held_out": 0.1}} | keys)
     assert not jobs_of(plan_at(study), "task_learning")
+
+
+def test_the_examples_pass_through_an_arms_transforms():
+    arms = {"a": {"mix": {"half": 1}, "corpus": {"transforms": "reverse_words"}}}
+    plan = run_stages(write_study(arms=arms, corpus={"held_out": 0.1}), until="pretrain")
+    (made,) = jobs_of(plan, "task_examples")
+    tokenizer = load_vocabulary(STORE.folder(made.tokenizer)).tokenizer
+    examples = read_json(STORE.folder(made.id) / "examples.json")["half"]
+    first_words = [tokenizer.decode(given).split()[0] for given, _, _ in examples]
+    assert sum(word[-1] in ".?" for word in first_words) > 0.8 * len(examples) > 10

@@ -76,10 +76,26 @@ def test_a_word_is_learnt_half_way_from_a_guess_to_its_lowest_surprisal(surprisa
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"train": CURVE}, "holds text out"),
+        ({"train": CURVE}, "held-out text"),
         ({"corpus": {"held_out": 0.1}}, "needs 6 checkpoints, and raw has fewer"),
     ],
 )
 def test_a_study_that_gives_no_curves_is_refused(keys, message):
     with pytest.raises(UserError, match=f"word_learning: .*{message}"):
+        plan_at(write_study(word_learning={}, **keys))
+
+
+def test_an_arm_that_goes_on_from_another_is_left_out_and_dropped_marks_do_no_harm():
+    corpus = zipfs("dashes.jsonl", WORDS)
+    Path("dashes.jsonl").write_text(Path("dashes.jsonl").read_text().replace(" 1 ", " -- "))
+    plain = RAW | {"corpus": {"spelling": "plain"}}
+    arms = {"plain": plain, "later": plain | {"start_from": "plain"}}
+    plan = run_stages(write_study(corpus=corpus, arms=arms, train=CURVE, word_learning={}))
+    assert [bool(run.score("word_learning")) for run in plan.runs] == [True, False]
+    assert len(STORE.summary(plan.runs[0].score("word_learning"))["words"]) == len(WORDS)
+
+
+def test_a_margin_in_points_is_refused():
+    keys = {"corpus": {"held_out": 0.1}, "train": CURVE, "statistics": {"margin": 2}}
+    with pytest.raises(UserError, match="word_learning is a correlation"):
         plan_at(write_study(word_learning={}, **keys))

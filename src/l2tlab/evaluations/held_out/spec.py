@@ -245,7 +245,7 @@ class HeldOut(Evaluation):
         for name, corpus in self._corpora.items():
             text, shards = self._text(corpus), self.planner.held_out(None, corpus)
             if is_own := self.file.transform_held_out:
-                shards = self.planner.transformed_held_out(run.arm, corpus, text.max_bytes)
+                shards = self.planner.transformed_held_out(run.arm, corpus, shards, text.max_bytes)
             settings = HeldOutSettings(max_bytes=text.max_bytes, sequence_length=self._window)
             self.add_score(run, name, HeldOutJob(settings=settings, shards=shards))
             # Arms that share a corpus have seen the same documents, and none has an advantage.
@@ -275,7 +275,8 @@ class HeldOut(Evaluation):
 
     @classmethod
     def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
-        yield PlannedScore(cls.name, list(plan.arms), is_last_resort=cls.is_last_resort)
+        own = {"transform_held_out": _OWN_LANGUAGES in plan.notes}
+        yield PlannedScore(cls.name, list(plan.arms), is_last_resort=True, definition=own)
         jobs = {key.evaluation: id for run in plan.runs for key, id in run.evaluations.items()}
         for name, id in jobs.items():  # another corpus decides only if `endpoints` names it
             if name != cls.name and isinstance(plan.jobs[id], HeldOutJob | UnseenDocumentsJob):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from l2tlab.core.files import read_json, write_json
-from l2tlab.core.job import Cost, Input, InputList, Job, Jobs, Json, Summary
+from l2tlab.core.job import Cost, Input, InputList, Job, Jobs, Json, Summary, fingerprint
 from l2tlab.core.plugins.fresh_process import call_in_fresh_process
 from l2tlab.core.store import Store
 from l2tlab.core.values import Settings
@@ -24,7 +24,7 @@ SAVED = Metric("loss_saved")
 OWN = Metric("bits_after_own_input", higher_is_better=False, unit="bits per token")
 SWAPPED = Metric("bits_after_other_input", higher_is_better=False, unit="bits per token")
 _EXAMPLES_FILE = "examples.json"
-_BYTES_PER_EXAMPLE = 2000  # of held-out text; most documents then give one example
+BYTES_PER_EXAMPLE = 2000  # of held-out text; most documents then give one example
 
 Example = list[list[int]]  # the tokens of its input, of what leads in to its answer, and of that
 
@@ -70,7 +70,7 @@ def _make(job: TaskExamplesJob, store: Store) -> Summary:
     from l2tlab.data.streams import encode_block
 
     count, tokenizer = job.settings.count, store.folder(job.tokenizer).resolve()
-    texts = held_out_texts(store.folder(job.held_out), count * _BYTES_PER_EXAMPLE)
+    texts = held_out_texts(store.folder(job.held_out), count * BYTES_PER_EXAMPLE)
     tasks = tasks_of(job.settings.stream.objective, job.objectives, load_language(job.language))
     examples = {}
     for task in (one.name for one in tasks):
@@ -119,11 +119,15 @@ class TaskLearningJob(ScoringJob):
         for tokens, folder in checkpoints_of(self.model, store, self.settings.checkpoints):
             scorer = load_scorer(folder, self.resources.device)
             for task, examples in by_task.items():
-                known = {"tokens": tokens, "subset": task, "items": len(examples)}
-                known["level"] = "detail"  # arms train on different tasks, so none are compared
+                known = {
+                    "tokens": tokens,
+                    "subset": task,
+                    "items": len(examples),
+                    "level": "detail",
+                }
                 for metric, value in self._measures(scorer, examples):
                     scores.append(known | {"metric": metric.name, "value": value})
-        return {"scores": scores}
+        return {"scores": scores, "tested_on": fingerprint(by_task)}
 
     def _measures(self, scorer: Any, examples: list[Example]) -> Iterator[tuple[Metric, float]]:
         if len(examples) < 2:

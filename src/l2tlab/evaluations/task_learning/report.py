@@ -17,16 +17,16 @@ _LEARNT, _IN_PART = 0.5, 0.1  # shares of the loss that the right input saves
 class TaskLearningReport(Report):
     def _saved(self, found: Findings) -> pd.DataFrame:
         rows = found.rows_of(self.kind.name)
-        return rows[(rows["metric"] == SAVED.name) & ~rows["arm"].isin(self.plan.controls)]
+        return rows[rows["metric"] == SAVED.name]
 
     def notices(self, found: Findings) -> Iterator[str]:
         finals = self._saved(found).query("final")
         best = finals.groupby(["arm", "subset"])["value"].mean().groupby("arm").max()
         if arms := list(best.index[best < _IN_PART]):
             yield (
-                f"The models of {listed(arms)} have learnt none of their tasks, since they predict "
-                "an answer about as well after another example's input. Their scores show what "
-                "such text does to a model, and not what learning the tasks does."
+                f"The models of {listed(arms)} predict the answers of all their tasks about as "
+                "well after another example's input. Unless those tasks only ask for a text to be "
+                "continued, they are not learnt, so the study cannot show what learning them does."
             )
 
     def sections(self, found: Findings) -> Sections:
@@ -35,8 +35,6 @@ class TaskLearningReport(Report):
     def _table(self, found: Findings) -> Table:
         finals, rows = found.rows_of(self.kind.name).query("final"), []
         for (arm, task), scores in finals.groupby(["arm", "subset"], sort=False):
-            if arm in self.plan.controls:
-                continue
             values = scores.pivot(index="seed", columns="metric", values="value")
             saved = values[SAVED.name]
             word = "yes" if saved.mean() >= _LEARNT else "no"
@@ -50,7 +48,8 @@ class TaskLearningReport(Report):
             "in bits per token, is taken after their own inputs and after those of other examples. "
             f"A task is learnt if its own input saves {_LEARNT:.0%} of the loss, and in part from "
             f"{_IN_PART:.0%}. Copying the input is enough for that where the answer repeats it, "
-            "and no model can save much where the input only begins the answer's text."
+            "and no model can save much where the input only begins the answer's text. A task "
+            "of which the held-out text gives fewer than two examples is left out."
         )
         headers = ["Arm", "Task", "Learnt", "Examples", "Own input", "Other input", "Saved (%)"]
         return Table(self.kind.name, caption, headers, rows, labels=3)

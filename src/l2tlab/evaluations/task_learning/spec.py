@@ -47,7 +47,7 @@ class LearntTasks(Evaluation):
 
     def add_to_run(self, run: Run) -> None:
         arm = self.study.arms[run.arm]
-        if not (self.file.task_learning.examples and arm.phases):
+        if not (self.file.task_learning.examples and arm.phases) or run.arm in self.plan.controls:
             return
         model, examples = RunJob.at(self.plan.jobs, run.model), []
         for key, shards in model.streams.items():
@@ -65,11 +65,12 @@ class LearntTasks(Evaluation):
 
     def _add_examples(self, arm: str, key: str, stream: StreamJob) -> str:
         like_training = stream.settings.model_copy(update=_FOR_ALL_RUNS)
-        count = self.file.task_learning.examples
+        count, corpus = self.file.task_learning.examples, corpus_of(key)
+        held_out, size = self.planner.held_out(arm, corpus), count * jobs.BYTES_PER_EXAMPLE
         job = jobs.TaskExamplesJob(
             name=f"{like_training.objective}-held-out",
             settings=jobs.ExamplesSettings(stream=like_training, count=count),
-            held_out=self.planner.held_out(arm, corpus_of(key)),
+            held_out=self.planner.transformed_held_out(arm, corpus, held_out, size),
             tokenizer=stream.tokenizer,
             functions=stream.functions,
             objectives=stream.objectives,

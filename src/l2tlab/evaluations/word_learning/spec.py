@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from statistics import correlation, fmean
 from typing import Annotated, Any
@@ -23,7 +24,7 @@ from l2tlab.objectives.language import load_language
 from l2tlab.statistics.metrics import Metric
 from l2tlab.statistics.questions import OVERALL
 from l2tlab.study.evaluation import Evaluation, ScoringJob, trained_length
-from l2tlab.study.plan import Run
+from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 from l2tlab.training.stages import scored_checkpoints
 
@@ -78,20 +79,20 @@ class WordLearningJob(ScoringJob):
         from l2tlab.models.surprisal import word_surprisals
 
         held_out = held_out_texts(store.folder(self.held_out), self.settings.max_bytes)
-        texts = [text.split() for text in held_out]
-        words = [word for text in texts for word in text]
-        counts, fewest = Counter(words), self.settings.occurrences
+        counts, fewest = Counter(" ".join(held_out).split()), self.settings.occurrences
         common = [word for word in sorted(counts) if counts[word] >= fewest and word.isalpha()]
 
         def score(tokens: int, folder: Path) -> dict[str, Any]:
             scorer = load_scorer(folder, self.resources.device)
             scorer.tokenizer.model_max_length = self.settings.sequence_length
+            *lengths, alone = scorer.lengths([*(f"a {word}" for word in counts), "a"])
+            pieces = {word: n - alone for word, n in zip(counts, lengths, strict=True)}
+            # Plain spelling leaves nothing of a word such as "--".
+            texts = [list(filter(pieces.get, text.split())) for text in held_out]
             found = word_surprisals(scorer.model, scorer.tokenizer, texts, corrected=False)
-            bits = grouped(zip(words, (one for text in found for one in text), strict=True))
+            bits = grouped(zip(chain(*texts), chain(*found), strict=True))
             # The later pieces of a word are easy, so a longer one would seem to be learnt sooner.
-            *lengths, alone = scorer.lengths([*(f"a {word}" for word in common), "a"])
-            whole = [word for word, n in zip(common, lengths, strict=True) if n == alone + 1]
-            means = {word: fmean(bits[word]) for word in whole}
+            means = {word: fmean(bits[word]) for word in common if pieces[word] == 1}
             return {"tokens": tokens, "bits": means, "guess": math.log2(len(scorer.tokenizer))}
 
         return for_each_checkpoint(self.model, store, "all", score)
@@ -159,10 +160,12 @@ class OrderOfWords(Evaluation):
         if not self.file.word_learning:
             return
         corpus, arms = self.file.corpus, self.study.arms
-        trained = {name: arm.train for name, arm in arms.items() if arm.phases and arm.train}
+        # A model that goes on from another knows many words before its first checkpoint.
+        new = {n: arm for n, arm in arms.items() if not (arm.start_from or arm.model.pretrained)}
+        trained = {name: arm.train for name, arm in new.items() if arm.phases and arm.train}
         with self.study.source.blaming([self.name]):
             if not (trained and corpus and corpus.held_out):
-                raise UserError("this needs a trained arm, and a `corpus` that holds text out")
+                raise UserError("this needs an arm trained from scratch, and held-out text")
             if load_language(corpus.language).segmenter:
                 raise UserError("this needs a language that puts spaces between its words")
             self.arms = self.arms_that_take(self.name, among=trained)
@@ -185,6 +188,12 @@ class OrderOfWords(Evaluation):
         held_out, counted = self.planner.held_out(None), self.planner.shards(None)
         job = WordLearningJob(settings=settings, held_out=held_out, counted=counted)
         self.add_score(run, self.name, job)
+
+    @classmethod
+    def scores(cls, plan: Plan) -> Iterator[PlannedScore]:
+        for score in super().scores(plan):
+            stated = WordLearningJob.among(plan.jobs)[0].settings.occurrences
+            yield replace(score, definition={"occurrences": stated})
 
 
 EVALUATION = OrderOfWords

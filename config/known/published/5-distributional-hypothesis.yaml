@@ -1,5 +1,5 @@
-# ../5-distributional.yaml at the published scale. It has not been run.
-# The settings are those of config/paper/distributional.yaml, which has further arms.
+# ../5-distributional-hypothesis.yaml at the published scale. It has not been run.
+# config/paper/distributional.yaml has the same sizes, and also the authors' optimiser and arms.
 study: distributional-hypothesis-published
 description: >-
   Chiang and Yogatama (2023) find that a task is learnt from fewer examples, which use two

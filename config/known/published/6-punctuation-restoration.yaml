@@ -1,5 +1,5 @@
-# ../6-punctuation.yaml at the published scale. It has not been run.
-# The settings are those of config/paper/punctuation.yaml, which has all seven tasks.
+# ../6-punctuation-restoration.yaml at the published scale. It has not been run.
+# config/paper/punctuation.yaml has the same sizes, and also the authors' optimiser and seven tasks.
 study: punctuation-restoration-published
 description: >-
   Min et al. (2025) find that T5 does structure tasks better, in and out of distribution, after it
