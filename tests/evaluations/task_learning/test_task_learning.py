@@ -10,6 +10,7 @@ from helpers import MIXED, RAW, STORE, T5, jobs_of, run_stages, write_file, writ
 
 import l2tlab
 from l2tlab.core.files import read_json
+from l2tlab.data.shards import held_out_texts
 from l2tlab.data.tokenizer import load_vocabulary
 from l2tlab.objectives.registry import TASKS
 from l2tlab.report.writing import write_report
@@ -115,5 +116,9 @@ def test_the_examples_pass_through_an_arms_transforms():
     (made,) = jobs_of(plan, "task_examples")
     tokenizer = load_vocabulary(STORE.folder(made.tokenizer)).tokenizer
     examples = read_json(STORE.folder(made.id) / "examples.json")["half"]
-    first_words = [tokenizer.decode(given).split()[0] for given, _, _ in examples]
-    assert sum(word[-1] in ".?" for word in first_words) > 0.8 * len(examples) > 10
+    inputs = [" ".join(tokenizer.decode(given).split()) for given, _, _ in examples]
+    forwards = held_out_texts(STORE.folder(plan.jobs[made.held_out].original), 10**6)
+    backwards = held_out_texts(STORE.folder(made.held_out), 10**6)
+    for texts, expected in ((backwards, True), (forwards, False)):
+        text = " ".join(" ".join(texts).split())
+        assert {given in text for given in inputs if given.count(" ") > 2} == {expected}
