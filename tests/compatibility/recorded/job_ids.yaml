@@ -365,13 +365,13 @@ known/pilots/grammar.yaml:
   unseen: 12 3602167e0e43
   urls: 3 1519ce889d1b
 known/pilots/l2t.yaml:
-  held_out: 2 e4de948baefa
+  held_out: 4 9f8aa71723ff
   held_out_search: 1 9cece5ef096d
-  run: 2 0145eb446ccf
+  run: 4 da6dc1da6d1b
   shards: 1 5c4d1824ff37
   stream: 4 bd13b3db151e
   task_examples: 2 562118b31b20
-  task_learning: 2 61509ea7015d
+  task_learning: 4 65da98bc59b0
   tokenizer: 1 7c6b415539dc
   urls: 1 cb30cf70ea00
 known/pilots/punctuation.yaml:
@@ -511,6 +511,23 @@ known/second-looks/impossible-languages.yaml:
   tokenizer: 1 3104d763f552
   transform: 4 0912b2cd0b13
   urls: 1 d365c134a98d
+known/second-looks/speech-and-writing.yaml:
+  contexts: 1 b4ac43c2993b
+  flips: 1 48c76b116c39
+  floors: 2 6cd9ce953a7a
+  held_out: 6 790afa5100ab
+  held_out_search: 2 7d3e0fcfa2dd
+  held_out_unseen: 6 9f556a26dd51
+  pairs: 12 5bd164dc3f14
+  pairs_search: 2 0ab619b38f75
+  preference: 12 b3fe282c1443
+  rare_tokens: 2 cb0e1df17030
+  run: 6 a05bec929452
+  shards: 2 f802fdb5ea28
+  stream: 2 bdd3f494b8f7
+  tokenizer: 2 4b35ab25ac8d
+  unseen: 12 a9c7c2f29fda
+  urls: 3 f82fa0df2cfc
 ladder.yaml:
   choice: 6 9aea21656f5c
   contexts: 1 0bab8e11fca5
