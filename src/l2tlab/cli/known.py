@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from dataclasses import replace
 
 from l2tlab.cli.project import known_studies
 from l2tlab.core.errors import UserError
@@ -38,9 +39,8 @@ def show_known(arguments: list[str], runs_them: bool, as_markdown: bool) -> None
         outcome = tally(checked)
         if plan.to_run(store):  # a further wave of seeds may yet decide it
             outcome, controls = f"unfinished: {outcome}", []
-        table = prediction_table(checked)
         caption = " ".join([f"{plan.study}: {plan.description}", *controls])
-        _show(Table(plan.study, caption, table.headers, table.rows, table.labels), as_markdown)
+        _show(replace(prediction_table(checked), caption=caption), as_markdown)
         summary.append([plan.study, outcome, duration(sum(seconds_spent(plan, store).values()))])
     caption = "How each study's results stand to the published ones, and what its jobs cost."
     _show(Table("known", caption, ["Study", "Results", "Device time"], summary, 2), as_markdown)

@@ -1,7 +1,8 @@
 """Types for settings as people type them: `1.5M`, `3e-4`, `25MB`, `15%`, `Disjoint`."""
 
+import itertools
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -115,6 +116,11 @@ def duration(seconds: float) -> str:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def in_turn(groups: Iterable[Iterable[_Value]]) -> Iterator[_Value]:
+    """Yield the first member of each group, then the second of each, and so on."""
+    return (one for turn in itertools.zip_longest(*groups) for one in turn if one is not None)
 
 
 def grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:

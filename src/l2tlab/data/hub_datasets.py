@@ -24,6 +24,7 @@ from l2tlab.core.hub import hub_errors, pinned_revision, with_retries
 from l2tlab.core.job import Summary
 from l2tlab.core.records import read_records, text_field
 from l2tlab.core.store import Store
+from l2tlab.core.values import in_turn
 from l2tlab.data.sources import tidied
 from l2tlab.data.stages import HUB_FILES, DatasetJob, DatasetSettings
 
@@ -233,7 +234,7 @@ def _stream(
             features = dataset.features or {}
             count = min(_SOURCES, dataset.num_shards) if limit and settings.spread else 1
             parts = [dataset.shard(count, n) for n in range(count)] if count > 1 else [dataset]
-            for row in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*parts))):
+            for row in filter(None, in_turn(parts)):
                 yield {key: _name_classes(value, features.get(key)) for key, value in row.items()}
 
     documents = size = 0

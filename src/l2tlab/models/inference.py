@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -26,6 +27,11 @@ def by_length(lengths: Sequence[int], device: torch.device, copies: int = 1) -> 
         batch.append(position)
     if batch:
         yield batch
+
+
+def copies_for_logits(vocabulary: int) -> int:
+    """The `copies` with which `by_length` leaves room for the logits of so many tokens."""
+    return math.ceil(vocabulary / 2**15)
 
 
 @contextlib.contextmanager

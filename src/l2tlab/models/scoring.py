@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy
 from l2tlab.core.errors import NotFinite, UserError
 from l2tlab.models.batches import IGNORE, Row, collate
 from l2tlab.models.devices import choose_device, to_device
-from l2tlab.models.inference import by_length, for_scoring, inferring
+from l2tlab.models.inference import by_length, copies_for_logits, for_scoring, inferring
 from l2tlab.models.loading import (
     check_tokens,
     context_length,
@@ -171,7 +171,7 @@ class Scorer:
     def loss_on(self, rows: Sequence[Row]) -> float:
         """The summed cross-entropy of rows of training, in nats."""
         total, device = 0.0, self.model.device
-        copies = math.ceil(embedded_tokens(self.model) / 2**15)  # so that the logits fit
+        copies = copies_for_logits(embedded_tokens(self.model))
         with inferring(self.model):
             for numbers in by_length([row.tokens for row in rows], device, copies):
                 batch = collate([rows[number] for number in numbers], self.family.attention)

@@ -18,7 +18,7 @@ from l2tlab.models import loading
 from l2tlab.models.batches import padded
 from l2tlab.models.devices import to_device
 from l2tlab.models.families import family_of, writing_family
-from l2tlab.models.inference import by_length, inferring
+from l2tlab.models.inference import by_length, copies_for_logits, inferring
 from l2tlab.models.masked_scoring import at_masks, labels_tokens
 
 Words = str | Sequence[str]
@@ -170,7 +170,7 @@ def _log_probabilities(
     vocabulary, token_sets = loading.embedded_tokens(model), _token_sets(model, opens, start)
     sizes = [1 + end - first for _, first, _, end in windows]
     with inferring(model) if len(windows) > _FEW_WINDOWS else torch.inference_mode():
-        for batch in by_length(sizes, model.device, copies=math.ceil(vocabulary / 2**15)):
+        for batch in by_length(sizes, model.device, copies_for_logits(vocabulary)):
             some = [windows[number] for number in batch]
             rows = [[start if at else firsts[n], *texts[n][at:end]] for n, at, _, end in some]
             inputs = family.text_inputs(to_device(padded(rows, start), model.device))

@@ -16,7 +16,7 @@ from l2tlab.core.errors import UserError
 from l2tlab.core.item_results import saved_items, write_item_results
 from l2tlab.core.job import DECODING, Cost, Input, InputList, Jobs, Json, Summary, fingerprint
 from l2tlab.core.store import Store
-from l2tlab.core.values import Count, Settings, Whole
+from l2tlab.core.values import Count, Settings, Whole, in_turn
 from l2tlab.data.spelling import PLAIN
 from l2tlab.data.stages import language_files
 from l2tlab.objectives.behaviour import describe
@@ -178,10 +178,9 @@ class RestorationJob(ScoringJob):
         texts = held_out_texts(store.folder(self.shards), self.settings.max_bytes)
         made = (example for block in in_blocks(texts) for example in maker.examples(block))
         by_document = [list(group) for _, group in itertools.groupby(made, lambda e: e.document)]
-        in_turn = [e for turn in itertools.zip_longest(*by_document) for e in turn if e]
-        if not in_turn:
+        if not by_document:
             raise UserError("the held-out documents give no example. Raise corpus.held_out.")
-        return in_turn[: self.settings.restoration["examples"]]
+        return list(in_turn(by_document))[: self.settings.restoration["examples"]]
 
 
 class PunctuationRestoration(Evaluation):

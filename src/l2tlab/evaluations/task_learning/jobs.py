@@ -11,7 +11,7 @@ from l2tlab.core.files import read_json, write_json
 from l2tlab.core.job import Cost, Input, InputList, Job, Jobs, Json, Summary, fingerprint
 from l2tlab.core.plugins.fresh_process import call_in_fresh_process
 from l2tlab.core.store import Store
-from l2tlab.core.values import Settings
+from l2tlab.core.values import Settings, in_turn
 from l2tlab.data.rows import ANSWER, LEAD_IN, Tokens
 from l2tlab.data.stages import StreamJob, StreamSettings, language_files
 from l2tlab.objectives.language import load_language
@@ -76,8 +76,7 @@ def _make(job: TaskExamplesJob, store: Store) -> Summary:
     for task in (one.name for one in tasks):
         documents = encode_block(job.stream(task), tokenizer, texts).documents
         # Taking one from each document in turn keeps the neighbours, which swap inputs, unrelated.
-        in_turn = (one for turn in itertools.zip_longest(*documents) for one in turn if one)
-        with_input = (parts for parts in map(_parts, in_turn) if parts[0] and parts[2])
+        with_input = (parts for parts in map(_parts, in_turn(documents)) if parts[0] and parts[2])
         examples[task] = list(itertools.islice(with_input, count))
     write_json(store.folder(job.id) / _EXAMPLES_FILE, examples)
     return {"examples": {task: len(some) for task, some in examples.items()}}

@@ -23,7 +23,7 @@ from l2tlab.models.schema import Ability
 from l2tlab.objectives.language import load_language
 from l2tlab.statistics.metrics import Metric
 from l2tlab.statistics.questions import OVERALL
-from l2tlab.study.evaluation import Evaluation, ScoringJob, trained_length
+from l2tlab.study.evaluation import Evaluation, ScoringJob
 from l2tlab.study.plan import Plan, PlannedScore, Run
 from l2tlab.study.planner import Planner
 from l2tlab.training.stages import scored_checkpoints
@@ -175,15 +175,15 @@ class OrderOfWords(Evaluation):
                         f"a learning curve needs {_FEWEST_CHECKPOINTS} checkpoints, and {name} has "
                         "fewer. Write `train: {checkpoints: 12, checkpoint_spacing: log}`."
                     )
+        self._window = min(trained[name].sequence_length for name in self.arms)
 
     def add_to_run(self, run: Run) -> None:
         if run.arm not in self.arms:
             return
-        lengths = (trained_length(self.study, arm) or 1024 for arm in self.arms)
         settings = WordLearningSettings(
             occurrences=self.file.word_learning.occurrences,
             max_bytes=self.file.corpus.held_out_bytes,
-            sequence_length=min(lengths),
+            sequence_length=self._window,
         )
         held_out, counted = self.planner.held_out(None), self.planner.shards(None)
         job = WordLearningJob(settings=settings, held_out=held_out, counted=counted)
