@@ -86,6 +86,21 @@ def test_a_cpu_is_timed_in_the_precision_that_a_run_will_use(has_bf16, monkeypat
     assert hours("auto") == hours("bf16" if has_bf16 else "fp32")
 
 
+def test_once_runs_were_timed_on_a_cpu_no_other_job_is_guessed_at_the_speed_of_a_gpu():
+    arms = {"timed": RAW, "other": RAW | {"train": {"batch_size": 8}}}
+
+    def hours_of_other(resources):
+        plan = plan_at(write_study(arms=arms, resources=resources))
+        shape = speeds.shape_of(plan.jobs[plan.runs[0].model], plan.jobs)
+        speeds.save_timing(STORE, shape, speeds.Timing(1e-4, "CPU"))
+        hours, timed_on = cost.device_hours(plan, STORE)
+        assert timed_on == {"CPU"}
+        return [hours[id] for id in plan.runs[1].ids]
+
+    on_cpu = hours_of_other({"device": "cpu", "gpus": 0})
+    assert sum(on_cpu) > 0 and hours_of_other({"device": "auto", "gpus": 1}) == on_cpu
+
+
 def test_the_rate_in_bf16_is_really_measured():
     (job,) = plan_at(write_study(train={"precision": "bf16"})).trained.values()
     rates = speeds.measured_rates(STORE, [job])

@@ -146,14 +146,21 @@ def device_hours(
     plan: Plan, store: Store, cores_per_gpu: int = 1
 ) -> tuple[dict[str, float], set[str]]:
     """Hours for each job, and the devices on which runs of the same shape were timed."""
-    on_cpus = (job for job in plan.jobs.values() if not job.resources.uses_gpu)
-    rates, hours, devices = measured_rates(store, on_cpus), {}, set()
-    costs = {id: cost_of(job, plan, store) for id, job in plan.jobs.items()}
-    for id, job in plan.jobs.items():
-        at_once = jobs_on_gpu(job, len(plan.runs), cores_per_gpu)
-        hours[id] = guessed_device_hours(job, costs[id], rates, at_once)
-    for id, timing in timings(plan, store).items():
-        if not plan.jobs[id].resources.tflops:
-            hours[id] = timing.seconds_per_token * costs[id].tokens / 3600
-            devices.add(timing.device)
+    jobs = plan.jobs
+    timed = {id: one for id, one in timings(plan, store).items() if not jobs[id].resources.tflops}
+    devices = {timing.device for timing in timed.values()}
+    if devices == {"CPU"}:  # the hours are added up, so the other jobs must be guessed there too
+        jobs = {
+            id: replace(job, resources=replace(job.resources, device="cpu"))
+            for id, job in jobs.items()
+        }
+    rates = measured_rates(store, (job for job in jobs.values() if not job.resources.uses_gpu))
+    hours = {}
+    for id, job in jobs.items():
+        cost = cost_of(plan.jobs[id], plan, store)
+        if id in timed:
+            hours[id] = timed[id].seconds_per_token * cost.tokens / 3600
+        else:
+            at_once = jobs_on_gpu(job, len(plan.runs), cores_per_gpu)
+            hours[id] = guessed_device_hours(job, cost, rates, at_once)
     return hours, devices
