@@ -54,6 +54,9 @@ def at_toy_size(path):
     if "word_learning" in study:
         toy["train"] = {"tokens": 20_000, "checkpoints": 6}
     toy["task_learning"] = {"examples": 2}
+    for arm in study["arms"].values():
+        if "tokens" in arm.get("train", {}):
+            arm["train"]["tokens"] = toy["train"]["tokens"]
     for entry in study.get("evaluate", {}).values():
         entry["limit"] = 2
     for tuning in study.get("finetune", {}).values():
@@ -81,9 +84,10 @@ def test_the_published_scale_makes_the_same_predictions(path):
     small, large = plan_at(path), plan_at(path.parent / "published" / path.name)
     assert small.is_auto and large.is_auto
     assert small.statistics["predictions"] == large.statistics["predictions"]
-    assert small.arms.keys() == large.arms.keys()
-    budgets = [next(iter(plan.arms.values()))["train"]["tokens"] for plan in (small, large)]
-    assert budgets[1] > 20 * budgets[0]
+    starting_points = {arm.get("start_from") for arm in small.arms.values()}
+    assert small.arms.keys() - starting_points == large.arms.keys()
+    for name, arm in large.arms.items():
+        assert arm["train"]["tokens"] > 20 * small.arms[name]["train"]["tokens"]
 
 
 def test_a_project_starts_from_a_known_study(l2tlab, monkeypatch):

@@ -265,20 +265,20 @@ known/2-filtered-corpora.yaml:
   urls: 2 20d7aaff2e6e
 known/3-speech-and-writing.yaml:
   contexts: 1 b4ac43c2993b
-  flips: 3 73e79ef9479c
+  flips: 3 2579f3dfc199
   floors: 2 6cd9ce953a7a
-  held_out: 18 13598c33c763
+  held_out: 21 8cb50c423e36
   held_out_search: 2 7d3e0fcfa2dd
-  held_out_unseen: 18 6d6903263c02
-  pairs: 36 b7609c593af0
+  held_out_unseen: 21 0493c6888e2e
+  pairs: 42 d045de6745ab
   pairs_search: 2 0ab619b38f75
-  preference: 36 820ba40750c4
+  preference: 42 009fe9aad29b
   rare_tokens: 2 cb0e1df17030
-  run: 18 e1fa2a8b70c5
+  run: 21 ddd4aa49e957
   shards: 2 f802fdb5ea28
-  stream: 18 8439a75d4658
+  stream: 21 60d0a1c8f33f
   tokenizer: 2 4b35ab25ac8d
-  unseen: 36 014ab2ea9e3c
+  unseen: 42 4cbebde48d2d
   urls: 3 f82fa0df2cfc
 known/4-word-frequency.yaml:
   held_out: 15 4f3814965bc6
@@ -321,21 +321,23 @@ known/6-punctuation-restoration.yaml:
   urls: 7 99f29c58c06e
 known/7-l2t.yaml:
   contexts: 1 06495656c813
-  flips: 5 c2dc625e616d
-  floors: 1 89d957f5a833
-  held_out: 30 856c886d8c7f
-  held_out_search: 1 9cece5ef096d
-  pairs: 60 e9c42dc6089e
-  pairs_search: 1 8af4e62b73c3
-  preference: 60 1bef34d61ae7
-  rare_tokens: 1 4ca404869467
-  run: 30 96ead521732d
+  flips: 6 a0949b242415
+  floors: 2 f285df39f7e2
+  held_out: 37 3c19af830b32
+  held_out_search: 2 bc1ec8904d11
+  held_out_unseen: 37 b3d62ae341fe
+  pairs: 74 1e99734d14b7
+  pairs_search: 2 da2ad9fd8b69
+  preference: 74 03426df90618
+  rare_tokens: 2 8925ed71f479
+  run: 40 252b52dc5d81
   shards: 1 5c4d1824ff37
-  stream: 7 dce87e3d294b
-  task_examples: 2 d2af01b931df
-  task_learning: 12 f154e76763a9
+  stream: 8 696e29052629
+  task_examples: 3 a96c5e93dca2
+  task_learning: 18 ec5066176860
   tokenizer: 1 7c6b415539dc
-  unseen: 60 0e4ba69e6580
+  transform: 2 dbf13f4420d5
+  unseen: 74 3657c8e853bf
   urls: 2 20d7aaff2e6e
 known/pilots/distributional.yaml:
   finetune: 4 aee8547c3cf6
@@ -364,15 +366,36 @@ known/pilots/grammar.yaml:
   tokenizer: 1 7c6b415539dc
   unseen: 12 3602167e0e43
   urls: 3 1519ce889d1b
-known/pilots/l2t.yaml:
-  held_out: 4 9f8aa71723ff
-  held_out_search: 1 9cece5ef096d
-  run: 4 da6dc1da6d1b
+known/pilots/l2t-floor.yaml:
+  contexts: 1 06495656c813
+  floors: 2 f5ad5b573f0c
+  held_out: 4 d934f151af07
+  held_out_search: 2 d3bd5e0faf9e
+  held_out_unseen: 4 670ebcec0497
+  pairs: 8 239a017e02e6
+  pairs_search: 2 8f50b5379bc6
+  preference: 8 927a4b97c668
+  rare_tokens: 2 fc892c8f10b6
+  run: 4 0b25aedbafdc
   shards: 1 5c4d1824ff37
-  stream: 4 bd13b3db151e
-  task_examples: 2 562118b31b20
-  task_learning: 4 65da98bc59b0
+  stream: 2 a1d66682de21
+  task_examples: 1 90286cd5ce38
+  task_learning: 2 94b29c725f95
   tokenizer: 1 7c6b415539dc
+  transform: 2 f9647d5aebdb
+  unseen: 8 2b0510b43308
+  urls: 2 20d7aaff2e6e
+known/pilots/l2t.yaml:
+  held_out: 3 401f4bdad0d6
+  held_out_search: 2 d3bd5e0faf9e
+  held_out_unseen: 3 a21205b3e723
+  run: 3 c467d118cbc7
+  shards: 1 5c4d1824ff37
+  stream: 3 7fb5c2c85966
+  task_examples: 2 a26ceba0eece
+  task_learning: 3 2353f79b21e2
+  tokenizer: 1 7c6b415539dc
+  transform: 2 f9647d5aebdb
   urls: 1 cb30cf70ea00
 known/pilots/punctuation.yaml:
   finetune: 9 5d5eb71a8594
@@ -419,20 +442,20 @@ known/published/2-filtered-corpora.yaml:
 known/published/3-speech-and-writing.yaml:
   contexts: 1 784b96d15bed
   dataset: 1 8cfa7028bf8e
-  flips: 3 af572ccfd6b1
+  flips: 3 bb2db365037f
   floors: 2 241de01e9d74
-  held_out: 18 215f93e0069f
+  held_out: 21 b8a0c40bfc0a
   held_out_search: 2 205f6e9527cf
-  held_out_unseen: 18 bf3697b4d8d9
-  pairs: 36 960c506c08c1
+  held_out_unseen: 21 90fd23fca0de
+  pairs: 42 9936943d3de9
   pairs_search: 2 52de8c65538d
-  preference: 36 9bdda81f7ff6
+  preference: 42 f109fa42c5bf
   rare_tokens: 2 0034dd1a108c
-  run: 18 1b76aa47c7ee
+  run: 21 891c56f46f4a
   shards: 2 a657480e4cc6
-  stream: 18 ba3f63dbebc7
+  stream: 21 165659e001be
   tokenizer: 2 7325549e93eb
-  unseen: 36 eddea57f531e
+  unseen: 42 7956411db2dc
   urls: 2 fb1886c63be7
 known/published/4-word-frequency.yaml:
   cut: 2 c1bb499d29b6
@@ -482,25 +505,25 @@ known/published/7-l2t.yaml:
   contexts: 1 b44b7318dadd
   cut: 1 e44dfbdcb48a
   dataset: 1 464927ecea67
-  flips: 5 d503fe4f5be0
+  flips: 5 882113b86db3
   floors: 1 43234ecfdb36
-  held_out: 30 d703970279e1
+  held_out: 31 1723abc840d7
   held_out_search: 1 636276d4f431
   model: 1 e3bcded0c3ad
-  pairs: 60 f150d19dc09b
+  pairs: 62 e437cae99816
   pairs_search: 1 31ba87f94d97
   part: 400 9beccb6ffef9
   partition: 200 d7b532f12c7b
-  preference: 60 3615f1f408c5
+  preference: 62 bd9936367347
   rare_tokens: 1 725889245860
-  run: 30 02cee3006b75
+  run: 31 19feaf47e0d5
   shards: 1 11bbc7c6d7f8
   sort: 200 9809297c38d9
   stream: 1400 402f944236b9
   task_examples: 2 916d9a8e769d
   task_learning: 12 d5e9c199963f
   tokenizer: 1 3457fa1180e0
-  unseen: 60 ab7b27fff72b
+  unseen: 62 ec8e3b67f5a1
   urls: 1 6ab4e4e59763
 known/second-looks/impossible-languages.yaml:
   held_out: 12 a8d60e3235f7
@@ -511,6 +534,43 @@ known/second-looks/impossible-languages.yaml:
   tokenizer: 1 3104d763f552
   transform: 4 0912b2cd0b13
   urls: 1 d365c134a98d
+known/second-looks/l2t.yaml:
+  contexts: 1 06495656c813
+  flips: 8 57ad57d5ece2
+  floors: 2 02ef2e5fe240
+  held_out: 36 f83bf19d1a71
+  held_out_search: 2 bc1ec8904d11
+  held_out_unseen: 36 aa9e59464f4e
+  pairs: 72 6f2b534d1ec1
+  pairs_search: 2 ab614f26cde1
+  preference: 72 a0f53efa493f
+  rare_tokens: 2 7babd605a7cc
+  run: 36 dee041d4a442
+  shards: 1 5c4d1824ff37
+  stream: 9 fbcdc3fd6062
+  task_examples: 8 60e099e92eea
+  task_learning: 32 656844f40988
+  tokenizer: 1 7c6b415539dc
+  transform: 2 dbf13f4420d5
+  unseen: 72 2b008664665a
+  urls: 2 20d7aaff2e6e
+known/second-looks/punctuation-restoration.yaml:
+  finetune: 27 57928dd13c59
+  held_out: 9 6bce85d651e1
+  held_out_search: 1 fcfcb6cac6ed
+  labelled: 9 6c65422afca3
+  labelled_search: 6 2219b1063843
+  model: 2 2f90d51f7ebd
+  overlap: 6 02c9e58d87fb
+  restoration: 6 af681370d843
+  run: 9 2f98c50f9369
+  shards: 1 2ce7c172ec56
+  stream: 6 4442afe037f3
+  structure: 54 0fe849acad8c
+  task_examples: 2 957f39450ef5
+  task_learning: 9 237da3d2e973
+  tokenizer: 1 0851af701e10
+  urls: 7 99f29c58c06e
 known/second-looks/speech-and-writing.yaml:
   contexts: 1 b4ac43c2993b
   flips: 1 48c76b116c39
