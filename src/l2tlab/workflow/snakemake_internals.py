@@ -115,16 +115,23 @@ class Session:
 
     def gate_jobs(self, claims: Claims) -> None:
         """Hold back the jobs that are being done elsewhere, and pass them once they are done."""
-        select, run, next_look = JobScheduler.job_selector, JobScheduler.run, 0.0
+        select, run = JobScheduler.job_selector, JobScheduler.run
+        set_timer = JobScheduler._schedule_reevalutation
+        next_look: dict[float, float] = {}
+
+        def set_one_timer(scheduler: Any, delay: float) -> None:
+            # Each look at the jobs sets a timer for another, and each finished job causes a look.
+            # Left alone, the timers would pile up until they kept a core busy.
+            if time.monotonic() >= next_look.get(delay, 0.0):
+                next_look[delay] = time.monotonic() + 0.9 * delay
+                set_timer(scheduler, delay)
 
         def job_selector(scheduler: Any, jobs: set[Any]) -> Any:
-            nonlocal next_look
             with claims.deciding():
                 free = {job for job in jobs if claims.is_free(_id_of(job))}
                 chosen = select(scheduler, free) if free else []
                 claims.claim(list(map(_id_of, chosen)))
-            if len(free) < len(jobs) and time.monotonic() >= next_look:
-                next_look = time.monotonic() + 0.9 * _SECONDS_BETWEEN_LOOKS
+            if len(free) < len(jobs):
                 scheduler._schedule_reevalutation(_SECONDS_BETWEEN_LOOKS)
             return chosen
 
@@ -147,6 +154,7 @@ class Session:
 
         schedule, JobScheduler.schedule = JobScheduler.schedule, schedule_and_watch
         JobScheduler.job_selector, JobScheduler.run = job_selector, run_unless_done
+        JobScheduler._schedule_reevalutation = set_one_timer
 
 
 def keep_slurm_configuration() -> None:
