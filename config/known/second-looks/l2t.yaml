@@ -7,7 +7,7 @@ tokenizer: {train: {vocab_size: 2048, corpus_of: raw}}
 model: {preset: tiny-deep, config: {num_hidden_layers: 3}}
 train: {tokens: 1M, sequence_length: 128}
 data_seed: 0
-seeds: [0, 1, 2, 3]
+seeds: [0, 1, 2]
 
 baseline: raw
 arms:

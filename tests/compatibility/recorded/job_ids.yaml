@@ -265,20 +265,20 @@ known/2-filtered-corpora.yaml:
   urls: 2 20d7aaff2e6e
 known/3-speech-and-writing.yaml:
   contexts: 1 b4ac43c2993b
-  flips: 3 2579f3dfc199
+  flips: 3 73e79ef9479c
   floors: 2 6cd9ce953a7a
-  held_out: 21 8cb50c423e36
+  held_out: 18 13598c33c763
   held_out_search: 2 7d3e0fcfa2dd
-  held_out_unseen: 21 0493c6888e2e
-  pairs: 42 d045de6745ab
+  held_out_unseen: 18 6d6903263c02
+  pairs: 36 b7609c593af0
   pairs_search: 2 0ab619b38f75
-  preference: 42 009fe9aad29b
+  preference: 36 820ba40750c4
   rare_tokens: 2 cb0e1df17030
-  run: 21 ddd4aa49e957
+  run: 18 e1fa2a8b70c5
   shards: 2 f802fdb5ea28
-  stream: 21 60d0a1c8f33f
+  stream: 18 8439a75d4658
   tokenizer: 2 4b35ab25ac8d
-  unseen: 42 4cbebde48d2d
+  unseen: 36 014ab2ea9e3c
   urls: 3 f82fa0df2cfc
 known/4-word-frequency.yaml:
   held_out: 15 4f3814965bc6
@@ -386,16 +386,14 @@ known/pilots/l2t-floor.yaml:
   unseen: 8 2b0510b43308
   urls: 2 20d7aaff2e6e
 known/pilots/l2t.yaml:
-  held_out: 3 401f4bdad0d6
-  held_out_search: 2 d3bd5e0faf9e
-  held_out_unseen: 3 a21205b3e723
-  run: 3 c467d118cbc7
+  held_out: 4 9f8aa71723ff
+  held_out_search: 1 9cece5ef096d
+  run: 4 da6dc1da6d1b
   shards: 1 5c4d1824ff37
-  stream: 3 7fb5c2c85966
-  task_examples: 2 a26ceba0eece
-  task_learning: 3 2353f79b21e2
+  stream: 4 bd13b3db151e
+  task_examples: 2 562118b31b20
+  task_learning: 4 65da98bc59b0
   tokenizer: 1 7c6b415539dc
-  transform: 2 f9647d5aebdb
   urls: 1 cb30cf70ea00
 known/pilots/punctuation.yaml:
   finetune: 9 5d5eb71a8594
@@ -442,20 +440,20 @@ known/published/2-filtered-corpora.yaml:
 known/published/3-speech-and-writing.yaml:
   contexts: 1 784b96d15bed
   dataset: 1 8cfa7028bf8e
-  flips: 3 bb2db365037f
+  flips: 3 af572ccfd6b1
   floors: 2 241de01e9d74
-  held_out: 21 b8a0c40bfc0a
+  held_out: 18 215f93e0069f
   held_out_search: 2 205f6e9527cf
-  held_out_unseen: 21 90fd23fca0de
-  pairs: 42 9936943d3de9
+  held_out_unseen: 18 bf3697b4d8d9
+  pairs: 36 960c506c08c1
   pairs_search: 2 52de8c65538d
-  preference: 42 f109fa42c5bf
+  preference: 36 9bdda81f7ff6
   rare_tokens: 2 0034dd1a108c
-  run: 21 891c56f46f4a
+  run: 18 1b76aa47c7ee
   shards: 2 a657480e4cc6
-  stream: 21 165659e001be
+  stream: 18 ba3f63dbebc7
   tokenizer: 2 7325549e93eb
-  unseen: 42 7956411db2dc
+  unseen: 36 eddea57f531e
   urls: 2 fb1886c63be7
 known/published/4-word-frequency.yaml:
   cut: 2 c1bb499d29b6
@@ -536,23 +534,23 @@ known/second-looks/impossible-languages.yaml:
   urls: 1 d365c134a98d
 known/second-looks/l2t.yaml:
   contexts: 1 06495656c813
-  flips: 8 57ad57d5ece2
+  flips: 8 c44df1a3f3c0
   floors: 2 02ef2e5fe240
-  held_out: 36 f83bf19d1a71
+  held_out: 27 bc022cc2ffc8
   held_out_search: 2 bc1ec8904d11
-  held_out_unseen: 36 aa9e59464f4e
-  pairs: 72 6f2b534d1ec1
+  held_out_unseen: 27 998b971fa257
+  pairs: 54 46f51b8e1f81
   pairs_search: 2 ab614f26cde1
-  preference: 72 a0f53efa493f
+  preference: 54 c6fa2fa4fb57
   rare_tokens: 2 7babd605a7cc
-  run: 36 dee041d4a442
+  run: 27 1acb6ac6d56d
   shards: 1 5c4d1824ff37
   stream: 9 fbcdc3fd6062
   task_examples: 8 60e099e92eea
-  task_learning: 32 656844f40988
+  task_learning: 24 ca3eacf5d4ed
   tokenizer: 1 7c6b415539dc
   transform: 2 dbf13f4420d5
-  unseen: 72 2b008664665a
+  unseen: 54 b9c4d80497c0
   urls: 2 20d7aaff2e6e
 known/second-looks/punctuation-restoration.yaml:
   finetune: 27 57928dd13c59
