@@ -1,4 +1,4 @@
-# For ../2-filtered-corpora.yaml and ../7-l2t.yaml: which scores stand clear of their floors?
+# For ../2-filtered-corpora.yaml: which scores stand clear of their floors?
 study: grammar-pilot
 
 corpus: {name: childrens_books, spelling: plain, held_out_bytes: 100kB}
