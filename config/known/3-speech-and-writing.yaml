@@ -16,7 +16,7 @@ baseline: speech
 arms:
   speech: {mix: {raw: 1}}
   wikipedia: {mix: {raw: 1}, corpus: {name: wikipedia_sample}, train: {match: tokens}}
-controls: {scrambled: 3, twin: 3}
+controls: {scrambled: 6, twin: 3}
 evaluate:
   zorro: {dataset: zorro, limit: 300}
 

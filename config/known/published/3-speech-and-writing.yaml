@@ -28,7 +28,7 @@ arms:
     corpus:
       dataset: {name: wikimedia/wikipedia, config: 20231101.en}
       citation: "Wikipedia contributors. Licence: CC BY-SA 3.0."
-controls: {scrambled: 3, twin: 3}
+controls: {scrambled: 6, twin: 3}
 evaluate:
   zorro: {dataset: zorro}
 

@@ -265,20 +265,20 @@ known/2-filtered-corpora.yaml:
   urls: 2 20d7aaff2e6e
 known/3-speech-and-writing.yaml:
   contexts: 1 b4ac43c2993b
-  flips: 3 73e79ef9479c
+  flips: 3 2579f3dfc199
   floors: 2 6cd9ce953a7a
-  held_out: 18 13598c33c763
+  held_out: 21 8cb50c423e36
   held_out_search: 2 7d3e0fcfa2dd
-  held_out_unseen: 18 6d6903263c02
-  pairs: 36 b7609c593af0
+  held_out_unseen: 21 0493c6888e2e
+  pairs: 42 d045de6745ab
   pairs_search: 2 0ab619b38f75
-  preference: 36 820ba40750c4
+  preference: 42 009fe9aad29b
   rare_tokens: 2 cb0e1df17030
-  run: 18 e1fa2a8b70c5
+  run: 21 ddd4aa49e957
   shards: 2 f802fdb5ea28
-  stream: 18 8439a75d4658
+  stream: 21 60d0a1c8f33f
   tokenizer: 2 4b35ab25ac8d
-  unseen: 36 014ab2ea9e3c
+  unseen: 42 4cbebde48d2d
   urls: 3 f82fa0df2cfc
 known/4-word-frequency.yaml:
   held_out: 15 4f3814965bc6
@@ -440,20 +440,20 @@ known/published/2-filtered-corpora.yaml:
 known/published/3-speech-and-writing.yaml:
   contexts: 1 784b96d15bed
   dataset: 1 8cfa7028bf8e
-  flips: 3 af572ccfd6b1
+  flips: 3 bb2db365037f
   floors: 2 241de01e9d74
-  held_out: 18 215f93e0069f
+  held_out: 21 b8a0c40bfc0a
   held_out_search: 2 205f6e9527cf
-  held_out_unseen: 18 bf3697b4d8d9
-  pairs: 36 960c506c08c1
+  held_out_unseen: 21 90fd23fca0de
+  pairs: 42 9936943d3de9
   pairs_search: 2 52de8c65538d
-  preference: 36 9bdda81f7ff6
+  preference: 42 f109fa42c5bf
   rare_tokens: 2 0034dd1a108c
-  run: 18 1b76aa47c7ee
+  run: 21 891c56f46f4a
   shards: 2 a657480e4cc6
-  stream: 18 ba3f63dbebc7
+  stream: 21 165659e001be
   tokenizer: 2 7325549e93eb
-  unseen: 36 eddea57f531e
+  unseen: 42 7956411db2dc
   urls: 2 fb1886c63be7
 known/published/4-word-frequency.yaml:
   cut: 2 c1bb499d29b6
